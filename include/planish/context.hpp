@@ -62,6 +62,9 @@ struct ContextOptions {
   Executor* executor = nullptr;
   /// The source of working memory and outputs, which must outlive them.
   Allocator* allocator = nullptr;
+  /// For a GPU engine, the caller's `cudaStream_t`. Work is queued on it, and a run whose outputs all go to
+  /// device memory returns without waiting. Null: a stream of the context's own.
+  void* stream = nullptr;
 };
 
 struct RunOptions {

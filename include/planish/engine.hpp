@@ -32,7 +32,7 @@ struct BuildOptions {
   /// One shape fixes an input. Three are its smallest, usual and largest: they guide the choice of kernels
   /// and size memory, and a shape outside them still runs.
   std::map<std::string, std::vector<Shape>> shapes{};
-  /// Never lowered unasked.
+  /// "fp32", "bf16" or "fp16"; on a GPU also "tf32". Never lowered unasked.
   std::string precision = "fp32";
   /// One name is required; several are an order of fallback.
   std::vector<std::string> backend = {"cpu"};
@@ -47,6 +47,10 @@ struct BuildOptions {
   /// A folder of engines, keyed by content, options, target and release. Processes may share it.
   std::string cache{};
   ProgressCallback progress{};
+  /// Names of nodes that stay in fp32 whatever the `precision`.
+  std::vector<std::string> keep_fp32{};
+  /// Lets a GPU backend time its algorithms during the build, and store the winners in the engine.
+  bool tune = false;
 };
 
 struct LoadOptions {
@@ -56,6 +60,9 @@ struct LoadOptions {
   /// False: an engine that was not compiled for this machine and release is `incompatible_engine`.
   bool rebuild = true;
   ProgressCallback progress{};
+  /// False: the compiled sections are ignored, and the engine is built from the model inside the file, with
+  /// all the checks that a model gets. This is the way to open an engine file that is not trusted.
+  bool use_compiled = true;
 };
 
 /// A backend that was passed over for the next in the list.
@@ -93,6 +100,10 @@ class Engine {
   /// Writes an engine file, atomically. The same build gives the same bytes.
   void save(const std::string& path, bool overwrite = true) const;
   std::vector<std::byte> serialize() const;
+  /// Writes an ONNX model of one EPContext node, with the engine inside it or in a file beside it. It is
+  /// reloaded, run and compared with this engine before it takes its name.
+  void save_epcontext(const std::string& path, bool embed = true, bool overwrite = false) const;
+  std::vector<std::byte> serialize_epcontext() const;
 
   /// For Planish's own use.
   const Impl& impl() const { return *impl_; }

@@ -107,7 +107,12 @@ Compiled optimised(Compiled compiled, const BuildOptions& options) {
 
 Compiled lowered(Compiled compiled, const BuildOptions& options, const Backend& backend,
                  const std::string& target) {
-  const LowerOptions lowering{target, options.disable, typical_inputs(compiled, options)};
+  const LowerOptions lowering{.target = target,
+                              .disabled = options.disable,
+                              .typical_inputs = typical_inputs(compiled, options),
+                              .precision = options.precision,
+                              .keep_fp32 = options.keep_fp32,
+                              .tune = options.tune};
   return edited(std::move(compiled), [&](Graph& graph) { backend.lower(graph, lowering); });
 }
 

@@ -63,6 +63,10 @@ struct LowerOptions {
   std::vector<std::string> disabled{};
   /// The graph's inputs at the sizes to tune for; empty, or with empty facts, where there is no profile.
   std::vector<Fact> typical_inputs{};
+  /// These are as in `BuildOptions`.
+  std::string precision = "fp32";
+  std::vector<std::string> keep_fp32{};
+  bool tune = false;
 };
 
 class Backend {
