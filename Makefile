@@ -41,7 +41,7 @@ demo: configure
 test: build
 	@scripts/setup.sh test
 	ctest --preset dev
-	ONNX_BACKEND_DATA=.venv/onnx-cases/onnx/backend/test/data .venv/bin/python -m pytest tests --ignore=tests/models $(ARGS)
+	ONNX_BACKEND_DATA=.venv/onnx-cases/onnx/backend/test/data .venv/bin/python -m pytest -rfEs tests --ignore=tests/models $(ARGS)
 
 test-models: build
 	@scripts/setup.sh models "$(MODELS_ENV)"

@@ -54,10 +54,25 @@ exported_cases() {
   .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-deps --target "$folder" onnx==1.19.1
 }
 
+# The provider and the backend for ONNX Runtime need its headers, and nothing else of it, to build.
+onnxruntime_headers() {
+  local folder=$PWD/.venv/onnxruntime package='onnxruntime-cpp=1.24.2=*cpu'
+  local without="the provider and the backend for ONNX Runtime will not be built"
+  [[ -f $folder/include/onnxruntime/core/session/onnxruntime_ep_c_api.h ]] && return
+  if ! command -v micromamba >/dev/null; then
+    echo "Without micromamba, conda-forge's onnxruntime-cpp cannot be installed: $without"
+    return
+  fi
+  echo "Installing conda-forge's $package into $folder"
+  micromamba create --quiet --yes --no-deps --override-channels --channel conda-forge \
+    --prefix "$folder" "$package" || echo "That failed: $without"
+}
+
 case "$#:${1-}" in
   1:build)
     system_packages "${BUILD_PACKAGES[@]}"
     python_packages .venv build
+    onnxruntime_headers
     ;;
   1:test)
     python_packages .venv test
