@@ -68,6 +68,7 @@ EngineDraft with_first_backend(const BuildOptions& options,
   std::vector<Diagnostic> causes;
   for (const std::string& name : options.backend) {
     try {
+      check_precision(name, options.precision);
       EngineDraft engine = attempt(find_backend(name));
       if (!engine) return nullptr;
       for (const FallbackEvent& event : events) {

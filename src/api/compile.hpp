@@ -1,20 +1,13 @@
 // The stages of a build. `build` runs them in this order; `verify` runs them again with parts switched off.
 #pragma once
 
+#include "api/backends.hpp"
 #include "formats/engine/compiled.hpp"
-#include "planish/engine.hpp"
-#include "runtime/backend.hpp"
 
 namespace planish {
 
 /// The target of an engine built without `optimize`, which runs anywhere on reference kernels.
 inline constexpr std::string_view kReferenceTarget = "reference";
-
-/// Throws `backend_unavailable`.
-const Backend& find_backend(std::string_view name);
-
-/// What is wrong with the options that can be told without the model.
-std::vector<Diagnostic> check_options(const BuildOptions& options);
 
 /// Applies `dims` and `shapes` to a model's inputs and outputs. Throws `invalid_option`.
 void apply_sizes(const BuildOptions& options, std::vector<TensorInfo>& inputs,

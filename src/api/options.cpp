@@ -1,25 +1,14 @@
-// What build options may name, and what they do to a model's interface.
+// What build options do to a model's interface.
 #include <algorithm>
 
 #include "api/compile.hpp"
 #include "api/names.hpp"
 #include "api/network_impl.hpp"
 #include "api/signature.hpp"
-#include "backends/cpu/backend.hpp"
 #include "base/fail.hpp"
-#include "passes/passes.hpp"
 
 namespace planish {
 namespace {
-
-bool is_backend(std::string_view name) {
-  return name == "cpu";
-}
-
-Diagnostic unavailable(std::string_view backend) {
-  return {ErrorCode::backend_unavailable,
-          text("this release has no backend \"{}\"; it has \"cpu\"", backend)};
-}
 
 void apply_shapes(TensorInfo& input, const std::vector<Shape>& shapes) {
   const auto expect = [&](bool condition, const std::string& problem) {
@@ -45,40 +34,6 @@ void apply_shapes(TensorInfo& input, const std::vector<Shape>& shapes) {
 }
 
 }  // namespace
-
-const Backend& find_backend(std::string_view name) {
-  if (!is_backend(name)) throw Error({unavailable(name)});
-  return cpu::backend();
-}
-
-std::vector<std::string> optimizations(std::string_view backend) {
-  std::vector<std::string> names = pass_names();
-  for (std::string& name : find_backend(backend).switches()) names.push_back(std::move(name));
-  return names;
-}
-
-std::vector<Diagnostic> check_options(const BuildOptions& options) {
-  std::vector<Diagnostic> problems;
-  const auto refuse = [&](std::string message) {
-    problems.push_back({ErrorCode::invalid_option, std::move(message)});
-  };
-  if (options.precision != "fp32") {
-    refuse(text("this release has no precision \"{}\"; it has \"fp32\"", options.precision));
-  }
-  if (options.backend.empty()) refuse("the list of backends is empty");
-  if (std::ranges::none_of(options.backend, is_backend)) {
-    for (const std::string& name : options.backend) problems.push_back(unavailable(name));
-  }
-  const auto check_names = [&](const auto& names, std::string_view what, const auto& known) {
-    for (const std::string& name : names) {
-      if (std::ranges::find(known, name) != known.end()) continue;
-      refuse(text("there is no {} \"{}\"; there are {}", what, name, quoted_list(known)));
-    }
-  };
-  check_names(options.disable, "optimisation", optimizations());
-  check_names(options.targets, "target", cpu::backend().targets());
-  return problems;
-}
 
 void apply_sizes(const BuildOptions& options, std::vector<TensorInfo>& inputs,
                  std::vector<TensorInfo>& outputs) {

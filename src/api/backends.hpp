@@ -1,0 +1,19 @@
+// The backends that a build can name, and the options that each takes.
+#pragma once
+
+#include "planish/engine.hpp"
+#include "runtime/backend.hpp"
+
+namespace planish {
+
+/// Throws `backend_unavailable`, saying what to install.
+const Backend& find_backend(std::string_view name);
+
+/// What is wrong with the options that can be told without the model: whatever none of the chosen backends
+/// takes.
+std::vector<Diagnostic> check_options(const BuildOptions& options);
+
+/// Throws `invalid_option` if this backend lacks the precision, and `backend_unavailable` if there is none.
+void check_precision(std::string_view backend, const std::string& precision);
+
+}  // namespace planish
