@@ -66,4 +66,11 @@ inline Window convolution_window(const Attributes& attrs) {
   return Window::of_convolution(attrs, attrs.get_ints("kernel_shape"));
 }
 
+/// Of the direct method.
+inline double convolution_flops(const Sweep& sweep, const Attributes& attrs) {
+  const int64_t depth = sweep.taps() * sweep.channels / attrs.get_int("group", 1);
+  return 2.0 * static_cast<double>(sweep.output_pixels() * attrs.get_int("columns")) *
+         static_cast<double>(depth);
+}
+
 }  // namespace planish::cpu

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "backends/cpu/steps/sweep.hpp"
+#include "backends/cpu/steps/tasks.hpp"
+
+namespace planish::cpu {
+
+/// Transformed weights are [groups of this many output channels][point][packed matrix], so that a task reads
+/// them straight through.
+inline constexpr int64_t kWinogradColumns = 64;
+
+/// The tiles of a convolution by F(size x size, 3 x 3), and their split over cache and threads. Channels in
+/// and out are multiples of `kPanel`.
+struct WinogradTiles {
+  static constexpr int64_t kMostPoints = 36;
+
+  /// The outputs of one tile.
+  struct Place {
+    /// In the whole batch.
+    int64_t first_pixel;
+    int64_t rows, columns;
+  };
+
+  /// A transformed input value takes `point_bytes`, and a product four. Takes scratch memory for both, after
+  /// `own_bytes` of the caller's.
+  WinogradTiles(const BindRequest& request, const Sweep& geometry, int64_t tile_size, int64_t point_bytes,
+                size_t own_bytes, size_t shared_bytes = 0);
+
+  Place place_of(int64_t tile) const;
+
+  /// The pixels under a tile, row by row.
+  template <class T>
+  std::array<const T*, kMostPoints> pixels_of(int64_t tile, const T* image, const T* padding) const {
+    const auto [batch, row, column] = corner_of(tile);
+    std::array<const T*, kMostPoints> pixels;
+    const T** pixel = pixels.data();
+    for (int64_t y = row - sweep.height.pad, bottom = y + size + 2; y < bottom; ++y) {
+      const int64_t line = (batch * sweep.height.input + y) * sweep.width.input;
+      const auto length = static_cast<uint64_t>(sweep.height.holds(y) ? sweep.width.input : 0);
+      for (int64_t x = column - sweep.width.pad, right = x + size + 2; x < right; ++x)
+        *pixel++ = static_cast<uint64_t>(x) < length ? image + (line + x) * sweep.channels : padding;
+    }
+    return pixels;
+  }
+
+  /// Has each block of tiles transformed into `points`, and then finished for each group of columns.
+  void run(const Frame& frame,
+           FunctionRef<void(Range tiles, std::byte* points, std::byte* scratch)> transform,
+           FunctionRef<void(Range tiles, Range columns, const std::byte* points, std::byte* scratch)> finish)
+      const;
+
+  Sweep sweep;
+  int64_t size, points, columns;
+  /// In values.
+  int64_t point_stride, product_stride;
+  ScratchArray<std::byte> products;
+  Crew crew;
+
+ private:
+  std::array<int64_t, 3> corner_of(int64_t tile) const {
+    const int64_t band = tile / across_;
+    return {band / down_, band % down_ * size, tile % across_ * size};
+  }
+
+  int64_t point_bytes_, across_, down_;
+  Parts blocks_;
+  /// On a small image the threads divide the output channels, and so the weights, instead of the tiles.
+  bool shares_points_;
+  ScratchArray<std::byte> transformed_;
+};
+
+}  // namespace planish::cpu
