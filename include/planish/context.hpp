@@ -94,13 +94,15 @@ class Context {
   /// Takes every input that is neither optional nor state, and forgets them afterwards.
   Outputs run(const std::vector<Input>& inputs, const RunOptions& options = {});
 
-  /// Borrows the memory until the input is set again. It must be aligned for its element type.
+  /// Borrows the memory until the input is set again. It must be aligned for its element type. A GPU engine
+  /// takes views of its device's memory too.
   void set_input(size_t index, const TensorView& view);
   /// Keeps the value alive; the way to pass sequences, maps and absent optionals.
   void set_input(size_t index, Value value);
   /// Has a numeric output written here from now on; null restores the context's own memory. It must not
   /// overlap an input or another output. A run whose output does not fit throws `invalid_input`.
-  void set_output(size_t index, void* memory, size_t capacity_bytes);
+  /// In a GPU's memory, it is read back by `output` alone.
+  void set_output(size_t index, void* memory, size_t capacity_bytes, Device device = Device::cpu);
   /// Forgets what `set_input` and `set_output` were given.
   void clear();
 

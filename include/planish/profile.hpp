@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "planish/context.hpp"
+#include "planish/engine.hpp"
 
 namespace planish {
 
@@ -35,6 +35,7 @@ struct ProfileStep {
   double bytes = 0;
   double median_seconds = 0;
   double fastest_seconds = 0;
+  Device device = Device::cpu;
 };
 
 /// One call of a step. Times are in seconds, from the start of the run.
@@ -64,6 +65,18 @@ struct ProfileOptions {
 
 /// Runs once to warm up, and then times every step. It takes inputs as `Context::run` does.
 Profile profile(Context& context, const std::vector<Input>& inputs, const ProfileOptions& options = {});
+
+/// Where a step will run.
+struct PlacedStep {
+  std::string op{};
+  std::vector<SourceNode> nodes{};
+  Device device = Device::cpu;
+};
+
+/// The steps that a build for the first of `options.backend` would give, without needing its device. Views
+/// and arithmetic on shapes are no steps. At some sizes a GPU leaves a step to the CPU, which `profile`
+/// shows.
+std::vector<PlacedStep> placement(const Network& network, const BuildOptions& options);
 
 /// The ceilings of a roofline plot.
 struct MachineRates {

@@ -96,6 +96,7 @@ class WatchedBackend final : public Backend {
   std::string native_target() const override { return inner_->native_target(); }
   Names switches() const override { return inner_->switches(); }
   void lower(Graph& graph, const LowerOptions& options) const override { inner_->lower(graph, options); }
+  std::shared_ptr<Accelerator> open_accelerator() const override { return inner_->open_accelerator(); }
 
   Call bind(const BindRequest& request) const override {
     Call call = inner_->bind(request);

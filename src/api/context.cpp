@@ -81,8 +81,8 @@ void Context::set_input(size_t index, Value value) {
   Turn(*impl_)->set_input(index, std::move(value));
 }
 
-void Context::set_output(size_t index, void* memory, size_t capacity_bytes) {
-  Turn(*impl_)->set_output(index, memory, capacity_bytes);
+void Context::set_output(size_t index, void* memory, size_t capacity_bytes, Device device) {
+  Turn(*impl_)->set_output(index, memory, capacity_bytes, device);
 }
 
 void Context::clear() {
@@ -98,12 +98,7 @@ void Context::run_with(const RunOptions& options) {
 }
 
 TensorView Context::output(size_t index) const {
-  const Value& value = output_value(index);
-  if (!value.is_tensor()) {
-    fail(ErrorCode::invalid_input, "output \"{}\" is {}; read it with output_value",
-         engine().outputs()[index].name, value.kind());
-  }
-  return value.tensor().view();
+  return Turn(*impl_)->output_view(index);
 }
 
 const Value& Context::output_value(size_t index) const {

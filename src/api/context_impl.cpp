@@ -43,7 +43,8 @@ Context::Impl::Impl(Engine engine, const ContextOptions& options)
                                     .executor = options.executor,
                                     .allocator = options.allocator,
                                     .workspace = engine_.options().workspace,
-                                    .seed = options.seed}),
+                                    .seed = options.seed,
+                                    .stream = options.stream}),
       state_(engine_, options.state),
       inputs_(engine_.inputs().size()),
       buffers_(engine_.outputs().size()) {
@@ -75,8 +76,18 @@ const TensorInfo& Context::Impl::settable_input(size_t index) const {
   return info;
 }
 
+void Context::Impl::check_device(Device device, std::string_view role, const TensorInfo& info) const {
+  if (device == Device::cpu || (engine_.impl().plan->accelerator() != nullptr && info.dtype != DType::string))
+    return;
+  fail(ErrorCode::invalid_input, "{} \"{}\" is not in the CPU's memory, where this {} engine needs it", role,
+       info.name, engine_.backend());
+}
+
 void Context::Impl::set_input(size_t index, const TensorView& view) {
-  check_input(settable_input(index), view);
+  const TensorInfo& info = settable_input(index);
+  check_device(view.device(), "input", info);
+  check_input_type(info, view.dtype(), view.shape());
+  check_memory("input", info.name, view.dtype(), view.raw(), view.byte_size());
   runner_.set_input(index, view);
   inputs_[index] = view;
 }
@@ -92,7 +103,7 @@ void Context::Impl::set_input(size_t index, Value value) {
   inputs_[index] = view;
 }
 
-void Context::Impl::set_output(size_t index, void* memory, size_t capacity_bytes) {
+void Context::Impl::set_output(size_t index, void* memory, size_t capacity_bytes, Device device) {
   const TensorInfo& info = info_at(engine_.outputs(), index, "output");
   if (state_.fed_by(index) != nullptr) {
     fail(ErrorCode::invalid_input, "output \"{}\" is kept by the context; read it with get_state", info.name);
@@ -101,9 +112,10 @@ void Context::Impl::set_output(size_t index, void* memory, size_t capacity_bytes
     if (info.kind != TensorInfo::Kind::tensor || info.dtype == DType::string) {
       fail(ErrorCode::invalid_input, "output \"{}\" is {}, which cannot go in a buffer", info.name, info);
     }
+    check_device(device, "output", info);
     check_memory("output", info.name, info.dtype, memory, capacity_bytes);
   }
-  runner_.set_output(index, memory, capacity_bytes);
+  runner_.set_output(index, memory, capacity_bytes, device);
   buffers_[index] = bytes_at(memory, memory == nullptr ? 0 : capacity_bytes);
 }
 
@@ -191,12 +203,31 @@ void Context::Impl::cancel() {
   activity_.compare_exchange_strong(expected, Activity::cancelled, std::memory_order_relaxed);
 }
 
-const Value& Context::Impl::output(size_t index) const {
+const Value& Context::Impl::output_anywhere(size_t index) const {
   const TensorInfo& info = info_at(engine_.outputs(), index, "output");
   if (!has_outputs_)
     fail(ErrorCode::invalid_input, "output \"{}\" needs a run that succeeds first", info.name);
   const Value* kept = state_.fed_by(index);
   return kept != nullptr ? *kept : runner_.output(index);
+}
+
+const Value& Context::Impl::output(size_t index) const {
+  const Value& value = output_anywhere(index);
+  if (runner_.output_device(index) != Device::cpu) {
+    fail(ErrorCode::invalid_input, "output \"{}\" is in the device's memory, so there is only a view of it",
+         engine_.outputs()[index].name);
+  }
+  return value;
+}
+
+TensorView Context::Impl::output_view(size_t index) const {
+  const Value& value = output_anywhere(index);
+  if (!value.is_tensor()) {
+    fail(ErrorCode::invalid_input, "output \"{}\" is {}; read it with output_value",
+         engine_.outputs()[index].name, value.kind());
+  }
+  const Tensor& tensor = value.tensor();
+  return {tensor.raw(), tensor.dtype(), tensor.shape(), runner_.output_device(index)};
 }
 
 Value Context::Impl::take_output(size_t index) {

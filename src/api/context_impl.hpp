@@ -33,11 +33,12 @@ class Context::Impl {
 
   void set_input(size_t index, const TensorView& view);
   void set_input(size_t index, Value value);
-  void set_output(size_t index, void* memory, size_t capacity_bytes);
+  void set_output(size_t index, void* memory, size_t capacity_bytes, Device device = Device::cpu);
   void clear();
   void prepare(const std::map<std::string, Shape>& shapes);
   void run(const RunOptions& options);
   const Value& output(size_t index) const;
+  TensorView output_view(size_t index) const;
   Value take_output(size_t index);
   void cancel();
 
@@ -45,6 +46,8 @@ class Context::Impl {
   enum class Activity : uint8_t { idle, busy, cancelled };
 
   const TensorInfo& settable_input(size_t index) const;
+  const Value& output_anywhere(size_t index) const;
+  void check_device(Device device, std::string_view role, const TensorInfo& info) const;
   void check_bindings();
   void check_interrupt();
   void prepare_for_profile();

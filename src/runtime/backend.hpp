@@ -7,6 +7,7 @@
 
 namespace planish {
 
+class Accelerator;
 class Workers;
 
 /// Where a step's tensors are in one run. Inputs and outputs that are left out are null.
@@ -87,6 +88,12 @@ class Backend {
 
   /// Picks the kernel, tiles and split over threads. It must be quick: nothing is packed or timed here.
   virtual Call bind(const BindRequest& request) const = 0;
+
+  /// One engine's share of the device that takes steps over from the CPU, or null. Throws
+  /// `backend_unavailable` if that device is missing.
+  virtual std::shared_ptr<Accelerator> open_accelerator() const { return nullptr; }
+  /// Where a node of a lowered graph runs, as far as that can be told without sizes.
+  virtual Device device_for(const Graph& /*graph*/, const Node& /*node*/) const { return Device::cpu; }
 };
 
 }  // namespace planish

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "ops/evaluate.hpp"
-#include "runtime/layout.hpp"
+#include "runtime/transfers.hpp"
 
 namespace planish {
 namespace {
@@ -21,6 +21,11 @@ bool is_numeric(const Value& value) {
   return value.is_tensor() && value.tensor().dtype() != DType::string;
 }
 
+/// A slot whose value is in a device's memory holds only its type and shape.
+bool is_at_hand(const Tensor& tensor) {
+  return tensor.raw() != nullptr || tensor.size() == 0;
+}
+
 Segment::Port port_for(ValueId id, const Fact& fact) {
   return {id, fact.dtype, to_shape(*fact.shape), byte_size(fact)};
 }
@@ -31,8 +36,11 @@ Value unplaced_tensor(const Fact& fact) {
 
 class Binder {
  public:
-  Binder(const Plan& plan, std::span<const Value> slots, size_t threads, bool may_read_contents)
-      : plan_(plan), slots_(slots), threads_(threads), may_read_contents_(may_read_contents) {}
+  Binder(const Plan& plan, std::span<const Value> slots, size_t threads, bool may_read_contents,
+         DeviceQueue* queue)
+      : plan_(plan), slots_(slots), threads_(threads), may_read_contents_(may_read_contents) {
+    if (queue != nullptr) transfers_.emplace(*queue, layout_, *segment_);
+  }
 
   std::unique_ptr<Segment> bind(size_t first) {
     const std::deque<Node>& nodes = plan_.graph().nodes;
@@ -47,8 +55,13 @@ class Binder {
     for (const ValueId id : produced_) {
       if (plan_.last_reader(id) < end) continue;
       const Known& value = known_.at(id);
+      const MemoryLayout::Place place = transfers_ ? transfers_->nearest(value.place) : value.place;
+      if (layout_.device_of(place) != Device::cpu) {
+        layout_.add_departure(port_for(id, *value.fact), place);
+        continue;
+      }
       segment_->writes.push_back(port_for(id, *value.fact));
-      layout_.add_export(id, value.place);
+      layout_.add_export(id, place);
     }
     layout_.finish(*segment_);
     return std::move(segment_);
@@ -67,7 +80,9 @@ class Binder {
     if (const auto found = known_.find(id); found != known_.end()) return &found->second;
     if (const Fact& fact = plan_.graph().fact(id); fact.constant) {
       if (fact.dtype == DType::string) return nullptr;
-      return &(known_[id] = {&fact, layout_.add_constant(fact.constant)});
+      const MemoryLayout::Place place = layout_.add_constant(fact.constant);
+      if (transfers_) transfers_->note_weights(place);
+      return &(known_[id] = {&fact, place});
     }
     if (!is_numeric(slots_[id])) return nullptr;
     const Tensor& tensor = slots_[id].tensor();
@@ -93,7 +108,7 @@ class Binder {
       if (inputs_[i] == nullptr || inputs_[i]->constant || known_.at(node.inputs[i]).port == SIZE_MAX)
         continue;
       const Tensor& tensor = slots_[node.inputs[i]].tensor();
-      if (tensor.byte_size() > kMostPrecomputedBytes) continue;
+      if (tensor.byte_size() > kMostPrecomputedBytes || !is_at_hand(tensor)) continue;
       inputs_[i] = &opened.emplace_back(Fact::of(tensor.clone()));
       opened_inputs.push_back(i);
       outputs = infer_node(node, inputs_);
@@ -165,8 +180,11 @@ class Binder {
 
   void add_step(const Node& node, std::vector<Fact> outputs) {
     Step step{.node = &node, .input_count = inputs_.size()};
+    const BindRequest request{node, inputs_, outputs, threads_};
+    if (transfers_) transfers_->assign(request, step, operands_);
     try {
-      if (plan_.backend() != nullptr) step.call = plan_.backend()->bind({node, inputs_, outputs, threads_});
+      if (plan_.backend() != nullptr && step.device == Device::cpu)
+        step.call = plan_.backend()->bind(request);
     } catch (const Undetermined&) {
       // Its fast kernel would need contents that the shape rule did without.
       step.call = {};
@@ -180,7 +198,8 @@ class Binder {
     }
     for (size_t i = 0; i < outputs.size(); ++i) {
       const bool is_wanted = node.outputs[i] != kNoValue;
-      operands_.push_back(is_wanted ? layout_.add_result(byte_size(outputs[i])) : MemoryLayout::Place());
+      operands_.push_back(is_wanted ? layout_.add_result(byte_size(outputs[i]), step.device)
+                                    : MemoryLayout::Place());
       define(node.outputs[i], outputs[i], operands_.back());
       if (!step.call.run) step.reference_outputs.push_back(is_wanted ? unplaced_tensor(outputs[i]) : Value());
     }
@@ -205,6 +224,7 @@ class Binder {
   bool may_read_contents_;
   std::unique_ptr<Segment> segment_ = std::make_unique<Segment>();
   MemoryLayout layout_;
+  std::optional<Transfers> transfers_;
   std::unordered_map<ValueId, Known> known_;
   std::deque<Fact> facts_;
   Ids produced_;
@@ -221,13 +241,13 @@ bool Segment::fits(std::span<const Value> slots) const {
     const Tensor& tensor = slots[port.id].tensor();
     return tensor.dtype() == port.dtype && tensor.shape() == port.shape &&
            (!port.contents || port.bytes == 0 ||
-            std::memcmp(tensor.raw(), port.contents.raw(), port.bytes) == 0);
+            (is_at_hand(tensor) && std::memcmp(tensor.raw(), port.contents.raw(), port.bytes) == 0));
   });
 }
 
 std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<const Value> slots,
-                                      size_t threads, bool may_read_contents) {
-  return Binder(plan, slots, threads, may_read_contents).bind(first);
+                                      size_t threads, bool may_read_contents, DeviceQueue* queue) {
+  return Binder(plan, slots, threads, may_read_contents, queue).bind(first);
 }
 
 Error run_error(const Node& node, const Error& error) {

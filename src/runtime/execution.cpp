@@ -43,6 +43,7 @@ Execution::Execution(std::shared_ptr<const Plan> plan, Resources& resources)
       slots_(graph().values.size()),
       is_computed_(slots_.size()),
       destinations_(slots_.size()),
+      remotes_(resources.queue ? slots_.size() : 0),
       starts_(graph().nodes.size()) {
   for (ValueId id = 0; id < slots_.size(); ++id) slots_[id] = graph().fact(id).constant;
   for (const Node& node : graph().nodes) {
@@ -61,8 +62,8 @@ Segment* Execution::segment_at(size_t first, bool may_read_contents) {
     return (may_read_contents || std::ranges::none_of(segment->reads, has_contents)) && segment->fits(slots_);
   });
   if (found == segments.end()) {
-    std::unique_ptr<Segment> segment =
-        bind_segment(*plan_, first, slots_, resources_.workers.count(), may_read_contents);
+    std::unique_ptr<Segment> segment = bind_segment(*plan_, first, slots_, resources_.workers.count(),
+                                                    may_read_contents, resources_.queue.get());
     if (!segment) {
       start.is_dynamic = may_read_contents;
       return nullptr;
@@ -114,6 +115,7 @@ void Execution::run_step(Segment& segment, Step& step) {
   void* const* const inputs = &segment.addresses[step.first_address];
   void* const* const outputs = inputs + step.input_count;
   try {
+    if (step.device != Device::cpu) return run_on_device(segment, step);
     if (step.call.run) {
       auto* const scratch = static_cast<std::byte*>(const_cast<void*>(segment.linked_arena));
       return step.call.run({inputs, outputs, scratch, &resources_.workers});
@@ -130,6 +132,7 @@ void Execution::run_step(Segment& segment, Step& step) {
 }
 
 void Execution::run_segment(Segment& segment) {
+  if (resources_.queue) send_inputs(segment);
   link(segment);
   for (Step& step : segment.steps) {
     check_cancelled();
@@ -142,6 +145,7 @@ void Execution::run_segment(Segment& segment) {
     report({step.node, step.call.kernel, !step.call.run, step.call.flops,
             static_cast<double>(step.bytes_touched)},
            start);
+    resources_.report->back().device = step.device;
     for (const Fact& fact : step.output_facts) {
       if (fact.is_concrete()) resources_.report->back().output_shapes.push_back(to_shape(*fact.shape));
     }
@@ -150,6 +154,7 @@ void Execution::run_segment(Segment& segment) {
     void* const* const ends = &segment.addresses[copy.first_address];
     if (copy.bytes > 0) std::memcpy(ends[1], ends[0], copy.bytes);
   }
+  if (resources_.queue) collect_results(segment);
   for (const Segment::Port& port : segment.reads) release_if_done(port.id, segment.end);
 }
 
@@ -161,6 +166,7 @@ void Execution::run_dynamic(size_t index) {
   std::vector<Value> inputs;
   inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
+    if (id != kNoValue) fetch(id);
     Value& input = inputs.emplace_back(id == kNoValue ? Value() : slots_[id]);
     if (may_keep_inputs && input.is_tensor() && !input.tensor().owner()) input = input.tensor().clone();
   }
@@ -205,11 +211,12 @@ void Execution::report(StepReport entry, Clock::time_point start) {
 
 void Execution::prepare() {
   if (starts_.empty()) return;
-  const Segment* const segment = segment_at(0, false);
+  Segment* const segment = segment_at(0, false);
   if (segment == nullptr) return;
   // Touching the memory now keeps its page faults out of the first run.
   std::fill_n(resources_.arena_of(segment->arena_bytes), segment->arena_bytes, std::byte{});
   for (const Segment::Port& port : segment->writes) open_slot(port);
+  if (resources_.queue) link_device_arena(*segment);
 }
 
 void Execution::run() {

@@ -4,6 +4,7 @@
 
 #include "base/workers.hpp"
 #include "ops/evaluate.hpp"
+#include "runtime/accelerator.hpp"
 #include "runtime/runner.hpp"
 #include "runtime/segment.hpp"
 #include "runtime/workspace.hpp"
@@ -12,13 +13,16 @@ namespace planish {
 
 /// What the executions of a graph and of all its subgraphs share.
 struct Resources {
-  explicit Resources(const RunnerOptions& options)
+  Resources(const RunnerOptions& options, Accelerator* accelerator)
       : workers(options.threads, options.executor),
         workspace(options.workspace, options.allocator),
-        seeds(options.seed) {}
+        seeds(options.seed),
+        queue(accelerator != nullptr ? accelerator->open_queue(options.stream) : nullptr),
+        device_cap(options.workspace) {}
 
   /// Only one segment runs at a time, and none leaves anything in the arena, so one serves them all.
   std::byte* arena_of(size_t bytes);
+  std::byte* device_arena_of(size_t bytes);
 
   Workers workers;
   Workspace workspace;
@@ -28,6 +32,12 @@ struct Resources {
   std::function<void()> interrupt;
   std::vector<StepReport>* report = nullptr;
   std::chrono::steady_clock::time_point run_start;
+
+  /// Null without a device.
+  std::unique_ptr<DeviceQueue> queue;
+  size_t device_cap;
+  std::shared_ptr<void> device_arena;
+  size_t device_arena_bytes = 0;
 };
 
 /// The state of running one plan: its slots, and the segments that it has bound.
@@ -39,6 +49,19 @@ class Execution final : public Environment {
   Value& slot(ValueId id) { return slots_[id]; }
   /// Has a value computed straight into this memory, where it can be.
   void set_destination(ValueId id, std::span<std::byte> memory) { destinations_[id] = memory; }
+
+  /// What the caller's device memory has to do with one value. While that holds the value, its slot has only
+  /// the type and shape, unless it has been fetched.
+  struct Remote {
+    const void* address = nullptr;
+    std::span<std::byte> destination{};
+  };
+  /// Only with a device.
+  Remote& remote(ValueId id) { return remotes_[id]; }
+  /// Makes sure that the slot itself holds the value.
+  void fetch(ValueId id);
+  /// Drops what the last run fetched, or left in the caller's device memory.
+  void forget_remote_results();
 
   void prepare();
   void run();
@@ -61,6 +84,10 @@ class Execution final : public Environment {
   void link(Segment& segment);
   void run_segment(Segment& segment);
   void run_step(Segment& segment, Step& step);
+  void link_device_arena(Segment& segment);
+  void send_inputs(Segment& segment);
+  void run_on_device(Segment& segment, Step& step);
+  void collect_results(Segment& segment);
   void run_dynamic(size_t index);
   void release_if_done(ValueId id, size_t next_node);
   void report(StepReport entry, std::chrono::steady_clock::time_point start);
@@ -70,6 +97,7 @@ class Execution final : public Environment {
   std::vector<Value> slots_;
   std::vector<bool> is_computed_;
   std::vector<std::span<std::byte>> destinations_;
+  std::vector<Remote> remotes_;
   std::vector<Start> starts_;
   std::vector<std::unique_ptr<Execution>> bodies_;
 };

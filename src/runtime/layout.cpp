@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/memory.hpp"
+#include "runtime/accelerator.hpp"
 #include "runtime/arena.hpp"
 
 namespace planish {
@@ -22,8 +23,22 @@ Place MemoryLayout::add_slot(ValueId id, size_t bytes) {
   return add({.home = Buffer::Home::read_slot, .bytes = bytes, .slot = id});
 }
 
-Place MemoryLayout::add_result(size_t bytes) {
-  return add({.bytes = bytes, .first_step = step_count_, .last_step = step_count_});
+Place MemoryLayout::add_result(size_t bytes, Device device) {
+  return add({.bytes = bytes, .first_step = step_count_, .last_step = step_count_, .device = device});
+}
+
+Place MemoryLayout::add_device_constant(const void* address, size_t bytes) {
+  return add({.home = Buffer::Home::constant, .bytes = bytes, .constant = address, .device = Device::cuda});
+}
+
+Place MemoryLayout::add_arrival(const Place& source) {
+  return arrivals_.emplace_back(source, add({.bytes = source.bytes, .first_step = 0, .device = Device::cuda}))
+      .second;
+}
+
+const void* MemoryLayout::constant_at(const Place& place) const {
+  const auto* const start = static_cast<const std::byte*>(buffers_[place.buffer].constant);
+  return start != nullptr ? start + place.offset : nullptr;
 }
 
 void MemoryLayout::add_step(std::span<const Place> operands) {
@@ -37,6 +52,11 @@ void MemoryLayout::add_step(std::span<const Place> operands) {
 void MemoryLayout::add_export(ValueId id, Place place) {
   buffers_[place.buffer].last_step = step_count_;
   exports_.emplace_back(id, place);
+}
+
+void MemoryLayout::add_departure(Segment::Port port, Place place) {
+  buffers_[place.buffer].last_step = step_count_;
+  departures_.emplace_back(std::move(port), place);
 }
 
 Place MemoryLayout::resolve(Place place) const {
@@ -85,12 +105,13 @@ void MemoryLayout::gather_inputs_in_place(const Step& step) {
   }
 }
 
-size_t MemoryLayout::place_buffers(size_t start) {
+size_t MemoryLayout::place_buffers(Device device, size_t start) {
   std::vector<Tenancy> tenancies;
   std::vector<Buffer*> tenants;
   for (Buffer& buffer : buffers_) {
-    if (buffer.home != Buffer::Home::arena || buffer.inside.exists()) continue;
-    tenancies.push_back({buffer.bytes, buffer.first_step, buffer.last_step});
+    if (buffer.home != Buffer::Home::arena || buffer.inside.exists() || buffer.device != device) continue;
+    const size_t bytes = device == Device::cpu ? buffer.bytes : align_up(buffer.bytes, kDeviceAlignment);
+    tenancies.push_back({bytes, buffer.first_step, buffer.last_step});
     tenants.push_back(&buffer);
   }
   const size_t bytes = place_in_arena(tenancies);
@@ -98,14 +119,28 @@ size_t MemoryLayout::place_buffers(size_t start) {
   return start + bytes;
 }
 
+void MemoryLayout::add_crossings(Segment::Offload& offload) {
+  for (const auto& [source, copy] : arrivals_) {
+    offload.arrivals.push_back(
+        {{operands_.size(), buffers_[source.buffer].slot, source.offset}, source.bytes});
+    operands_.push_back(copy);
+  }
+  for (auto& [port, place] : departures_) {
+    offload.departures.push_back({std::move(port), operands_.size()});
+    operands_.push_back(place);
+  }
+}
+
 void MemoryLayout::finish(Segment& segment) {
   size_t scratch_bytes = 0;
+  size_t device_scratch_bytes = 0;
   size_t first_address = 0;
   for (size_t index = 0; index < segment.steps.size(); ++index) {
     Step& step = segment.steps[index];
     step.first_address = first_address;
     first_address += step.input_count + step.output_facts.size();
-    scratch_bytes = std::max(scratch_bytes, step.call.scratch_bytes);
+    size_t& most = step.device == Device::cpu ? scratch_bytes : device_scratch_bytes;
+    most = std::max(most, step.call.scratch_bytes);
     step.call.input_offsets.empty() ? overwrite_input(step, index) : gather_inputs_in_place(step);
   }
 
@@ -119,7 +154,9 @@ void MemoryLayout::finish(Segment& segment) {
       operands_.push_back(add({.home = Buffer::Home::written_slot, .bytes = place.bytes, .slot = id}));
     }
   }
-  segment.arena_bytes = place_buffers(align_up(scratch_bytes));
+  add_crossings(segment.offload);
+  segment.arena_bytes = place_buffers(Device::cpu, align_up(scratch_bytes));
+  segment.offload.arena_bytes = place_buffers(Device::cuda, align_up(device_scratch_bytes, kDeviceAlignment));
 
   segment.addresses.resize(operands_.size());
   for (size_t address = 0; address < operands_.size(); ++address) {
@@ -129,7 +166,8 @@ void MemoryLayout::finish(Segment& segment) {
     if (buffer.home == Buffer::Home::constant) {
       segment.addresses[address] = static_cast<std::byte*>(const_cast<void*>(buffer.constant)) + place.offset;
     } else if (buffer.home == Buffer::Home::arena) {
-      segment.arena_links.push_back({address, kNoValue, buffer.arena_offset + place.offset});
+      (buffer.device == Device::cpu ? segment.arena_links : segment.offload.arena_links)
+          .push_back({address, kNoValue, buffer.arena_offset + place.offset});
     } else {
       segment.slot_links.push_back({address, buffer.slot, place.offset});
     }

@@ -19,13 +19,23 @@ class MemoryLayout {
   };
 
   Place add_constant(const Tensor& tensor);
+  Place add_device_constant(const void* address, size_t bytes);
   Place add_slot(ValueId id, size_t bytes);
-  Place add_result(size_t bytes);
+  Place add_result(size_t bytes, Device device = Device::cpu);
+  /// A copy on the device of something in a slot, made before the first step.
+  Place add_arrival(const Place& source);
+
+  Device device_of(const Place& place) const { return buffers_[place.buffer].device; }
+  bool is_in_slot(const Place& place) const { return buffers_[place.buffer].home == Buffer::Home::read_slot; }
+  /// Null unless it is a constant.
+  const void* constant_at(const Place& place) const;
 
   /// Called once for each of the segment's steps, with its inputs and then its outputs.
   void add_step(std::span<const Place> operands);
   /// The value at `place` must be in its slot when the segment ends.
   void add_export(ValueId id, Place place);
+  /// The same for a value on the device.
+  void add_departure(Segment::Port port, Place place);
 
   void finish(Segment& segment);
 
@@ -42,6 +52,7 @@ class MemoryLayout {
     /// Set once it has become part of another.
     Place inside{};
     size_t arena_offset = 0;
+    Device device = Device::cpu;
   };
 
   Place add(const Buffer& buffer);
@@ -50,12 +61,16 @@ class MemoryLayout {
   void move_into(size_t buffer, const Place& destination);
   void overwrite_input(const Step& step, size_t index);
   void gather_inputs_in_place(const Step& step);
-  size_t place_buffers(size_t start);
+  size_t place_buffers(Device device, size_t start);
+  void add_crossings(Segment::Offload& offload);
 
   std::vector<Buffer> buffers_;
   std::vector<Place> operands_;
   size_t step_count_ = 0;
   std::vector<std::pair<ValueId, Place>> exports_;
+  /// Each source, and its copy.
+  std::vector<std::pair<Place, Place>> arrivals_;
+  std::vector<std::pair<Segment::Port, Place>> departures_;
 };
 
 }  // namespace planish

@@ -7,7 +7,10 @@
 namespace planish {
 
 Plan::Plan(std::shared_ptr<const Graph> graph, const Backend* backend)
-    : graph_(std::move(graph)), backend_(backend), last_readers_(graph_->values.size()) {
+    : graph_(std::move(graph)),
+      backend_(backend),
+      accelerator_(backend != nullptr ? backend->open_accelerator() : nullptr),
+      last_readers_(graph_->values.size()) {
   size_t index = 0;
   for (const Node& node : graph_->nodes) {
     for (const ValueId id : node.inputs) {

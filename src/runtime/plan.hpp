@@ -14,6 +14,8 @@ class Plan {
 
   const Graph& graph() const { return *graph_; }
   const Backend* backend() const { return backend_; }
+  /// Null unless the backend has a device.
+  Accelerator* accelerator() const { return accelerator_.get(); }
   /// The index of the last node to read the value; past the last node for a graph output.
   size_t last_reader(ValueId id) const { return last_readers_[id]; }
   /// The plan of a subgraph of one of the nodes.
@@ -22,6 +24,7 @@ class Plan {
  private:
   std::shared_ptr<const Graph> graph_;
   const Backend* backend_;
+  std::shared_ptr<Accelerator> accelerator_;
   std::vector<size_t> last_readers_;
   std::vector<std::shared_ptr<const Plan>> subplans_;
 };

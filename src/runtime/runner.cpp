@@ -20,9 +20,10 @@ Value deep_copy(const Value& value) {
 
 class Runner::State {
  public:
-  State(std::shared_ptr<const Plan> plan, const RunnerOptions& options)
-      : resources(options),
-        execution(std::move(plan), resources),
+  State(std::shared_ptr<const Plan> shared_plan, const RunnerOptions& options)
+      : plan(std::move(shared_plan)),
+        resources(options, plan->accelerator()),
+        execution(plan, resources),
         outputs(execution.graph().outputs.size()) {}
 
   struct Output {
@@ -31,9 +32,17 @@ class Runner::State {
     /// Stands in for the slot where that is not the output's own memory.
     Value copy;
     bool is_copied = false;
+    /// Of `destination`, now and in the last run.
+    Device device = Device::cpu;
+    Device delivered_to = Device::cpu;
   };
 
-  Value& input_slot(size_t index) { return execution.slot(execution.graph().inputs.at(index)); }
+  /// `remote` is where the input is, if that is on the device.
+  Value& input_slot(size_t index, const void* remote = nullptr) {
+    const ValueId id = execution.graph().inputs.at(index);
+    if (resources.queue) execution.remote(id).address = remote;
+    return execution.slot(id);
+  }
   Value& output_slot(size_t index) { return execution.slot(execution.graph().outputs.at(index)); }
 
   /// An output may be an input, a constant or another output, or have come from a step with no planned
@@ -42,7 +51,10 @@ class Runner::State {
     Output& output = outputs[index];
     const Value& value = output_slot(index);
     output.is_copied = false;
+    output.delivered_to = output.device;
     if (!value.is_tensor()) return;
+    const ValueId id = execution.graph().outputs[index];
+    if (output.device == Device::cpu) execution.fetch(id);
     const Tensor& tensor = value.tensor();
     void* memory = output.destination.data();
     if (memory != nullptr ? tensor.raw() == memory : tensor.owner() != nullptr) return;
@@ -59,9 +71,17 @@ class Runner::State {
       if (!output.copy.is_tensor()) output.copy = tensor;
       output.copy.tensor().assign(tensor.dtype(), tensor.shape(), memory, nullptr);
     }
-    copy_elements(tensor.dtype(), tensor.raw(), memory, tensor.size());
+    if (output.device == Device::cpu)
+      return copy_elements(tensor.dtype(), tensor.raw(), memory, tensor.size());
+    if (const void* const remote = execution.remote(id).address; remote == nullptr) {
+      resources.queue->send(memory, tensor.raw(), Device::cpu, tensor.byte_size());
+    } else if (remote != memory) {
+      resources.queue->send(memory, remote, Device::cuda, tensor.byte_size());
+    }
   }
 
+  /// First, since its accelerator must outlive the queue.
+  std::shared_ptr<const Plan> plan;
   Resources resources;
   Execution execution;
   std::vector<Output> outputs;
@@ -73,25 +93,34 @@ Runner::Runner(std::shared_ptr<const Plan> plan, const RunnerOptions& options)
 Runner::~Runner() = default;
 
 void Runner::set_input(size_t index, const TensorView& view) {
-  Value& slot = state_->input_slot(index);
+  const bool is_remote = view.device() != Device::cpu;
+  const void* const data = is_remote ? nullptr : view.raw();
+  Value& slot = state_->input_slot(index, is_remote ? view.raw() : nullptr);
   if (!slot.is_tensor()) slot = Tensor(view.dtype(), {}, nullptr, nullptr);
   Tensor& tensor = slot.tensor();
   if (tensor.dtype() == view.dtype() && std::ranges::equal(tensor.shape(), view.shape()))
-    return tensor.point_at(view.raw());
-  tensor.assign(view.dtype(), view.shape(), view.raw(), nullptr);
+    return tensor.point_at(data);
+  tensor.assign(view.dtype(), view.shape(), data, nullptr);
 }
 
 void Runner::set_input(size_t index, Value value) {
   state_->input_slot(index) = std::move(value);
 }
 
-void Runner::set_output(size_t index, void* memory, size_t capacity_bytes) {
+void Runner::set_output(size_t index, void* memory, size_t capacity_bytes, Device device) {
   const std::span destination(static_cast<std::byte*>(memory), memory != nullptr ? capacity_bytes : 0);
   state_->outputs.at(index).destination = destination;
-  state_->execution.set_destination(state_->execution.graph().outputs[index], destination);
+  const bool is_remote = memory != nullptr && device != Device::cpu;
+  state_->outputs[index].device = is_remote ? device : Device::cpu;
+  Execution& execution = state_->execution;
+  const ValueId id = execution.graph().outputs[index];
+  execution.set_destination(id, is_remote ? std::span<std::byte>() : destination);
+  if (state_->resources.queue)
+    execution.remote(id).destination = is_remote ? destination : std::span<std::byte>();
 }
 
 void Runner::prepare() {
+  if (state_->resources.queue) state_->resources.queue->begin_run();
   state_->execution.prepare();
 }
 
@@ -102,13 +131,22 @@ void Runner::run() {
     resources.report->clear();
     resources.run_start = std::chrono::steady_clock::now();
   }
+  if (resources.queue) {
+    resources.queue->begin_run();
+    state_->execution.forget_remote_results();
+  }
   state_->execution.run();
   for (size_t index = 0; index < state_->outputs.size(); ++index) state_->deliver(index);
+  if (resources.queue) resources.queue->end_run();
 }
 
 const Value& Runner::output(size_t index) const {
   const State::Output& output = state_->outputs.at(index);
   return output.is_copied ? output.copy : state_->output_slot(index);
+}
+
+Device Runner::output_device(size_t index) const {
+  return state_->outputs.at(index).delivered_to;
 }
 
 Value Runner::take_output(size_t index) {
@@ -127,7 +165,7 @@ void Runner::set_report(std::vector<StepReport>* report) {
   state_->resources.report = report;
 }
 size_t Runner::workspace_bytes() const {
-  return state_->resources.workspace.bytes_in_use();
+  return state_->resources.workspace.bytes_in_use() + state_->resources.device_arena_bytes;
 }
 size_t Runner::threads() const {
   return state_->resources.workers.count();

@@ -14,6 +14,7 @@ struct RunnerOptions {
   Allocator* allocator = nullptr;
   size_t workspace = size_t{4} << 30;
   std::optional<uint64_t> seed{};
+  void* stream = nullptr;
 };
 
 /// One step of one run.
@@ -28,6 +29,7 @@ struct StepReport {
   double start = 0;
   double duration = 0;
   std::vector<Shape> output_shapes{};
+  Device device = Device::cpu;
 };
 
 /// A copy that shares no memory.
@@ -48,7 +50,7 @@ class Runner {
   void set_input(size_t index, Value value);
   /// Has a numeric output written here, until it is set again; null restores the runner's own memory. It must
   /// not overlap an input. A run whose output does not fit throws `invalid_input`.
-  void set_output(size_t index, void* memory, size_t capacity_bytes);
+  void set_output(size_t index, void* memory, size_t capacity_bytes, Device device = Device::cpu);
 
   /// Binds for the shapes now set, as far as they alone allow, and takes the memory; reads no input.
   void prepare();
@@ -58,6 +60,8 @@ class Runner {
 
   /// Valid until the next run.
   const Value& output(size_t index) const;
+  /// Whose memory that is in.
+  Device output_device(size_t index) const;
   /// A value that no later run changes, and that shares no memory with inputs, weights or other outputs. The
   /// runner reuses its memory once the caller lets go. An output written to the caller's memory stays
   /// borrowed.

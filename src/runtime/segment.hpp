@@ -2,12 +2,14 @@
 //
 // Most models are one segment. One ends before a node whose output shapes need the contents of something
 // computed in it. Values pass between segments, and to and from the caller, in slots; all else lives in the
-// arena.
+// arena. With a device there is a second arena, in its memory, and a value that both sides read is in both.
 #pragma once
 
 #include "runtime/plan.hpp"
 
 namespace planish {
+
+class DeviceQueue;
 
 struct Step {
   const Node* node = nullptr;
@@ -20,6 +22,7 @@ struct Step {
   std::vector<Fact> output_facts;
   std::vector<Value> reference_inputs;
   std::vector<Value> reference_outputs;
+  Device device = Device::cpu;
 };
 
 struct Segment {
@@ -46,6 +49,36 @@ struct Segment {
     size_t bytes;
   };
 
+  /// Steps on the device with none on the CPU between them. Once they repeat they are queued as one.
+  struct Burst {
+    size_t first_step = 0;
+    size_t step_count = 0;
+    bool has_run = false;
+    std::function<void()> replay{};
+  };
+
+  /// What it has on a device.
+  struct Offload {
+    /// Part of a slot that goes to the device before the first step.
+    struct Arrival {
+      Link link;
+      size_t bytes;
+    };
+    /// A result that leaves it after the last.
+    struct Departure {
+      Port port;
+      size_t address;
+    };
+
+    std::vector<Arrival> arrivals;
+    std::vector<Departure> departures;
+    std::vector<std::shared_ptr<void>> constants;
+    std::vector<Burst> bursts;
+    std::vector<Link> arena_links;
+    size_t arena_bytes = 0;
+    const void* linked_arena = nullptr;
+  };
+
   /// Whether the slots have the shapes, and where it matters the contents, that it was bound for.
   bool fits(std::span<const Value> slots) const;
 
@@ -64,12 +97,13 @@ struct Segment {
   size_t arena_bytes = 0;
   /// The arena that `addresses` now point into.
   const void* linked_arena = nullptr;
+  Offload offload;
 };
 
 /// Binds as many nodes from `first` on as it can, given the slots' values. Returns null if the first node is
 /// one that only running can tell the shapes of, or that handles strings, containers or subgraphs.
 std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<const Value> slots,
-                                      size_t threads, bool may_read_contents);
+                                      size_t threads, bool may_read_contents, DeviceQueue* queue = nullptr);
 
 /// The error again, naming the node. What is invalid only for these inputs is the inputs' fault.
 Error run_error(const Node& node, const Error& error);

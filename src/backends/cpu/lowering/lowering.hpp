@@ -7,30 +7,13 @@
 
 #include "backends/cpu/lowering/packing.hpp"
 #include "ops/builder.hpp"
+#include "passes/channels_last.hpp"
 #include "runtime/backend.hpp"
 
 namespace planish::cpu {
 
 std::vector<std::string> lowering_switches();
 void lower_graph(Graph& graph, const LowerOptions& options);
-
-/// Moves images to channels-last for the operators that want them so, and carries the transposition back to
-/// channels-first on through every operator that does not mind, until it cancels or must be done.
-class ChannelsLast {
- public:
-  ValueId enter(Builder& builder, ValueId image, size_t rank);
-  ValueId leave(Builder& builder, ValueId image);
-  /// A rule.
-  Ids carry(Builder& builder, const Node& node);
-
- private:
-  ValueId transposed(Builder& builder, ValueId id, const Ints& permutation);
-  ValueId enter_as_rank(Builder& builder, ValueId id, size_t rank);
-  Ids carry_with_axes(Builder& builder, const Node& node, size_t rank);
-
-  std::map<std::pair<ValueId, Ints>, ValueId> made_;
-  std::set<ValueId> left_;
-};
 
 /// What the rules that pack weights share, for one sweep over one graph.
 struct Packing {

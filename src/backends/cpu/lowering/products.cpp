@@ -3,7 +3,7 @@
 #include "backends/cpu/steps/matrices.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "ops/recurrent.hpp"
-#include "passes/pattern.hpp"
+#include "passes/attention.hpp"
 #include "passes/queries.hpp"
 
 namespace planish::cpu {
@@ -80,22 +80,8 @@ Ids lower_recurrence(Builder& builder, const Node& node, Packing& packing) {
 }
 
 Ids fuse_attention(Builder& builder, const Node& node) {
-  using namespace pattern;
-  static const Pattern q = any(), k = any(), v = any(), mask = any(), scale = scalar();
-  static const Pattern products = op("MatMul", {q, k});
-  static const Pattern scores = (products * scale) | products;
-  static const Pattern weights = op("Softmax", {(scores + mask) | scores});
-  static const Pattern guarded = op("Where", {op("IsNaN", {weights}), 0.0, weights});
-  static const Pattern attention = op("MatMul", {guarded | weights, v});
-
-  const Match found = match(builder, node, attention);
-  if (!found || builder.dtype(node.output()) != DType::float32) return {};
-  const size_t rank = builder.rank(found[weights]);
-  if (normalise_axis(found.node(weights)->attrs.get_int("axis", -1), rank) != rank - 1) return {};
-  if (builder.rank(found[q]) < 2 || builder.rank(found[k]) < 2 || builder.rank(found[v]) < 2) return {};
-  return {builder.op(ops::kAttention, {found[q], found[k], found[v], found[mask]},
-                     {{"scale", found.has(scale) ? static_cast<float>(found.number(scale)) : 1.0F},
-                      {"zeroes_nan", found.has(guarded)}})};
+  if (builder.dtype(node.output()) != DType::float32) return {};
+  return fuse_attention_as(ops::kAttention, builder, node);
 }
 
 Ids absorb_transposes(Builder& builder, const Node& node) {

@@ -2,19 +2,9 @@
 #pragma once
 
 #include "graph/operator.hpp"
+#include "ops/permuted.hpp"
 
 namespace planish::cpu {
-
-/// Axis i of the result is axis `permutation[i]` of the argument. No permutation changes nothing.
-template <class Sizes>
-Sizes permuted(const Sizes& sizes, IntSpan permutation) {
-  if (permutation.empty()) return sizes;
-  require(permutation.size() == sizes.size(), "cannot transpose rank {} by {}", sizes.size(), permutation);
-  Sizes result;
-  result.reserve(sizes.size());
-  for (const int64_t axis : permutation) result.push_back(sizes[normalise_axis(axis, sizes.size())]);
-  return result;
-}
 
 /// A dense tensor, transposed, and then broadcast to a stack of the shape `batch`. Strides count elements,
 /// and are 0 along an axis of size 1.

@@ -1,13 +1,14 @@
+#include "passes/channels_last.hpp"
+
 #include <algorithm>
 
-#include "backends/cpu/lowering/lowering.hpp"
-#include "backends/cpu/steps/matrices.hpp"
 #include "base/convert.hpp"
+#include "ops/permuted.hpp"
 #include "ops/reduction.hpp"
 #include "ops/spelling.hpp"
 #include "passes/queries.hpp"
 
-namespace planish::cpu {
+namespace planish {
 namespace {
 
 Ints to_channels_last(size_t rank) {
@@ -119,4 +120,4 @@ Ids ChannelsLast::carry(Builder& builder, const Node& node) {
   return results;
 }
 
-}  // namespace planish::cpu
+}  // namespace planish

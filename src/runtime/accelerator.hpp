@@ -1,0 +1,56 @@
+// What the runtime asks of a device that has memory of its own.
+#pragma once
+
+#include "runtime/backend.hpp"
+
+namespace planish {
+
+/// Of every tensor in a device's memory that a step is given.
+inline constexpr size_t kDeviceAlignment = 256;
+
+/// A call whose frame is in the device's memory, and whose `run` only queues the work.
+struct DeviceCall {
+  Call call{};
+  /// The others gave all that they had to when it was bound, and stay where they are.
+  std::vector<size_t> read_inputs{};
+};
+
+/// One context's line of work on the device, which is done in the order in which it was queued.
+class DeviceQueue {
+ public:
+  virtual ~DeviceQueue() = default;
+
+  /// Has no `run` where the node is left to the CPU.
+  virtual DeviceCall bind(const BindRequest& request) = 0;
+
+  /// Unset memory. Letting go of it waits for the work that uses it. Throws `out_of_memory`.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// A copy of bytes that do not change. Those that last as long as the engine are copied once for all its
+  /// contexts.
+  virtual std::shared_ptr<void> constant(const void* data, size_t bytes, bool is_lasting) = 0;
+
+  /// The source may be reused at once if it is the CPU's.
+  virtual void send(void* to, const void* from, Device source, size_t bytes) = 0;
+  /// To the CPU's memory; it waits.
+  virtual void fetch(void* to, const void* from, size_t bytes) = 0;
+  /// Throws what the queued work has run into.
+  virtual void wait() = 0;
+
+  /// Notes the calls that `work` makes, without running them, and returns what queues them all as one.
+  virtual std::function<void()> record(FunctionRef<void()> work) = 0;
+
+  virtual void begin_run() = 0;
+  /// Waits, unless the caller has a stream of their own to wait on.
+  virtual void end_run() = 0;
+};
+
+/// Holds one engine's weights on the device. Any thread may use it.
+class Accelerator {
+ public:
+  virtual ~Accelerator() = default;
+
+  /// `stream` is as in `ContextOptions`. The queue must not outlive this.
+  virtual std::unique_ptr<DeviceQueue> open_queue(void* stream) = 0;
+};
+
+}  // namespace planish

@@ -1,0 +1,100 @@
+#include "runtime/transfers.hpp"
+
+#include <algorithm>
+
+#include "base/dtype.hpp"
+#include "graph/operator.hpp"
+
+namespace planish {
+namespace {
+
+using Place = MemoryLayout::Place;
+
+std::array<size_t, 3> key_of(const Place& place) {
+  return {place.buffer, place.offset, place.bytes};
+}
+
+/// What a profile shows copies as.
+const Node& copy_node(Device device) {
+  static const std::array<Node, 2> kNodes = [] {
+    std::array<Node, 2> nodes;
+    nodes[0].op = "CopyToCpu";
+    nodes[1].op = "CopyToDevice";
+    return nodes;
+  }();
+  return kNodes[device == Device::cpu ? 0 : 1];
+}
+
+bool is_like_a_shape(const Fact& fact) {
+  return !is_float(fact.dtype) && fact.shape->size() <= 1 &&
+         element_count(to_shape(*fact.shape)) <= int64_t{kMaxRank};
+}
+
+}  // namespace
+
+/// Counters, conditions and sizes are soon needed by the CPU, which would have to wait for them.
+bool Transfers::is_host_arithmetic(const BindRequest& request, std::span<const Place> inputs) const {
+  if (request.node.def->run == nullptr) return false;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    if (!request.has_input(i)) continue;
+    if (!is_like_a_shape(*request.inputs[i]) || layout_.device_of(nearest(inputs[i])) != Device::cpu)
+      return false;
+  }
+  return std::ranges::all_of(request.outputs,
+                             [](const Fact& fact) { return !fact.is_concrete() || is_like_a_shape(fact); });
+}
+
+void Transfers::assign(const BindRequest& request, Step& step, std::span<Place> inputs) {
+  DeviceCall bound = is_host_arithmetic(request, inputs) ? DeviceCall() : queue_.bind(request);
+  if (bound.call.run) {
+    step.device = Device::cuda;
+    step.call = std::move(bound.call);
+  }
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const bool is_read = step.device == Device::cpu || std::ranges::count(bound.read_inputs, i) > 0;
+    inputs[i] =
+        is_read && request.has_input(i) ? brought_to(step.device, inputs[i], *request.inputs[i]) : Place();
+  }
+  if (step.device != Device::cpu) extend_burst();
+}
+
+Place Transfers::nearest(const Place& place) const {
+  const auto twin = twins_.find(key_of(place));
+  return layout_.device_of(place) != Device::cpu && twin != twins_.end() ? twin->second : place;
+}
+
+Place Transfers::brought_to(Device device, const Place& place, const Fact& fact) {
+  if (layout_.device_of(place) == device) return place;
+  Place& twin = twins_[key_of(place)];
+  if (twin.exists()) return twin;
+  if (const void* const data = layout_.constant_at(place)) {
+    const auto& copy = segment_.offload.constants.emplace_back(
+        queue_.constant(data, place.bytes, weights_.contains(place.buffer)));
+    return twin = layout_.add_device_constant(copy.get(), place.bytes);
+  }
+  return twin = layout_.is_in_slot(place) ? layout_.add_arrival(place) : add_copy(device, place, fact);
+}
+
+Place Transfers::add_copy(Device device, const Place& place, const Fact& fact) {
+  const auto copy = [queue = &queue_, device, bytes = place.bytes](const Frame& frame) {
+    if (device == Device::cpu) return queue->fetch(frame.outputs[0], frame.inputs[0], bytes);
+    queue->send(frame.outputs[0], frame.inputs[0], Device::cpu, bytes);
+  };
+  const std::array operands{place, layout_.add_result(place.bytes, device)};
+  layout_.add_step(operands);
+  segment_.steps.push_back({.node = &copy_node(device),
+                            .call = {.run = copy, .kernel = "transfer"},
+                            .input_count = 1,
+                            .bytes_touched = place.bytes,
+                            .output_facts = {fact}});
+  return operands[1];
+}
+
+void Transfers::extend_burst() {
+  std::vector<Segment::Burst>& bursts = segment_.offload.bursts;
+  const size_t step = segment_.steps.size();
+  if (bursts.empty() || bursts.back().first_step + bursts.back().step_count != step) bursts.push_back({step});
+  ++bursts.back().step_count;
+}
+
+}  // namespace planish

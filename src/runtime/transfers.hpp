@@ -1,0 +1,44 @@
+#pragma once
+
+#include <map>
+#include <set>
+
+#include "runtime/accelerator.hpp"
+#include "runtime/layout.hpp"
+
+namespace planish {
+
+/// The binder's part that has a device: it decides which side runs a step, and copies each value across,
+/// once, when the other side first reads it.
+class Transfers {
+ public:
+  using Place = MemoryLayout::Place;
+
+  Transfers(DeviceQueue& queue, MemoryLayout& layout, Segment& segment)
+      : queue_(queue), layout_(layout), segment_(segment) {}
+
+  /// The constant at this place is the engine's, and not just this segment's.
+  void note_weights(const Place& place) { weights_.insert(place.buffer); }
+
+  /// Gives the step the device's call if that is to run it. Either way, `inputs` then lie on the step's side,
+  /// and the step must be the segment's next.
+  void assign(const BindRequest& request, Step& step, std::span<Place> inputs);
+
+  /// Where the value is on the CPU's side, if it has been there; otherwise `place`.
+  Place nearest(const Place& place) const;
+
+ private:
+  bool is_host_arithmetic(const BindRequest& request, std::span<const Place> inputs) const;
+  Place brought_to(Device device, const Place& place, const Fact& fact);
+  Place add_copy(Device device, const Place& place, const Fact& fact);
+  void extend_burst();
+
+  DeviceQueue& queue_;
+  MemoryLayout& layout_;
+  Segment& segment_;
+  std::set<size_t> weights_;
+  /// The copy on the other side, by buffer, offset and size.
+  std::map<std::array<size_t, 3>, Place> twins_;
+};
+
+}  // namespace planish
