@@ -190,6 +190,9 @@ bool Builder::fold(const Node& node, std::vector<Fact>& facts, size_t fold_bytes
     return true;
   if (node.def->run == nullptr && !node.def->is_view) return false;
   if (!std::ranges::all_of(facts, &Fact::is_tensor)) return false;
+  // However small they are, quantised weights wait for the passes that can use them as they are.
+  if (fold_bytes != SIZE_MAX && node.is("DequantizeLinear") && facts[0].shape && facts[0].shape->size() > 1)
+    return false;
   std::vector<Value> inputs;
   size_t input_bytes = 0;
   for (const ValueId id : node.inputs) {

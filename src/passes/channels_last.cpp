@@ -61,6 +61,12 @@ Ids ChannelsLast::carry_with_axes(Builder& builder, const Node& node, size_t ran
   Node moved = node;
   Ids inputs = node.inputs;
   inputs[0] = enter(builder, inputs[0], rank);
+  if (is_any_of(node, {"QuantizeLinear", "DequantizeLinear"})) {
+    if (node.attrs.get_int("block_size", 0) != 0) return {};
+    moved.attrs.set({"axis", moved_axes({node.attrs.get_int("axis", 1)}, rank)[0]});
+    return builder.copy(moved, inputs);
+  }
+  if (node.is("DynamicQuantizeLinear")) return builder.copy(moved, inputs);
   if (is_any_of(node, {"Split", "Softmax", "LogSoftmax"})) {
     moved.attrs.set({"axis", moved_axes({node.attrs.get_int("axis", node.is("Split") ? 0 : -1)}, rank)[0]});
     return builder.copy(moved, inputs);
@@ -115,7 +121,7 @@ Ids ChannelsLast::carry(Builder& builder, const Node& node) {
     results = carry_with_axes(builder, node, rank);
   }
   for (ValueId& id : results) {
-    if (id != kNoValue) id = leave(builder, id);
+    if (id != kNoValue && builder.rank(id) == rank) id = leave(builder, id);
   }
   return results;
 }

@@ -26,6 +26,15 @@ Ids fold_constants(Builder& builder, const Node& node) {
   return std::ranges::all_of(results, is_fixed) ? results : Ids();
 }
 
+Ids quantise_weights(Builder& builder, const Node& node) {
+  return node.is("QuantizeLinear") ? fold_constants(builder, node) : Ids();
+}
+
+/// These look at quantised constants before they are folded into floats.
+Passes early_passes() {
+  return {{"quantise-weights", quantise_weights}, {"integer-products", multiply_as_integers}};
+}
+
 /// These share each sweep, and the first to accept a node has it.
 Passes simplifying_passes() {
   return {
@@ -63,6 +72,7 @@ class Optimiser {
   explicit Optimiser(const std::vector<std::string>& disabled) : disabled_(disabled) {}
 
   void run(Graph& graph, bool is_subgraph) const {
+    sweep(graph, is_subgraph, early_passes());
     simplify(graph, is_subgraph);
     if (sweep(graph, is_subgraph, size_passes())) simplify(graph, is_subgraph);
     edit_subgraphs(graph, [&](Graph& subgraph) { run(subgraph, true); });
@@ -99,7 +109,7 @@ class Optimiser {
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
-  for (const Passes& passes : {simplifying_passes(), size_passes()}) {
+  for (const Passes& passes : {early_passes(), simplifying_passes(), size_passes()}) {
     for (const Pass& pass : passes) names.emplace_back(pass.name);
   }
   return names;

@@ -10,6 +10,8 @@ namespace planish {
 /// A rule that may remember what it has seen, for the length of one sweep.
 using SweepRule = std::function<Ids(Builder&, const Node&)>;
 
+Ids multiply_as_integers(Builder& builder, const Node& node);
+
 Ids remove_no_op(Builder& builder, const Node& node);
 SweepRule duplicate_merger();
 SweepRule size_redirector();

@@ -7,6 +7,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "base/convert.hpp"
+#include "base/dtype.hpp"
 #include "ops/evaluate.hpp"
 #include "runtime/runner.hpp"
 
@@ -29,8 +30,9 @@ std::string first_difference(const Tensor& actual, const Tensor& expected, bool 
   for (const double value : right)
     largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
   for (size_t i = 0; i < right.size(); ++i) {
-    const double allowed =
-        is_pointwise ? kPointwiseTolerance * std::abs(right[i]) + kPointwiseFloor : kTolerance * largest;
+    const double allowed = is_integer(expected.dtype()) ? 0
+                           : is_pointwise ? kPointwiseTolerance * std::abs(right[i]) + kPointwiseFloor
+                                          : kTolerance * largest;
     const bool agrees = std::isfinite(right[i])
                             ? std::abs(ours[i] - right[i]) <= allowed
                             : ours[i] == right[i] || (std::isnan(ours[i]) && std::isnan(right[i]));

@@ -132,12 +132,12 @@ void run_dynamic_quantize(KernelContext& ctx) {
     lowest = std::min(lowest, value);
     highest = std::max(highest, value);
   }
-  const float scale = highest == lowest ? 1 : (highest - lowest) / 255;
+  const ByteParameters chosen = spanning_parameters(lowest, highest);
   const Quantiser quantiser(DType::uint8);
-  const double zero_point = quantiser(-lowest / scale, 0);
-  map_elements<float>(ctx.output(0), [&](float value) { return quantiser(value / scale, zero_point); }, x);
-  ctx.set_output(1, scalar_tensor(scale, DType::float32));
-  ctx.set_output(2, scalar_tensor(zero_point, DType::uint8));
+  map_elements<float>(
+      ctx.output(0), [&](float value) { return quantiser(value / chosen.scale, chosen.zero_point); }, x);
+  ctx.set_output(1, scalar_tensor(chosen.scale, DType::float32));
+  ctx.set_output(2, scalar_tensor(chosen.zero_point, DType::uint8));
 }
 
 }  // namespace
@@ -149,8 +149,13 @@ Quantiser::Quantiser(DType dtype) : is_integer_(is_integer(dtype)) {
 }
 
 double Quantiser::operator()(double scaled, double zero_point) const {
-  if (is_integer_) return std::clamp(std::rint(scaled) + zero_point, lowest_, highest_);
+  if (is_integer_) return std::min(std::max(lowest_, std::rint(scaled) + zero_point), highest_);
   return scaled + zero_point;
+}
+
+ByteParameters spanning_parameters(float lowest, float highest) {
+  const float scale = highest == lowest ? 1 : (highest - lowest) / 255;
+  return {scale, static_cast<uint8_t>(Quantiser(DType::uint8)(-lowest / scale, 0))};
 }
 
 OpList quantisation_operators() {

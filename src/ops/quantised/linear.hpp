@@ -6,7 +6,7 @@
 namespace planish {
 
 /// Turns a number that has been divided by its scale into one that `dtype` holds. Floats are left for
-/// `convert` to round and saturate.
+/// `convert` to round and saturate. NaN becomes the lowest integer.
 class Quantiser {
  public:
   explicit Quantiser(DType dtype);
@@ -18,5 +18,13 @@ class Quantiser {
   double lowest_ = 0;
   double highest_ = 0;
 };
+
+struct ByteParameters {
+  float scale;
+  uint8_t zero_point;
+};
+
+/// What DynamicQuantizeLinear picks for a range that holds zero.
+ByteParameters spanning_parameters(float lowest, float highest);
 
 }  // namespace planish

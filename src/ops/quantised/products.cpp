@@ -118,16 +118,17 @@ void infer_quantised_result(InferContext& ctx) {
   ctx.set_dtype(0, ctx.dtype(kOutputZeroPoint));
 }
 
+// The specification leaves the precision open. In float32 a tie falls as it does in other runtimes.
 void store_quantised(KernelContext& ctx, const Tensor& sums, const Tensor& first_scale,
                      const Tensor& second_scale) {
-  const double scale = to_double(ctx.input(kOutputScale));
+  const auto scale = static_cast<float>(to_double(ctx.input(kOutputScale)));
   const double zero_point = to_double(ctx.input(kOutputZeroPoint));
   const Quantiser quantiser(ctx.output(0).dtype());
   // A vector operand leaves no axis in the output, but its parameters still count on one.
   Tensor y = ctx.output(0).reshaped(sums.shape());
-  map_elements<double>(
+  map_elements<float>(
       y,
-      [&](double sum, double first, double second) {
+      [&](float sum, float first, float second) {
         return quantiser(sum * (first * second / scale), zero_point);
       },
       sums, first_scale, second_scale);

@@ -30,7 +30,9 @@ bool suits_lines(const Builder& builder, const Node& filter, const Node& product
 /// The product that makes this value for one reader alone, if it has no activation yet.
 const Node* open_product(const Builder& builder, ValueId id) {
   const Node* const node = sole_producer(builder, id);
-  return node != nullptr && (node->is(ops::kDense) || node->is(ops::kConv) || is_bare_depthwise(*node)) &&
+  return node != nullptr && builder.dtype(id) == DType::float32 &&
+                 (node->is(ops::kDense) || node->is(ops::kConv) || node->is(ops::kIntegerProduct) ||
+                  is_bare_depthwise(*node)) &&
                  !Epilogue::has_activation(node->attrs)
              ? node
              : nullptr;

@@ -19,6 +19,7 @@ Ids carry_layout(Builder& builder, const Node& node, Packing& packing) {
 }
 
 constexpr auto kPackingRules = std::to_array<PackingRule>({
+    {"cpu-integer-products", lower_integer_product},
     {"cpu-convolution", lower_convolution},
     {"cpu-transposed-convolution", lower_transposed_convolution},
     {"cpu-pooling", lower_pool},
@@ -39,7 +40,9 @@ constexpr Fusion kAttention{"cpu-attention", fuse_attention};
 
 constexpr auto kFusions = std::to_array<Fusion>({
     {"cpu-strided-operands", absorb_transposes},
+    {"cpu-integer-scales", fuse_integer_scale},
     {"cpu-epilogues", fuse_epilogue},
+    {"cpu-bytes", fuse_quantisation},
     {"cpu-squeeze-excite", fuse_gates},
     {"cpu-bottlenecks", fuse_bottleneck},
     {"cpu-elementwise", fuse_elementwise},
@@ -72,8 +75,12 @@ void lower(Graph& graph, const LowerOptions& options, bool is_subgraph) {
 
 }  // namespace
 
-Packing::Packing(const Graph& graph, const LowerOptions& options, bool is_subgraph) : store(graph) {
-  if (std::ranges::none_of(graph.nodes, [](const Node& node) { return node.is("Conv"); })) return;
+Packing::Packing(const Graph& graph, const LowerOptions& options, bool is_subgraph)
+    : expects_byte_products(options.target == "avx512" || options.target == "neon"), store(graph) {
+  const auto convolves = [](const Node& node) {
+    return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv"});
+  };
+  if (std::ranges::none_of(graph.nodes, convolves)) return;
   typical_shapes = typical_shapes_of(graph, options.typical_inputs);
   if (is_on(options, kWinograd)) must_be_exact = feeds_decision(graph, is_subgraph);
 }

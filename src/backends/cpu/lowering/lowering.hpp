@@ -6,6 +6,7 @@
 #include <set>
 
 #include "backends/cpu/lowering/packing.hpp"
+#include "backends/cpu/steps/steps.hpp"
 #include "ops/builder.hpp"
 #include "passes/channels_last.hpp"
 #include "runtime/backend.hpp"
@@ -23,12 +24,26 @@ struct Packing {
   std::vector<Shape> typical_shapes;
   /// Empty if Winograd's method is switched off.
   std::vector<bool> must_be_exact;
+  /// Whether most processors of the target have a dot product of bytes.
+  bool expects_byte_products;
   WeightStore store;
   ChannelsLast layout;
   /// By the constant that they were made from.
   std::map<ValueId, ValueId> matrices;
 };
 
+struct ConvolutionCosts {
+  double multiply_adds_per_cycle;
+  /// Of one weight as it is, and once transformed.
+  double weight_bytes, point_bytes;
+};
+
+/// The indirect method or one of Winograd's, for a Conv's attributes and weights. `typical_output` may be
+/// empty.
+ConvMethod cheapest_method(const Attributes& attrs, const Tensor& weights, Shape typical_output,
+                           const ConvolutionCosts& costs, bool allows_large_tiles = true);
+
+Ids lower_integer_product(Builder& builder, const Node& node, Packing& packing);
 Ids lower_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing);
@@ -40,6 +55,8 @@ const Tensor* float_weights(const Builder& builder, ValueId id);
 
 Ids fuse_attention(Builder& builder, const Node& node);
 Ids absorb_transposes(Builder& builder, const Node& node);
+Ids fuse_integer_scale(Builder& builder, const Node& node);
+Ids fuse_quantisation(Builder& builder, const Node& node);
 Ids fuse_epilogue(Builder& builder, const Node& node);
 Ids fuse_gates(Builder& builder, const Node& node);
 Ids fuse_bottleneck(Builder& builder, const Node& node);

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/winograd.hpp"
+#include "base/dtype.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -34,15 +35,15 @@ WeightStore::WeightStore(const Graph& graph) {
   block_bytes_ = std::min(2 * block_bytes_, kLargestBlock);
 }
 
-Tensor WeightStore::allocate(Shape shape) {
-  const size_t bytes = align_up(static_cast<size_t>(element_count(shape)) * sizeof(float));
+Tensor WeightStore::allocate(Shape shape, DType dtype) {
+  const size_t bytes = align_up(static_cast<size_t>(element_count(shape)) * element_size(dtype));
   if (used_ + bytes > capacity_) {
     capacity_ = std::max(bytes, block_bytes_);
     block_ = allocate_bytes(capacity_);
     used_ = 0;
   }
   used_ += bytes;
-  return {DType::float32, std::move(shape), static_cast<std::byte*>(block_.get()) + (used_ - bytes), block_};
+  return {dtype, std::move(shape), static_cast<std::byte*>(block_.get()) + (used_ - bytes), block_};
 }
 
 Tensor WeightStore::matrices(const float* matrix, int64_t rows, int64_t columns, int64_t row_stride,

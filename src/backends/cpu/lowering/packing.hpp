@@ -21,9 +21,10 @@ class WeightStore {
   Tensor depthwise(const Tensor& weights);
   Tensor winograd(const Tensor& weights, int64_t tile_size);
 
- private:
-  Tensor allocate(Shape shape);
+  /// For weights that the caller packs.
+  Tensor allocate(Shape shape, DType dtype = DType::float32);
 
+ private:
   size_t block_bytes_ = 0;
   std::shared_ptr<void> block_;
   size_t used_ = 0;

@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/lowering/lowering.hpp"
-#include "backends/cpu/steps/epilogue.hpp"
+#include "backends/cpu/steps/integer_layer.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/sweep.hpp"
 #include "ops/spelling.hpp"
@@ -17,14 +17,18 @@ bool all_are(IntSpan values, int64_t wanted) {
   return std::ranges::all_of(values, [=](int64_t value) { return value == wanted; });
 }
 
-/// Rough cycles of a core that does 16 multiply-adds, and reads 5 bytes from memory, in each.
-double estimated_cycles(ConvMethod method, const Shape& output, int64_t channels) {
+constexpr ConvolutionCosts kFloatCosts{.multiply_adds_per_cycle = 16, .weight_bytes = 4, .point_bytes = 4};
+
+/// Rough cycles of a core that reads 5 bytes from memory in each.
+double estimated_cycles(ConvMethod method, const Shape& output, int64_t channels,
+                        const ConvolutionCosts& costs) {
   const int64_t size = method == ConvMethod::winograd4 ? 4 : method == ConvMethod::winograd2 ? 2 : 1;
   const auto tiles = static_cast<double>(output[0] * ceil_div(output[2], size) * ceil_div(output[3], size));
   const auto points = static_cast<double>((size + 2) * (size + 2));
   const double weights = points * static_cast<double>(channels * output[1]);
   const double transforms = size == 1 ? 0 : tiles * points * static_cast<double>(channels + output[1]) * 0.5;
-  return std::max(tiles * weights / 16, weights * sizeof(float) / 5) + transforms;
+  const double bytes = weights * (size == 1 ? costs.weight_bytes : costs.point_bytes);
+  return std::max(tiles * weights / costs.multiply_adds_per_cycle, bytes / 5) + transforms;
 }
 
 /// Whole numbers are a mask or a count, whose results must be whole too. An infinity would spoil its whole
@@ -35,21 +39,12 @@ bool suits_winograd(const Tensor& weights) {
          std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
 }
 
-ConvMethod choose_method(const Window& window, const Tensor& weights, int64_t groups,
-                         const Shape& typical_output, bool may_be_inexact) {
-  if (groups == weights.dim(0) && weights.dim(1) == 1) return ConvMethod::depthwise;
-  const bool has_form = groups == 1 && window.kernel == Ints{3, 3} && all_are(window.strides, 1) &&
-                        all_are(window.dilations, 1);
-  if (!may_be_inexact || !has_form || weights.dim(0) % kPanel != 0 || weights.dim(1) % kPanel != 0 ||
-      !suits_winograd(weights)) {
-    return ConvMethod::indirect;
-  }
-  constexpr int64_t kUsualSide = 28;
-  const Shape output =
-      typical_output.empty() ? Shape{1, weights.dim(0), kUsualSide, kUsualSide} : typical_output;
-  return std::ranges::min(
-      {ConvMethod::indirect, ConvMethod::winograd2, ConvMethod::winograd4}, {},
-      [&](ConvMethod method) { return estimated_cycles(method, output, weights.dim(1)); });
+ConvMethod choose_method(const Attributes& attrs, const Tensor& weights, const Shape& typical_output,
+                         bool may_be_inexact) {
+  if (attrs.get_int("group", 1) == weights.dim(0) && weights.dim(1) == 1) return ConvMethod::depthwise;
+  const ConvMethod cheapest = cheapest_method(attrs, weights, typical_output, kFloatCosts);
+  return cheapest != ConvMethod::indirect && may_be_inexact && suits_winograd(weights) ? cheapest
+                                                                                       : ConvMethod::indirect;
 }
 
 /// On a channels-last image. `source` is the value that the result stands for, if the graph has one.
@@ -67,7 +62,7 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   }
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
   const bool may_be_inexact = source < packing.must_be_exact.size() && !packing.must_be_exact[source];
-  const ConvMethod method = choose_method(window, weights, groups, typical, may_be_inexact);
+  const ConvMethod method = choose_method(attrs, weights, typical, may_be_inexact);
   const Tensor packed = method == ConvMethod::indirect ? packing.store.convolution(weights, groups)
                         : method == ConvMethod::depthwise
                             ? packing.store.depthwise(weights)
@@ -75,7 +70,7 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   attrs.set({"kernel_shape", Ints(kernel.begin(), kernel.end())});
   attrs.set({"channels", weights.dim(1) * groups});
   attrs.set({"columns", columns});
-  attrs.set({"method", method});
+  if (method != ConvMethod::depthwise) attrs.set({"method", method});
   if (!typical.empty()) attrs.set({"typical_width", typical.back()});
   return builder.op(method == ConvMethod::depthwise ? ops::kDepthwise : ops::kConv,
                     {image, builder.add_constant(packed), padded}, std::move(attrs));
@@ -114,6 +109,21 @@ Tensor phase_weights(const Tensor& weights, const Window& window, const Ints& ta
 }
 
 }  // namespace
+
+ConvMethod cheapest_method(const Attributes& attrs, const Tensor& weights, Shape typical_output,
+                           const ConvolutionCosts& costs, bool allows_large_tiles) {
+  const Window window = Window::of_convolution(attrs, spatial_sizes(weights.shape()));
+  if (attrs.get_int("group", 1) != 1 || window.kernel != Ints{3, 3} || !all_are(window.strides, 1) ||
+      !all_are(window.dilations, 1) || weights.dim(0) % kPanel != 0 || weights.dim(1) % kPanel != 0) {
+    return ConvMethod::indirect;
+  }
+  constexpr int64_t kUsualSide = 28;
+  if (typical_output.empty()) typical_output = {1, weights.dim(0), kUsualSide, kUsualSide};
+  return std::ranges::min(
+      {ConvMethod::indirect, ConvMethod::winograd2,
+       allows_large_tiles ? ConvMethod::winograd4 : ConvMethod::winograd2},
+      {}, [&](ConvMethod method) { return estimated_cycles(method, typical_output, weights.dim(1), costs); });
+}
 
 Ids lower_convolution(Builder& builder, const Node& node, Packing& packing) {
   const Tensor* const weights = node.is("Conv") ? kernel_of(builder, node) : nullptr;
@@ -162,7 +172,8 @@ Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& pa
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing) {
   if (!node.is("MaxPool") && !node.is("AveragePool")) return {};
   const size_t rank = node.attrs.get_ints("kernel_shape").size();
-  if (builder.dtype(node.inputs[0]) != DType::float32 || rank > kMostSpatialAxes ||
+  const DType dtype = builder.dtype(node.inputs[0]);
+  if ((dtype != DType::float32 && !is_byte(dtype)) || rank > kMostSpatialAxes ||
       element_count(node.attrs.get_ints("kernel_shape")) > kMostPoolTaps ||
       builder.reader_count(node.output(1)) > 0)
     return {};

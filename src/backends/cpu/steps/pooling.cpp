@@ -1,5 +1,5 @@
 // Pooling and resizing of channels-last images: each output pixel comes from a short list of input pixels.
-#include "backends/cpu/kernels/kernels.hpp"
+#include "backends/cpu/steps/integer_layer.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/sweep.hpp"
 #include "backends/cpu/steps/tasks.hpp"
@@ -8,7 +8,16 @@
 namespace planish::cpu {
 namespace {
 
+bool is_global(const Attributes& attrs) {
+  return !attrs.has("kernel_shape");
+}
+
 void infer_pool(InferContext& ctx) {
+  if (is_global(ctx.attrs())) {
+    Dims shape = ctx.shape(0);
+    std::fill(shape.begin() + 1, shape.end() - 1, 1);
+    return ctx.set_shape(0, std::move(shape));
+  }
   const Window window = Window::of_pool(ctx.attrs());
   ctx.set_shape(0, swept_shape(ctx, window, ctx.shape(0, window.rank() + 2).back()));
 }
@@ -19,20 +28,47 @@ int64_t padded_taps(const SweepAxis& axis, int64_t position) {
                              axis.kernel);
 }
 
+Sweep sweep_of(const BindRequest& request) {
+  const Shape shape = request.input_shape(0);
+  if (!is_global(request.node.attrs)) return {Window::of_pool(request.node.attrs), shape};
+  Sweep whole;
+  whole.batch = shape.front();
+  whole.channels = shape.back();
+  whole.width.input = whole.width.kernel = product(shape, 1, shape.size() - 1);
+  return whole;
+}
+
+/// `T` is float or uint8_t.
+template <class T>
 struct Pool {
   explicit Pool(const BindRequest& request)
-      : sweep(Window::of_pool(request.node.attrs), request.input_shape(0)),
+      : sweep(sweep_of(request)),
         is_max(request.node.attrs.get_bool("is_max")),
         counts_pads(request.node.attrs.get_bool("count_include_pad")) {
+    if (const Attributes& attrs = request.node.attrs; attrs.has("encodings")) {
+      encodings = {stored_encoding(attrs, 0), stored_encoding(attrs, 1)};
+    } else {
+      encodings[0] = encoding_of(request.inputs[0]->dtype, 1, nullptr);
+    }
     const size_t threads = threads_for(
         static_cast<double>(sweep.output_pixels() * sweep.channels) * static_cast<double>(sweep.taps()) / 4,
         request.threads);
     parts = Parts::for_threads(sweep.output_lines(), threads);
     size_t bytes = 0;
-    lines = ScratchArray<const float*>(bytes, sweep.kernel_lines());
-    pixels = ScratchArray<const float*>(
-        bytes, sweep.kernel_lines() * std::min(sweep.width.kernel, sweep.width.input));
+    lines = ScratchArray<const T*>(bytes, sweep.kernel_lines());
+    pixels =
+        ScratchArray<const T*>(bytes, sweep.kernel_lines() * std::min(sweep.width.kernel, sweep.width.input));
     crew = Crew(request, threads, bytes);
+  }
+
+  void pool_pixel(const float* const* list, int64_t count, int64_t divisor, float* out) const {
+    if (is_max) return window_kernels().max_of(list, count, sweep.channels, out);
+    window_kernels().mean_of(list, count, sweep.channels, static_cast<float>(divisor), out);
+  }
+
+  void pool_pixel(const uint8_t* const* list, int64_t count, int64_t divisor, uint8_t* out) const {
+    if (is_max) return byte_kernels().max_of(list, count, sweep.channels, encodings[0].flip, out);
+    byte_kernels().mean_of(list, count, sweep.channels, static_cast<double>(divisor), encodings, out);
   }
 
   void pool_line(const Frame& frame, int64_t line, std::byte* scratch) const {
@@ -40,26 +76,21 @@ struct Pool {
     const int64_t channels = sweep.channels;
     size_t line_count = 0;
     sweep.for_each_source_line(line, [&](int64_t /*index*/, int64_t source) {
-      if (source >= 0) lines.in(scratch)[line_count++] = frame.input(0) + source * width.input * channels;
+      if (source >= 0) lines.in(scratch)[line_count++] = frame.input<T>(0) + source * width.input * channels;
     });
     const int64_t padded_lines = padded_taps(sweep.height, line % sweep.height.output) *
                                  padded_taps(sweep.depth, line / sweep.height.output % sweep.depth.output);
-    const WindowKernels& kernels = window_kernels();
-    const float** const list = pixels.in(scratch);
-    float* out = frame.output() + line * width.output * channels;
+    const T** const list = pixels.in(scratch);
+    T* out = frame.output<T>() + line * width.output * channels;
     for (int64_t column = 0; column < width.output; ++column, out += channels) {
       int64_t count = 0;
-      for (const float* source : std::span(lines.in(scratch), line_count)) {
+      for (const T* source : std::span(lines.in(scratch), line_count)) {
         for (int64_t tap = 0, x = width.source(column, 0); tap < width.kernel; ++tap, x += width.dilation) {
           if (width.holds(x)) list[count++] = source + x * channels;
         }
       }
-      if (is_max) {
-        kernels.max_of(list, count, channels, out);
-      } else {
-        const int64_t divisor = counts_pads ? padded_lines * padded_taps(width, column) : count;
-        kernels.mean_of(list, count, channels, static_cast<float>(std::max<int64_t>(divisor, 1)), out);
-      }
+      const int64_t divisor = counts_pads ? padded_lines * padded_taps(width, column) : count;
+      pool_pixel(list, count, std::max<int64_t>(divisor, 1), out);
     }
   }
 
@@ -74,13 +105,15 @@ struct Pool {
   bool is_max;
   bool counts_pads;
   Parts parts;
-  ScratchArray<const float*> lines, pixels;
+  std::array<Encoding, 2> encodings;
+  ScratchArray<const T*> lines, pixels;
   Crew crew;
 };
 
 Call bind_pool(const BindRequest& request) {
-  const Pool pool(request);
-  return call_of(pool, pool.is_max ? "max pool" : "average pool");
+  const std::string kernel = request.node.attrs.get_bool("is_max") ? "max pool" : "average pool";
+  return is_byte(request.inputs[0]->dtype) ? call_of(Pool<uint8_t>(request), "int8 " + kernel)
+                                           : call_of(Pool<float>(request), kernel);
 }
 
 /// Resizes two neighbouring axes by weighted sums of the dense rows that follow them.

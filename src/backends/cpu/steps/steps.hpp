@@ -8,8 +8,8 @@ namespace planish::cpu {
 
 inline constexpr std::string_view kDomain = "planish.cpu";
 
-/// Operands and result are float32, and images have their channels last. Where an operator takes `Epilogue`'s
-/// inputs and attributes, its own inputs are the data and the packed weights.
+/// Operands and result are float32 unless bytes are named, and images have their channels last. Where an
+/// operator takes `Epilogue`'s inputs and attributes, its own inputs are the data and the packed weights.
 namespace ops {
 /// x[..., k] times weights[k, `columns`], with an epilogue. Input `kDenseGates`, [batch, 1..., k], scales x
 /// first.
@@ -20,7 +20,8 @@ inline constexpr std::string_view kConv = "planish.cpu::Conv";
 inline constexpr std::string_view kDepthwise = "planish.cpu::Depthwise";
 /// Spreads the channels of each pixel over a block of `strides` pixels.
 inline constexpr std::string_view kInterleave = "planish.cpu::Interleave";
-/// MaxPool's or AveragePool's attributes, and `is_max`.
+/// MaxPool's or AveragePool's attributes, or none for the whole image, and `is_max`. It takes bytes too, and
+/// for their mean has two `encodings`.
 inline constexpr std::string_view kPool = "planish.cpu::Pool";
 /// A `Program` on operands that broadcast.
 inline constexpr std::string_view kMap = "planish.cpu::Map";
@@ -31,6 +32,12 @@ inline constexpr std::string_view kMatMul = "planish.cpu::MatMul";
 inline constexpr std::string_view kAttention = "planish.cpu::Attention";
 /// The recurrent half of a plain LSTM or GRU.
 inline constexpr std::string_view kRecurrence = "planish.cpu::Recurrence";
+/// A Dense or, with `kernel_shape`, a Conv of bytes. `IntegerLayer` lists its other inputs.
+inline constexpr std::string_view kIntegerProduct = "planish.cpu::IntegerProduct";
+/// Each byte of input 0 picks one of the 256 of input 1.
+inline constexpr std::string_view kLookup = "planish.cpu::Lookup";
+/// The sum of two tensors of bytes of one shape, by three `encodings`, with a clamp as its activation.
+inline constexpr std::string_view kByteAdd = "planish.cpu::ByteAdd";
 }  // namespace ops
 
 inline constexpr size_t kDenseGates = 4;
@@ -60,9 +67,10 @@ struct StepKind {
 using StepKinds = std::vector<StepKind>;
 
 StepKinds attention_steps();
-
+StepKinds byte_steps();
 StepKinds convolution_steps();
 StepKinds depthwise_steps();
+StepKinds integer_product_steps();
 StepKinds map_steps();
 StepKinds movement_steps();
 StepKinds pooling_steps();

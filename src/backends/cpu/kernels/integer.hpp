@@ -1,0 +1,136 @@
+// The kernels for 8-bit tensors. Every sum is exact: none uses an instruction that saturates.
+#pragma once
+
+#include "backends/cpu/kernels/kernels.hpp"
+
+namespace planish::cpu {
+
+/// How bytes stand for numbers. Kernels flip the top bit of an int8, which makes it a uint8 that is 128
+/// larger, and so know one type only.
+struct Encoding {
+  static constexpr uint8_t kSigned = 0x80;
+
+  float scale = 1;
+  /// After the flip: from 0 to 255.
+  int32_t zero_point = 0;
+  uint8_t flip = 0;
+
+  /// The byte that stands for zero.
+  uint8_t zero() const { return static_cast<uint8_t>(zero_point ^ flip); }
+};
+
+/// Integer matrices are packed in 32-bit groups along the depth, of four bytes or of two 16-bit words. A row
+/// of a panel holds one group for each of its `kPanel` columns.
+inline constexpr int64_t kGroupBytes = 4;
+
+/// `gather` may write this far past a row, and reads as far past a stretch where the memory goes on.
+inline constexpr int64_t kGatherOverrun = 64;
+
+/// Lays out the rows of a product's left-hand side.
+struct Gather {
+  int64_t rows = 0;
+  int64_t taps = 0;
+  int64_t depth = 0;
+  /// As `[tap * rows + row]`.
+  const uint8_t* const* stretches = nullptr;
+  /// Of the tensor that they lie in.
+  const uint8_t* end = nullptr;
+  uint8_t flip = 0;
+  std::byte* out = nullptr;
+  int64_t out_stride = 0;
+};
+
+/// c = a * b, wrapping at 32 bits.
+struct IntegerGemm {
+  int64_t m = 0;
+  /// Whole panels.
+  int64_t n = 0;
+  /// The depth, in groups of `b`.
+  int64_t groups = 0;
+  const std::byte* a = nullptr;
+  int64_t a_stride = 0;
+  const int32_t* b = nullptr;
+  int64_t panel_stride = 0;
+  int32_t* c = nullptr;
+  int64_t c_stride = 0;
+};
+
+struct IntegerGemmKernels {
+  void (*gather)(const Gather&);
+  /// Gathered rows times signed bytes.
+  void (*multiply_bytes)(const IntegerGemm&);
+  /// Words times words.
+  void (*multiply_words)(const IntegerGemm&);
+  /// Of one gathered value.
+  int64_t gathered_bytes;
+  /// What gathering takes off each value after the flip.
+  int32_t gathered_offset;
+};
+
+/// Turns a block of sums into results: `(sum + offset) * scale + bias`, by column, then the clamp. The three
+/// lists are padded as a bias is.
+struct Sums {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// Readable up to a whole vector.
+  const int32_t* sums = nullptr;
+  int64_t sums_stride = 0;
+  const int32_t* offsets = nullptr;
+  const float* scales = nullptr;
+  const float* bias = nullptr;
+  /// For a float result; laid out as `out`, and may be null.
+  const float* residual = nullptr;
+  Clamp clamp{};
+  /// For a byte result, whose scale is already in `scales`.
+  Encoding encoding{};
+  void* out = nullptr;
+  int64_t out_stride = 0;
+};
+
+/// These round as the reference kernels do, and so give the same bits.
+struct ByteKernels {
+  using Finish = void (*)(const Sums&);
+  Finish to_integers, to_floats, to_bytes;
+
+  void (*quantise)(const float* x, int64_t count, const Encoding&, uint8_t* out);
+  void (*dequantise)(const uint8_t* x, int64_t count, const Encoding&, float* out);
+  /// The least range that holds zero and every value but NaN.
+  Clamp (*range)(const float* x, int64_t count);
+  /// In place, for floats that are whole numbers.
+  void (*as_integers)(float* values, int64_t count);
+  /// sums -= values * factor, over whole panels.
+  void (*subtract_multiple)(const int32_t* values, int32_t factor, int64_t count, int32_t* sums);
+  /// The encodings are those of `a`, `b` and `out`, which may be either of them.
+  void (*add)(const uint8_t* a, const uint8_t* b, int64_t count, const std::array<Encoding, 3>&, Clamp,
+              uint8_t* out);
+  void (*max_of)(const uint8_t* const* pixels, int64_t count, int64_t channels, uint8_t flip, uint8_t* out);
+  /// The encodings are those of the pixels and of `out`.
+  void (*mean_of)(const uint8_t* const* pixels, int64_t count, int64_t channels, double divisor,
+                  const std::array<Encoding, 2>&, uint8_t* out);
+};
+
+/// Winograd's method in integers, at the points 0, 1, -1, 2, -2 and infinity. Transformed pixels and weights
+/// fit 16 bits. Their sums may wrap, since only the result, times `exact_winograd_gain`, must fit 32.
+struct IntegerWinogradTransforms {
+  void (*input)(const uint8_t* const* pixels, int64_t channels, const Encoding&, int16_t* points,
+                int64_t point_stride);
+  /// Gives [size, size, channels].
+  void (*output)(const int32_t* products, int64_t point_stride, int64_t channels, int32_t* sums);
+};
+
+/// The fractions in the weights' transform are cleared by 2 along each axis for F(2,3), and by 24 for F(4,3).
+/// Of 24 * 24 the odd factor 9 can be divided out whatever has wrapped, which leaves 64.
+constexpr int64_t exact_winograd_gain(int64_t size) {
+  return size == 2 ? 4 : 64;
+}
+
+struct IntegerWinogradKernels {
+  IntegerWinogradTransforms two;
+  IntegerWinogradTransforms four;
+};
+
+const IntegerGemmKernels& integer_gemm_kernels();
+const ByteKernels& byte_kernels();
+const IntegerWinogradKernels& integer_winograd_kernels();
+
+}  // namespace planish::cpu

@@ -1,0 +1,79 @@
+#include "backends/cpu/steps/integer_layer.hpp"
+
+#include "base/dtype.hpp"
+
+namespace planish::cpu {
+
+Encoding encoding_of(DType dtype, float scale, const void* zero_point) {
+  const uint8_t flip = dtype == DType::int8 ? Encoding::kSigned : 0;
+  return {scale, (zero_point != nullptr ? *static_cast<const uint8_t*>(zero_point) : 0) ^ flip, flip};
+}
+
+Attribute encodings_attribute(std::initializer_list<Encoding> encodings) {
+  std::vector<float> numbers;
+  for (const auto& [scale, zero_point, flip] : encodings)
+    numbers.insert(numbers.end(), {scale, static_cast<float>(zero_point), static_cast<float>(flip)});
+  return {"encodings", std::move(numbers)};
+}
+
+Encoding stored_encoding(const Attributes& attrs, size_t index) {
+  const std::vector<float>& numbers = attrs.get_floats("encodings");
+  return {numbers.at(3 * index), static_cast<int32_t>(numbers.at(3 * index + 1)),
+          static_cast<uint8_t>(numbers.at(3 * index + 2))};
+}
+
+IntegerLayer::IntegerLayer(const BindRequest& request, size_t& bytes)
+    : columns_(request.output_shape().back()),
+      data_type_(request.inputs[0]->dtype),
+      input_count_(request.inputs.size()),
+      scale_count_(request.has_input(kScale) ? element_count(request.input_shape(kScale)) : 0),
+      epilogue_(request.node.attrs),
+      offsets_(bytes, padded_bias_size(columns_)),
+      scales_(bytes, padded_bias_size(columns_)),
+      no_bias_(bytes, padded_bias_size(columns_)) {
+  const DType dtype = request.outputs[0].dtype;
+  const ByteKernels& kernels = byte_kernels();
+  result_bytes_ = static_cast<int64_t>(element_size(dtype));
+  finish_ = is_byte(dtype)          ? kernels.to_bytes
+            : dtype == DType::int32 ? kernels.to_integers
+                                    : kernels.to_floats;
+  if (is_byte(dtype)) result_ = stored_encoding(request.node.attrs, 0);
+}
+
+Encoding IntegerLayer::data_encoding(const Frame& frame) const {
+  return encoding_of(data_type_, 1, kZeroPoint < input_count_ ? frame.inputs[kZeroPoint] : nullptr);
+}
+
+void IntegerLayer::prepare(const Frame& frame, int32_t excess) const {
+  const int32_t* const bias = terms(frame, integer_bias);
+  const int32_t* const sums = terms(frame, column_sum);
+  int32_t* const offsets = offsets_.in(frame.scratch);
+  const int64_t padded = padded_bias_size(columns_);
+  for (int64_t i = 0; i < padded; ++i) offsets[i] = static_cast<int32_t>(bias[i] - int64_t{excess} * sums[i]);
+  float* const scales = scales_.in(frame.scratch);
+  if (scale_count_ > 0) std::copy_n(frame.input(kScale), scale_count_, scales);
+  map_kernels().fill(scale_count_ > 0 ? scales[0] : 1, scales + scale_count_, padded - scale_count_);
+  if (frame.inputs[Epilogue::kBias] == nullptr) map_kernels().fill(0, no_bias_.in(frame.scratch), padded);
+}
+
+void IntegerLayer::finish(const Frame& frame, const int32_t* sums, int64_t stride, Range pixels,
+                          Range columns) const {
+  const int64_t position = pixels.first * columns_ + columns.first;
+  void* const out = frame.output<std::byte>() + position * result_bytes_;
+  const float* const bias = frame.input(Epilogue::kBias);
+  finish_({.rows = pixels.count,
+           .columns = columns.count,
+           .sums = sums,
+           .sums_stride = stride,
+           .offsets = offsets_.in(frame.scratch) + columns.first,
+           .scales = scales_.in(frame.scratch) + columns.first,
+           .bias = (bias != nullptr ? bias : no_bias_.in(frame.scratch)) + columns.first,
+           .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count_, position),
+           .clamp = epilogue_.clamp,
+           .encoding = result_,
+           .out = out,
+           .out_stride = columns_});
+  epilogue_.finish(static_cast<float*>(out), pixels.count, columns.count, columns_);
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,65 @@
+// What the ways of computing an `ops::kIntegerProduct` share.
+#pragma once
+
+#include "backends/cpu/kernels/integer.hpp"
+#include "backends/cpu/steps/epilogue.hpp"
+#include "backends/cpu/steps/sweep.hpp"
+
+namespace planish::cpu {
+
+/// `zero_point` is a byte of that type, and may be null.
+Encoding encoding_of(DType dtype, float scale, const void* zero_point);
+
+/// The attribute that holds the encodings of a node's operands and then of its result.
+Attribute encodings_attribute(std::initializer_list<Encoding> encodings);
+Encoding stored_encoding(const Attributes& attrs, size_t index);
+
+inline bool is_byte(DType dtype) {
+  return dtype == DType::uint8 || dtype == DType::int8;
+}
+
+/// Takes a layer's sums to its results, which are `output_dtype`: int32, float32 or bytes.
+class IntegerLayer {
+ public:
+  /// The inputs after `Epilogue`'s. The terms are int32, [`kTermCount`, `padded_bias_size`].
+  static constexpr size_t kTerms = 4;
+  /// Of the data; optional.
+  static constexpr size_t kZeroPoint = 5;
+  /// One, or one per column; optional.
+  static constexpr size_t kScale = 6;
+
+  /// A column's sum is of its weights less their zero point.
+  enum Term : uint8_t { integer_bias, column_sum, weight_zero_point, kTermCount };
+
+  /// Takes shared scratch memory after `bytes` of others'.
+  IntegerLayer(const BindRequest& request, size_t& bytes);
+
+  int64_t columns() const { return columns_; }
+  const int32_t* terms(const Frame& frame, Term term) const {
+    return frame.input<int32_t>(kTerms) + term * padded_bias_size(columns_);
+  }
+  /// With a scale of 1.
+  Encoding data_encoding(const Frame& frame) const;
+
+  /// Once per run. `excess` is by how much the values that are multiplied exceed the data less its zero
+  /// point.
+  void prepare(const Frame& frame, int32_t excess) const;
+  void finish(const Frame& frame, const int32_t* sums, int64_t stride, Range pixels, Range columns) const;
+
+ private:
+  int64_t columns_;
+  DType data_type_;
+  size_t input_count_;
+  int64_t scale_count_;
+  int64_t result_bytes_;
+  ByteKernels::Finish finish_;
+  Encoding result_;
+  Epilogue epilogue_;
+  ScratchArray<int32_t> offsets_;
+  ScratchArray<float> scales_, no_bias_;
+};
+
+Call bind_integer_winograd(const BindRequest& request, const Sweep& sweep, int64_t size);
+Call bind_integer_depthwise(const BindRequest& request, const Sweep& sweep);
+
+}  // namespace planish::cpu

@@ -1,0 +1,172 @@
+// Dense layers and convolutions of 8-bit data and weights.
+#include "backends/cpu/steps/integer_layer.hpp"
+#include "backends/cpu/steps/steps.hpp"
+#include "backends/cpu/steps/stretches.hpp"
+#include "base/caches.hpp"
+#include "base/dtype.hpp"
+
+namespace planish::cpu {
+namespace {
+
+// Sums are finished this many columns at a time: one cache line of a byte result.
+constexpr int64_t kChunk = 4 * kPanel;
+constexpr int64_t kMostRows = 24 * kTileRows;
+// Each task gathers its rows anew, which should stay small beside multiplying them.
+constexpr int64_t kLeastColumns = 2 * kChunk;
+constexpr double kMultiplyAddsPerCycle = 32;
+
+bool is_dense(const Attributes& attrs) {
+  return !attrs.has("kernel_shape");
+}
+
+void infer_integer_product(InferContext& ctx) {
+  const Attributes& attrs = ctx.attrs();
+  ctx.set_dtype(0, dtype_from_code(attrs.get_int("output_dtype")));
+  require(ctx.rank(0) > 0, "the data must not be a scalar");
+  unify(ctx.shape(0).back(), attrs.get_int("channels"), "the channels of the data and of the weights");
+  Dims shape = is_dense(attrs) ? ctx.shape(0) : swept_shape(ctx, convolution_window(attrs), 0);
+  shape.back() = attrs.get_int("columns");
+  Epilogue::set_shape(ctx, std::move(shape));
+}
+
+struct IntegerProduct {
+  IntegerProduct(const BindRequest& request, const Sweep& sweep, size_t shared_bytes = 0)
+      : layer(request, shared_bytes),
+        groups(request.node.attrs.get_int("group", 1)),
+        columns(layer.columns() / groups),
+        image_bytes(element_count(request.input_shape(0))),
+        has_weight_zero_points(request.node.attrs.get_bool("has_weight_zero_points")),
+        stretches(sweep, groups),
+        depth_groups(ceil_div(stretches.taps() * stretches.depth(), kGroupBytes)) {
+    const int64_t row_bytes = depth_groups * kGroupBytes * integer_gemm_kernels().gathered_bytes;
+    // The extra line also keeps the rows of a tile from all falling in one set of the cache.
+    row_stride = round_up(row_bytes, kGatherOverrun) + kGatherOverrun;
+    const int64_t m = sweep.output_pixels();
+    const auto threads = static_cast<int64_t>(
+        threads_for(static_cast<double>(std::max(m, kTileRows) * layer.columns()) *
+                        static_cast<double>(depth_groups * kGroupBytes) / kMultiplyAddsPerCycle,
+                    request.threads));
+    const int64_t fitting = std::clamp(level2_cache_bytes() / 2 / row_stride, 4 * kTileRows, kMostRows);
+    const int64_t least_blocks = ceil_div(m, fitting);
+    rows = Parts(m, m >= threads * 8 * kTileRows ? round_up(least_blocks, threads) : least_blocks, kTileRows);
+    const int64_t blocks = groups * rows.count();
+    const int64_t wanted =
+        threads == 1 ? 1 : std::min(ceil_div(4 * threads, blocks), columns / kLeastColumns);
+    parts = Parts(columns, std::max(wanted, ceil_div(threads, blocks)), columns > kChunk ? kChunk : kPanel);
+
+    size_t bytes = 0;
+    stretches.reserve(rows.longest(), bytes);
+    gathered = ScratchArray<std::byte>(bytes, rows.longest() * row_stride);
+    sums = ScratchArray<int32_t>(bytes, rows.longest() * kChunk);
+    row_sums = ScratchArray<int32_t>(bytes, has_weight_zero_points ? rows.longest() * kPanel : 0);
+    crew = Crew(request, static_cast<size_t>(threads), bytes, shared_bytes);
+  }
+
+  /// The weights end with a panel of ones, which sums each row.
+  void sum_rows(const Frame& frame, IntegerGemm gemm, std::byte* scratch) const {
+    gemm.n = gemm.c_stride = kPanel;
+    gemm.b = frame.input<int32_t>(1) + groups * round_up(columns, kPanel) * depth_groups;
+    gemm.c = row_sums.in(scratch);
+    integer_gemm_kernels().multiply_bytes(gemm);
+  }
+
+  void take_off_zero_points(const IntegerGemm& gemm, const int32_t* zero_points, std::byte* scratch) const {
+    for (int64_t row = 0; row < gemm.m; ++row) {
+      byte_kernels().subtract_multiple(zero_points, row_sums.in(scratch)[row * kPanel], gemm.n,
+                                       gemm.c + row * gemm.c_stride);
+    }
+  }
+
+  void run_block(const Frame& frame, int64_t group, Range pixels, Range part, std::byte* scratch) const {
+    const IntegerGemmKernels& kernels = integer_gemm_kernels();
+    const Encoding data = layer.data_encoding(frame);
+    const uint8_t* const image = frame.input<uint8_t>(0);
+    kernels.gather(
+        {.rows = pixels.count,
+         .taps = stretches.taps(),
+         .depth = stretches.depth(),
+         .stretches = stretches.list(image + group * stretches.depth(), pixels, data.zero(), scratch),
+         .end = image + image_bytes,
+         .flip = data.flip,
+         .out = gathered.in(scratch),
+         .out_stride = row_stride});
+    IntegerGemm gemm{.m = pixels.count,
+                     .groups = depth_groups,
+                     .a = gathered.in(scratch),
+                     .a_stride = row_stride,
+                     .panel_stride = depth_groups * kPanel,
+                     .c = sums.in(scratch)};
+    if (has_weight_zero_points) sum_rows(frame, gemm, scratch);
+    for (int64_t first = part.first; first < part.end(); first += kChunk) {
+      const Range chunk{group * columns + first, std::min(kChunk, part.end() - first)};
+      gemm.n = gemm.c_stride = round_up(chunk.count, kPanel);
+      gemm.b = frame.input<int32_t>(1) + (group * round_up(columns, kPanel) + first) * depth_groups;
+      kernels.multiply_bytes(gemm);
+      if (has_weight_zero_points)
+        take_off_zero_points(gemm, layer.terms(frame, IntegerLayer::weight_zero_point) + chunk.first,
+                             scratch);
+      layer.finish(frame, gemm.c, gemm.c_stride, pixels, chunk);
+    }
+  }
+
+  void run(const Frame& frame) const {
+    layer.prepare(frame, layer.data_encoding(frame).zero_point - integer_gemm_kernels().gathered_offset);
+    crew.run(frame, rows.count() * groups * parts.count(), [&](int64_t task, std::byte* scratch) {
+      const int64_t block = task / parts.count();
+      run_block(frame, block % groups, rows[block / groups], parts[task % parts.count()], scratch);
+    });
+  }
+
+  IntegerLayer layer;
+  int64_t groups;
+  /// Of one group.
+  int64_t columns;
+  int64_t image_bytes;
+  bool has_weight_zero_points;
+  Stretches<uint8_t> stretches;
+  int64_t depth_groups;
+  int64_t row_stride;
+  Parts rows, parts;
+  ScratchArray<std::byte> gathered;
+  ScratchArray<int32_t> sums, row_sums;
+  Crew crew;
+};
+
+/// A dense layer is a window of one pixel, on one long line.
+Sweep sweep_of(const BindRequest& request) {
+  const Shape shape = request.input_shape(0);
+  if (!is_dense(request.node.attrs)) return {convolution_window(request.node.attrs), shape};
+  Sweep line;
+  line.batch = 1;
+  line.channels = shape.back();
+  line.width.input = line.width.output = product(shape, 0, shape.size() - 1);
+  return line;
+}
+
+Call bind_method(const BindRequest& request, const Sweep& sweep) {
+  switch (static_cast<ConvMethod>(request.node.attrs.get_int("method"))) {
+    case ConvMethod::depthwise:
+      return bind_integer_depthwise(request, sweep);
+    case ConvMethod::winograd2:
+      return bind_integer_winograd(request, sweep, 2);
+    case ConvMethod::winograd4:
+      return bind_integer_winograd(request, sweep, 4);
+    default:
+      return call_of(IntegerProduct(request, sweep), "int8 gemm");
+  }
+}
+
+Call bind_integer_product(const BindRequest& request) {
+  const Sweep sweep = sweep_of(request);
+  Call call = bind_method(request, sweep);
+  call.flops = convolution_flops(sweep, request.node.attrs);
+  return Epilogue::in_place(std::move(call), request);
+}
+
+}  // namespace
+
+StepKinds integer_product_steps() {
+  return {{ops::kIntegerProduct, bind_integer_product, infer_integer_product}};
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,148 @@
+// The 8-bit convolutions that are no plain matrix product: by Winograd's method, and depthwise.
+#include "backends/cpu/steps/depthwise_lines.hpp"
+#include "backends/cpu/steps/integer_layer.hpp"
+#include "backends/cpu/steps/winograd_tiles.hpp"
+
+namespace planish::cpu {
+namespace {
+
+struct IntegerWinograd {
+  IntegerWinograd(const BindRequest& request, const Sweep& sweep, int64_t size, size_t own_bytes = 0,
+                  size_t shared_bytes = 0)
+      : layer(request, shared_bytes),
+        padding(own_bytes, sweep.channels),
+        sums(own_bytes, size * size * kWinogradColumns),
+        tiling(request, sweep, size, sizeof(int16_t), own_bytes, shared_bytes),
+        crew(tiling.crew),
+        transforms(size == 2 ? integer_winograd_kernels().two : integer_winograd_kernels().four) {}
+
+  void transform_inputs(const Frame& frame, Range tiles, std::byte* points, std::byte* scratch) const {
+    const int64_t channels = tiling.sweep.channels;
+    const Encoding data = layer.data_encoding(frame);
+    std::fill_n(padding.in(scratch), channels, data.zero());
+    auto* out = reinterpret_cast<int16_t*>(points);
+    for (int64_t tile = tiles.first; tile < tiles.end(); ++tile, out += channels) {
+      transforms.input(tiling.pixels_of<uint8_t>(tile, frame.input<uint8_t>(0), padding.in(scratch)).data(),
+                       channels, data, out, tiling.point_stride);
+    }
+  }
+
+  void finish_group(const Frame& frame, Range tiles, Range group, const std::byte* points,
+                    std::byte* scratch) const {
+    constexpr int64_t kWordBytes = sizeof(int16_t);
+    const int64_t pairs = tiling.sweep.channels / 2;
+    auto* const products = reinterpret_cast<int32_t*>(tiling.products.in(scratch));
+    const int32_t* weights = frame.input<int32_t>(1) + group.first * tiling.points * pairs;
+    for (int64_t point = 0; point < tiling.points; ++point, weights += group.count * pairs) {
+      integer_gemm_kernels().multiply_words({.m = tiles.count,
+                                             .n = group.count,
+                                             .groups = pairs,
+                                             .a = points + point * tiling.point_stride * kWordBytes,
+                                             .a_stride = pairs * kGroupBytes,
+                                             .b = weights,
+                                             .panel_stride = pairs * kPanel,
+                                             .c = products + point * tiling.product_stride,
+                                             .c_stride = group.count});
+    }
+    for (int64_t i = 0; i < tiles.count; ++i) {
+      transforms.output(products + i * group.count, tiling.product_stride, group.count, sums.in(scratch));
+      const WinogradTiles::Place place = tiling.place_of(tiles.first + i);
+      for (int64_t y = 0; y < place.rows; ++y) {
+        layer.finish(frame, sums.in(scratch) + y * tiling.size * group.count, group.count,
+                     {place.first_pixel + y * tiling.sweep.width.output, place.columns}, group);
+      }
+    }
+  }
+
+  void run(const Frame& frame) const {
+    layer.prepare(frame, 0);
+    tiling.run(
+        frame,
+        [&](Range tiles, std::byte* points, std::byte* scratch) {
+          transform_inputs(frame, tiles, points, scratch);
+        },
+        [&](Range tiles, Range group, const std::byte* points, std::byte* scratch) {
+          finish_group(frame, tiles, group, points, scratch);
+        });
+  }
+
+  IntegerLayer layer;
+  ScratchArray<uint8_t> padding;
+  ScratchArray<int32_t> sums;
+  WinogradTiles tiling;
+  Crew crew;
+  IntegerWinogradTransforms transforms;
+};
+
+/// With no depth to sum over, integer instructions would gain nothing. So this uses the float kernels, on
+/// whole numbers that stay below 2^24 and so are exact.
+struct IntegerDepthwise {
+  IntegerDepthwise(const BindRequest& request, const Sweep& geometry, size_t shared_bytes = 0)
+      : sweep(geometry),
+        layer(request, shared_bytes),
+        line_length(sweep.width.input * sweep.channels),
+        ring_size((sweep.height.kernel - 1) * sweep.height.dilation + 1) {
+    const size_t threads = threads_for(convolution_flops(sweep, request.node.attrs) / 16, request.threads);
+    // A band decodes again the lines that it shares with the one above.
+    bands = Parts(sweep.output_lines(), static_cast<int64_t>(threads));
+    size_t bytes = 0;
+    lines = DepthwiseLines(sweep, sweep.channels, bytes);
+    ring = ScratchArray<float>(bytes, ring_size * line_length);
+    held = ScratchArray<int64_t>(bytes, ring_size);
+    no_bias = ScratchArray<float>(bytes, padded_bias_size(sweep.channels));
+    sums = ScratchArray<float>(bytes, sweep.width.output * sweep.channels + kPanel);
+    crew = Crew(request, threads, bytes, shared_bytes);
+  }
+
+  const float* decoded(const Frame& frame, int64_t line, std::byte* scratch) const {
+    const int64_t slot = line % ring_size;
+    float* const values = ring.in(scratch) + slot * line_length;
+    if (held.in(scratch)[slot] != line) {
+      byte_kernels().dequantise(frame.input<uint8_t>(0) + line * line_length, line_length,
+                                layer.data_encoding(frame), values);
+      held.in(scratch)[slot] = line;
+    }
+    return values;
+  }
+
+  void run(const Frame& frame) const {
+    layer.prepare(frame, 0);
+    crew.run(frame, bands.count(), [&](int64_t band, std::byte* scratch) {
+      lines.prepare(scratch);
+      std::fill_n(held.in(scratch), ring_size, -1);
+      map_kernels().fill(0, no_bias.in(scratch), padded_bias_size(sweep.channels));
+      for (int64_t line = bands[band].first; line < bands[band].end(); ++line) {
+        sweep.for_each_source_line(line, [&](int64_t index, int64_t source) {
+          lines.sources(scratch)[index] = source < 0 ? nullptr : decoded(frame, source, scratch);
+        });
+        lines.convolve(frame.input(1), no_bias.in(scratch), {}, sums.in(scratch), scratch);
+        byte_kernels().as_integers(sums.in(scratch), sweep.width.output * sweep.channels);
+        layer.finish(frame, reinterpret_cast<const int32_t*>(sums.in(scratch)), sweep.channels,
+                     {line * sweep.width.output, sweep.width.output}, {0, sweep.channels});
+      }
+    });
+  }
+
+  Sweep sweep;
+  IntegerLayer layer;
+  int64_t line_length, ring_size;
+  Parts bands;
+  DepthwiseLines lines;
+  ScratchArray<float> ring, no_bias, sums;
+  /// Which line is in each slot of the ring.
+  ScratchArray<int64_t> held;
+  Crew crew;
+};
+
+}  // namespace
+
+Call bind_integer_winograd(const BindRequest& request, const Sweep& sweep, int64_t size) {
+  return call_of(IntegerWinograd(request, sweep, size),
+                 size == 2 ? "int8 winograd F(2,3)" : "int8 winograd F(4,3)");
+}
+
+Call bind_integer_depthwise(const BindRequest& request, const Sweep& sweep) {
+  return call_of(IntegerDepthwise(request, sweep), "int8 depthwise");
+}
+
+}  // namespace planish::cpu
