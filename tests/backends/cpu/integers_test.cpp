@@ -2,6 +2,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <set>
 
 #include "base/convert.hpp"
 #include "support/trial.hpp"
@@ -15,12 +16,16 @@ DType byte_type(Trial& t) {
   return t.maybe() ? DType::uint8 : DType::int8;
 }
 
-/// A third of these hold only the two ends of the range, which is where sums would saturate.
+/// Some hold only the two ends of the range, where sums would saturate; some are bell-shaped, as weights are.
 Tensor bytes(Trial& t, DType dtype, const Shape& shape) {
   const int64_t lowest = dtype == DType::int8 ? -128 : 0;
-  const bool is_extreme = t.between(0, 2) == 0;
+  const int64_t kind = t.between(0, 3);
+  const auto draw = [&] {
+    if (kind == 0) return 255 * t.between(0, 1);
+    return kind == 1 ? t.between(0, 255) : t.between(0, 85) + t.between(0, 85) + t.between(0, 85);
+  };
   Ints values(static_cast<size_t>(element_count(shape)));
-  for (int64_t& value : values) value = lowest + (is_extreme ? 255 * t.between(0, 1) : t.between(0, 255));
+  for (int64_t& value : values) value = lowest + draw();
   return converted(tensor_of(values, shape), dtype);
 }
 
@@ -74,13 +79,15 @@ ValueId integer_layer(Trial& t, const Shape& data_shape, const Shape& weight_sha
 }
 
 TEST(FastKernels, IntegerDense) {
-  for (int seed = 0; seed < 80; ++seed) {
+  std::set<std::string> kernels;
+  for (int seed = 0; seed < 120; ++seed) {
     Trial t(seed);
     const int64_t m = t.one_of({1, 2, 3, 4, 5, 6, 7, 49, 150});
-    const int64_t k = t.one_of({1, 2, 7, 16, 65, m > 7 ? 33 : 515, m > 7 ? 64 : 1100});
+    const int64_t k = t.one_of({1, 2, 7, 16, 65, m > 7 ? 203 : 515, m > 7 ? 64 : 1100});
     const int64_t n = t.between(1, t.maybe() ? 20 : 300);
-    EXPECT_EQ(t.check({integer_layer(t, {m, k}, {k, n})}), "int8 gemm;") << seed;
+    kernels.insert(t.check({integer_layer(t, {m, k}, {k, n})}));
   }
+  EXPECT_EQ(kernels, (std::set<std::string>{"int8 gemm;", "tamed int8 gemm;"}));
 }
 
 TEST(FastKernels, IntegerConvolution) {

@@ -90,17 +90,26 @@ class Encoder {
   float low_, high_;
 };
 
-HWY_INLINE Vec sums_at(const Sums& block, int64_t row, int64_t column) {
-  return hn::ConvertTo(Floats(),
-                       load(block.sums + row * block.sums_stride + column) + load(block.offsets + column));
+HWY_INLINE IntVec whole(Vec x) {
+#if HWY_TARGET == HWY_AVX2
+  // Highway's spends five more instructions on numbers out of range.
+  return {_mm256_cvtps_epi32(x.raw)};
+#else
+  return hn::ConvertTo(Int32s(), x);
+#endif
+}
+
+HWY_INLINE IntVec sums_at(const Sums& block, int64_t row, int64_t column) {
+  const IntVec sums = load(block.sums + row * block.sums_stride + column);
+  return (block.are_floats ? whole(hn::BitCast(Floats(), sums)) : sums) + load(block.offsets + column);
 }
 
 void to_integers(const Sums& given) {
   const Sums block = given;
   for (int64_t row = 0; row < block.rows; ++row) {
     for_each_vector(block.columns, [&](int64_t i, auto io) HWY_ATTR {
-      const IntVec sums = load(block.sums + row * block.sums_stride + i) + load(block.offsets + i);
-      io.store(hn::BitCast(Floats(), sums), static_cast<float*>(block.out) + row * block.out_stride + i);
+      io.store(hn::BitCast(Floats(), sums_at(block, row, i)),
+               static_cast<float*>(block.out) + row * block.out_stride + i);
     });
   }
 }
@@ -110,7 +119,8 @@ void to_floats(const Sums& given) {
   for (int64_t row = 0; row < block.rows; ++row) {
     for_each_vector(block.columns, [&](int64_t i, auto io) HWY_ATTR {
       const int64_t position = row * block.out_stride + i;
-      Vec result = sums_at(block, row, i) * load(block.scales + i) + load(block.bias + i);
+      Vec result =
+          hn::ConvertTo(Floats(), sums_at(block, row, i)) * load(block.scales + i) + load(block.bias + i);
       if (block.residual != nullptr) result += io.load(block.residual + position);
       io.store(clamped(result, splat(block.clamp.low), splat(block.clamp.high)),
                static_cast<float*>(block.out) + position);
@@ -118,15 +128,22 @@ void to_floats(const Sums& given) {
   }
 }
 
-void to_bytes(const Sums& given) {
-  const Sums block = given;
+template <bool kAreFloats>
+void to_bytes_from(const Sums& given) {
+  Sums block = given;
+  block.are_floats = kAreFloats;
   const Encoder encoder(block.encoding, block.clamp);
   for (int64_t row = 0; row < block.rows; ++row) {
     encoder.write(block.columns, static_cast<uint8_t*>(block.out) + row * block.out_stride,
                   [&](int64_t i, auto /*io*/) HWY_ATTR {
-                    return fma(sums_at(block, row, i), load(block.scales + i), load(block.bias + i));
+                    return fma(hn::ConvertTo(Floats(), sums_at(block, row, i)), load(block.scales + i),
+                               load(block.bias + i));
                   });
   }
+}
+
+void to_bytes(const Sums& block) {
+  block.are_floats ? to_bytes_from<true>(block) : to_bytes_from<false>(block);
 }
 
 void quantise(const float* x, int64_t count, const Encoding& encoding, uint8_t* out) {
@@ -147,12 +164,6 @@ Clamp range(const float* x, int64_t count) {
     high = at_least(high, values);
   });
   return {-max_lane(hn::Neg(low)), max_lane(high)};
-}
-
-void as_integers(float* values, int64_t count) {
-  for_each_vector(count, [&](int64_t i, auto io) HWY_ATTR {
-    io.store(hn::BitCast(Floats(), hn::ConvertTo(Int32s(), io.load(values + i))), values + i);
-  });
 }
 
 void subtract_multiple(const int32_t* values, int32_t factor, int64_t count, int32_t* sums) {
@@ -202,8 +213,8 @@ void mean_of(const uint8_t* const* pixels, int64_t count, int64_t channels, doub
 }
 
 ByteKernels make_table() {
-  return {to_integers, to_floats,         to_bytes, quantise, dequantise, range,
-          as_integers, subtract_multiple, add,      max_of,   mean_of};
+  return {to_integers, to_floats,         to_bytes, quantise, dequantise,
+          range,       subtract_multiple, add,      max_of,   mean_of};
 }
 
 }  // namespace

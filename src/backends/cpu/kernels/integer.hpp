@@ -1,4 +1,4 @@
-// The kernels for 8-bit tensors. Every sum is exact: none uses an instruction that saturates.
+// The kernels for 8-bit tensors. Every sum is exact: no instruction is given operands that saturate it.
 #pragma once
 
 #include "backends/cpu/kernels/kernels.hpp"
@@ -53,18 +53,47 @@ struct IntegerGemm {
   int64_t panel_stride = 0;
   int32_t* c = nullptr;
   int64_t c_stride = 0;
+  /// Whether to add to `c`.
+  bool adds = false;
 };
 
-struct IntegerGemmKernels {
+/// Gathered rows times signed bytes.
+struct ByteProduct {
   void (*gather)(const Gather&);
-  /// Gathered rows times signed bytes.
-  void (*multiply_bytes)(const IntegerGemm&);
-  /// Words times words.
-  void (*multiply_words)(const IntegerGemm&);
+  void (*multiply)(const IntegerGemm&);
   /// Of one gathered value.
   int64_t gathered_bytes;
   /// What gathering takes off each value after the flip.
   int32_t gathered_offset;
+};
+
+/// Weights are tame if the two of each pair in a group add up to no more than this in size. Two products then
+/// fit 16 bits, and x86's older byte multiplication is exact. It needs a third fewer instructions than words
+/// do.
+inline constexpr int kTamePair = 128;
+
+/// The product with what had to be taken off weights to tame them: one or two pairs in a hundred.
+struct Excess {
+  /// `stride` must leave room for this many more rows.
+  static constexpr int64_t kOverrun = 3 * kPanel;
+
+  int64_t rows = 0;
+  int64_t columns = 0;
+  /// The gathered rows, as [groups, rows].
+  const int32_t* turned = nullptr;
+  /// Where each column's entries start in `list`, and where the last one's end.
+  const int32_t* starts = nullptr;
+  /// An entry is the number of a group, and then four weights.
+  const int32_t* list = nullptr;
+  /// [columns, rows].
+  int32_t* out = nullptr;
+  int64_t stride = 0;
+};
+
+struct IntegerGemmKernels {
+  ByteProduct any, tame;
+  void (*multiply_excess)(const Excess&);
+  void (*multiply_words)(const IntegerGemm&);
 };
 
 /// Turns a block of sums into results: `(sum + offset) * scale + bias`, by column, then the clamp. The three
@@ -75,6 +104,8 @@ struct Sums {
   /// Readable up to a whole vector.
   const int32_t* sums = nullptr;
   int64_t sums_stride = 0;
+  /// Whether they are really floats, of whole numbers.
+  bool are_floats = false;
   const int32_t* offsets = nullptr;
   const float* scales = nullptr;
   const float* bias = nullptr;
@@ -96,8 +127,6 @@ struct ByteKernels {
   void (*dequantise)(const uint8_t* x, int64_t count, const Encoding&, float* out);
   /// The least range that holds zero and every value but NaN.
   Clamp (*range)(const float* x, int64_t count);
-  /// In place, for floats that are whole numbers.
-  void (*as_integers)(float* values, int64_t count);
   /// sums -= values * factor, over whole panels.
   void (*subtract_multiple)(const int32_t* values, int32_t factor, int64_t count, int32_t* sums);
   /// The encodings are those of `a`, `b` and `out`, which may be either of them.

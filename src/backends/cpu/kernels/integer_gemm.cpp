@@ -1,15 +1,15 @@
 // The matrix product of 8-bit and of 16-bit integers.
 //
-// A processor with a byte dot product (VNNI, NEON's SDOT) multiplies four bytes to a lane. Others widen both
-// sides to 16 bits first, since x86's older byte multiplication saturates at 16 bits.
+// A processor with a byte dot product (VNNI, NEON's SDOT) multiplies four bytes to a lane. x86's older byte
+// multiplication saturates at 16 bits, so others either widen both sides first, or take weights that are
+// tame.
 #include "backends/cpu/kernels/targets.hpp"
-#include "base/processor.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/integer_gemm.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/integer-inl.hpp"
+#include "backends/cpu/kernels/dots-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -21,82 +21,15 @@ constexpr int64_t kTilePanels = (kTileColumns + kPanel - 1) / kPanel;
 // Groups of a slice: 16 KiB of one panel, or 32 KiB of four.
 constexpr int64_t kSliceGroups = kTilePanels == 1 ? 256 : 128;
 
-// Each of these adds to every lane of `sum` the dot product of that lane's groups in `a` and `b`. They are
-// written in assembly, so that one target serves processors with and without the newer instructions.
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-#if HWY_TARGET == HWY_AVX2
-#define PLANISH_VNNI(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw))
-constexpr Extension kDotProducts = Extension::avx_vnni;
-#else
-#define PLANISH_VNNI(name) asm(name " %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw))
-constexpr Extension kDotProducts = Extension::avx512_vnni;
-#endif
-constexpr int32_t kByteOffset = 0;
+/// Weights to fetch meanwhile: `step` values of each panel for every two groups.
+struct Ahead {
+  const int32_t* next;
+  int64_t panel_stride;
+  int64_t step;
+};
 
-HWY_INLINE void dot_bytes(IntVec& sum, IntVec a, IntVec b) {
-  PLANISH_VNNI("vpdpbusd");
-}
-HWY_INLINE void dot_words_fused(IntVec& sum, IntVec a, IntVec b) {
-  PLANISH_VNNI("vpdpwssd");
-}
-HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
-  IntVec products;
-  asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
-      : "+v"(sum.raw), "=&v"(products.raw)
-      : "v"(a.raw), "v"(b.raw));
-}
-#undef PLANISH_VNNI
-bool has_dot_products() {
-  return has_extension(kDotProducts);
-}
-
-#elif HWY_TARGET == HWY_NEON
-// SDOT takes both sides signed.
-constexpr int32_t kByteOffset = 128;
-
-HWY_INLINE void dot_bytes(IntVec& sum, IntVec a, IntVec b) {
-  asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
-      : "+w"(sum.raw)
-      : "w"(a.raw), "w"(b.raw));
-}
-HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
-  const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);
-  sum += IntVec(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
-}
-constexpr auto dot_words_fused = dot_words;
-bool has_dot_products() {
-  return has_extension(Extension::neon_dot);
-}
-
-#else
-constexpr int32_t kByteOffset = 0;
-
-template <int kFirstBit, int kBits>
-HWY_INLINE IntVec signed_field(IntVec x) {
-  return hn::ShiftRight<32 - kBits>(hn::ShiftLeft<32 - kBits - kFirstBit>(x));
-}
-template <int kFirstBit>
-HWY_INLINE IntVec byte_product(IntVec a, IntVec b) {
-  return hn::And(hn::ShiftRight<kFirstBit>(a), hn::Set(Int32s(), 0xFF)) * signed_field<kFirstBit, 8>(b);
-}
-HWY_INLINE void dot_bytes(IntVec& sum, IntVec a, IntVec b) {
-  sum += byte_product<0>(a, b) + byte_product<8>(a, b) + byte_product<16>(a, b) + byte_product<24>(a, b);
-}
-HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
-  sum += signed_field<0, 16>(a) * signed_field<0, 16>(b) + signed_field<16, 16>(a) * signed_field<16, 16>(b);
-}
-constexpr auto dot_words_fused = dot_words;
-bool has_dot_products() {
-  return true;
-}
-#endif
-
-using Dot = void (*)(IntVec&, IntVec, IntVec);
-
-/// `product` is one register tile's worth.
 template <Dot kDot, int kRows, int kWidth>
-void multiply_tile(const IntegerGemm& product, bool adds) {
-  const IntegerGemm tile = product;
+HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
   IntVec sums[kRows][kWidth];
   const std::byte* rows[kRows];
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -104,7 +37,7 @@ void multiply_tile(const IntegerGemm& product, bool adds) {
     PLANISH_UNROLL for (IntVec& sum : sums[r]) sum = hn::Zero(Int32s());
   }
   const int32_t* b = tile.b;
-  _Pragma("GCC unroll 2") for (int64_t group = 0; group < tile.groups; ++group, b += kPanel) {
+  const auto add_group = [&](int64_t group) HWY_ATTR __attribute__((always_inline)) {
     IntVec columns[kWidth];
     PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
       columns[v] = load(b + v * kLanes / kPanel * tile.panel_stride + v * kLanes % kPanel);
@@ -115,21 +48,44 @@ void multiply_tile(const IntegerGemm& product, bool adds) {
       const IntVec a = hn::Set(Int32s(), values);
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) kDot(sums[r][v], a, columns[v]);
     }
+    b += kPanel;
+  };
+  if (tile.groups % 2 != 0) add_group(0);
+  for (int64_t group = tile.groups % 2; group < tile.groups; group += 2, ahead.next += ahead.step) {
+    PLANISH_UNROLL for (int p = 0; p < kTilePanels; ++p)
+        __builtin_prefetch(ahead.next + p * ahead.panel_stride, 0, 2);
+    add_group(group);
+    add_group(group + 1);
   }
-  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-      int32_t* const c = tile.c + r * tile.c_stride + v * kLanes;
-      store(adds ? sums[r][v] + load(c) : sums[r][v], c);
+  const auto for_each_sum = [&](auto visit) HWY_ATTR __attribute__((always_inline)) {
+    int32_t* c = tile.c;
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r, c += tile.c_stride) {
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums[r][v], c + v * kLanes);
     }
-  }
+  };
+  if (tile.adds) for_each_sum([](IntVec& sum, const int32_t* c) HWY_ATTR { sum += load(c); });
+  for_each_sum([](IntVec& sum, int32_t* c) HWY_ATTR { store(sum, c); });
 }
 
-using TileKernels = std::array<void (*)(const IntegerGemm&, bool), kTileRows>;
+/// Runs `count` tiles, one below the other, and moves the slice on past them.
+template <Dot kDot, int kRows, int kWidth>
+void multiply_tiles(IntegerGemm& slice, int64_t count, Ahead& ahead) {
+  IntegerGemm tile = slice;
+  Ahead coming = ahead;
+  for (; count > 0; --count, tile.a += kRows * tile.a_stride, tile.c += kRows * tile.c_stride) {
+    multiply_tile<kDot, kRows, kWidth>(tile, coming);
+  }
+  slice.a = tile.a;
+  slice.c = tile.c;
+  ahead = coming;
+}
+
+using TileKernels = std::array<void (*)(IntegerGemm&, int64_t, Ahead&), kTileRows>;
 
 template <Dot kDot, int kWidth>
-constexpr TileKernels kTiles{multiply_tile<kDot, 1, kWidth>, multiply_tile<kDot, 2, kWidth>,
-                             multiply_tile<kDot, 3, kWidth>, multiply_tile<kDot, 4, kWidth>,
-                             multiply_tile<kDot, 5, kWidth>, multiply_tile<kDot, 6, kWidth>};
+constexpr TileKernels kTiles{multiply_tiles<kDot, 1, kWidth>, multiply_tiles<kDot, 2, kWidth>,
+                             multiply_tiles<kDot, 3, kWidth>, multiply_tiles<kDot, 4, kWidth>,
+                             multiply_tiles<kDot, 5, kWidth>, multiply_tiles<kDot, 6, kWidth>};
 
 /// From groups of four bytes to twice as many of two words, for the panels of one tile.
 HWY_INLINE void widen(IntegerGemm& slice, int32_t* words) {
@@ -158,36 +114,21 @@ HWY_INLINE void widen(IntegerGemm& slice, int32_t* words) {
   slice.groups *= 2;
 }
 
-/// Runs one slice of `b`, which stays in the nearest cache, down all the rows. Meanwhile the tiles share out
-/// the fetching of `lines` lines of each panel from `coming` on.
-HWY_INLINE void multiply_slice(const TileKernels& tiles, IntegerGemm slice, bool adds, const int32_t* coming,
-                               int64_t panel_stride, int64_t lines) {
-  // Tiles of nearly equal height leave none too low to keep the multipliers busy.
-  const int64_t count = (slice.m + kTileRows - 1) / kTileRows;
-  const int64_t low_height = slice.m / count, tall_tiles = slice.m % count;
-  const int64_t share = (lines + count - 1) / count * kPanel;
-  for (int64_t index = 0; index < count; ++index, coming += share) {
-    for (int64_t line = 0; line < share; line += kPanel) {
-      PLANISH_UNROLL for (int p = 0; p < kTilePanels; ++p)
-          __builtin_prefetch(coming + p * panel_stride + line, 0, 2);
-    }
-    const int64_t height = low_height + (index < tall_tiles ? 1 : 0);
-    tiles[height - 1](slice, adds);
-    slice.a += height * slice.a_stride;
-    slice.c += height * slice.c_stride;
-  }
-}
-
+/// Each slice of `b` stays in the nearest cache while it runs down all the rows.
 template <Dot kDot, bool kWidens>
 void multiply(const IntegerGemm& gemm) {
   constexpr int64_t kGrowth = kWidens ? 2 : 1;
   constexpr int64_t kMostGroups = kSliceGroups / kGrowth;
+  // Only where a tile is several panels wide can fewer columns than that be left.
+  constexpr int kLastVectors = kTilePanels == 1 ? kVectors : 1;
   HWY_ALIGN int32_t words[kWidens ? kTilePanels * kSliceGroups * kPanel : 1];
+  // Tiles of nearly equal height leave none too low to keep the multipliers busy.
+  const int64_t count = (gemm.m + kTileRows - 1) / kTileRows;
+  const int64_t low_height = gemm.m / count, tall_tiles = gemm.m % count;
+  Ahead ahead{nullptr, gemm.panel_stride, (2 * kPanel / kGrowth + count - 1) / count};
   for (int64_t column = 0; column < gemm.n;) {
-    // Only where a tile is several panels wide can fewer columns than that be left.
     const bool is_whole = column + kTileColumns <= gemm.n;
-    const TileKernels &tiles = is_whole ? kTiles<kDot, kVectors> : kTiles < kDot,
-                      kTilePanels == 1 ? kVectors : 1 > ;
+    const TileKernels& tiles = is_whole ? (kTiles<kDot, kVectors>) : (kTiles<kDot, kLastVectors>);
     const int64_t width = is_whole ? kTileColumns : kPanel;
     const int32_t* const panel = gemm.b + column / kPanel * gemm.panel_stride + column % kPanel;
     for (int64_t done = 0; done < gemm.groups; done += kMostGroups) {
@@ -197,16 +138,43 @@ void multiply(const IntegerGemm& gemm) {
       slice.a += done * kGrowth * kGroupBytes;
       slice.b = panel + done * kPanel;
       slice.c += column;
-      // Whatever comes after this product starts where its first panel ends, or else its last.
-      const bool goes_on = done + slice.groups < gemm.groups || gemm.panel_stride == gemm.groups * kPanel;
-      const int32_t* const coming = done + slice.groups < gemm.groups ? slice.b + slice.groups * kPanel
-                                    : goes_on || column + width < gemm.n
-                                        ? panel + kTilePanels * gemm.panel_stride
-                                        : gemm.b + gemm.groups * kPanel;
+      slice.adds = gemm.adds || done > 0;
+      ahead.next = done + slice.groups < gemm.groups ? slice.b + slice.groups * kPanel
+                                                     : panel + kTilePanels * gemm.panel_stride;
       if (kWidens) widen(slice, words);
-      multiply_slice(tiles, slice, done > 0, coming, gemm.panel_stride, HWY_MIN(kMostGroups, gemm.groups));
+      if (tall_tiles > 0) tiles[low_height](slice, tall_tiles, ahead);
+      tiles[low_height - 1](slice, count - tall_tiles, ahead);
     }
     column += width;
+  }
+}
+
+template <int kCount>
+void multiply_excess_rows(const Excess& job, int64_t first_row) {
+  for (int64_t column = 0; column < job.columns; ++column) {
+    IntVec sums[kCount];
+    PLANISH_UNROLL for (IntVec& sum : sums) sum = hn::Zero(Int32s());
+    const int32_t* const end = job.list + job.starts[column + 1];
+    for (const int32_t* entry = job.list + job.starts[column]; entry < end; entry += 2) {
+      const int32_t* const groups = job.turned + entry[0] * job.stride + first_row;
+      const IntVec weights = hn::Set(Int32s(), entry[1]);
+      PLANISH_UNROLL for (int v = 0; v < kCount; ++v)
+          dot_tame_bytes(sums[v], load(groups + v * kLanes), weights);
+    }
+    int32_t* const out = job.out + column * job.stride + first_row;
+    PLANISH_UNROLL for (int v = 0; v < kCount; ++v) store(sums[v], out + v * kLanes);
+  }
+}
+
+void multiply_excess(const Excess& job) {
+  constexpr std::array kKernels{multiply_excess_rows<2>, multiply_excess_rows<4>, multiply_excess_rows<7>,
+                                multiply_excess_rows<10>};
+  constexpr std::array<int64_t, 4> kRows{2 * kLanes, 4 * kLanes, 7 * kLanes, 10 * kLanes};
+  for (int64_t row = 0; row < job.rows;) {
+    size_t size = 0;
+    while (size + 1 < kRows.size() && row + kRows[size] < job.rows) ++size;
+    kKernels[size](job, row);
+    row += kRows[size];
   }
 }
 
@@ -233,9 +201,14 @@ void gather(const Gather& given) {
 }
 
 IntegerGemmKernels make_table() {
-  if (has_dot_products())
-    return {gather<uint8_t>, multiply<dot_bytes, false>, multiply<dot_words_fused, false>, 1, kByteOffset};
-  return {gather<int16_t>, multiply<dot_words, true>, multiply<dot_words, false>, 2, 0};
+  if (has_dot_products()) {
+    constexpr ByteProduct kDirect{gather<uint8_t>, multiply<dot_bytes, false>, 1, kByteOffset};
+    return {kDirect, kDirect, multiply_excess, multiply<dot_words_fused, false>};
+  }
+  return {{gather<int16_t>, multiply<dot_words, true>, 2, 0},
+          {gather<uint8_t>, multiply<dot_tame_bytes, false>, 1, kByteOffset},
+          multiply_excess,
+          multiply<dot_words, false>};
 }
 
 }  // namespace

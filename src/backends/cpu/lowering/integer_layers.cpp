@@ -119,10 +119,13 @@ Ids lower_integer_product(Builder& builder, const Node& node, Packing& packing) 
   }
   const ConvMethod method =
       is_convolution ? choose_method(node, shaped, weights, packing) : ConvMethod::indirect;
-  const Tensor packed = method == ConvMethod::indirect ? weights.direct(packing.store, groups)
-                        : method == ConvMethod::depthwise
-                            ? weights.depthwise(packing.store)
-                            : weights.winograd(packing.store, method == ConvMethod::winograd2 ? 2 : 4);
+  Tensor packed = method == ConvMethod::indirect ? weights.direct(packing.store, groups)
+                  : method == ConvMethod::depthwise
+                      ? weights.depthwise(packing.store)
+                      : weights.winograd(packing.store, method == ConvMethod::winograd2 ? 2 : 4);
+  const std::optional<Tensor> excess = method == ConvMethod::indirect && !packing.expects_byte_products
+                                           ? weights.tame(packed, groups)
+                                           : std::nullopt;
   const IntSpan kernel = spatial_sizes(shaped.shape());
   if (is_convolution) attrs.set({"kernel_shape", Ints(kernel.begin(), kernel.end())});
   attrs.set({"channels", shaped.dim(1) * groups});
@@ -131,11 +134,11 @@ Ids lower_integer_product(Builder& builder, const Node& node, Packing& packing) 
   attrs.set({"has_weight_zero_points", weights.has_zero_points()});
   attrs.set({"output_dtype", builder.dtype(node.output())});
   const ValueId data = is_convolution ? packing.layout.enter(builder, in.data, shaped.rank()) : in.data;
-  const ValueId y =
-      builder.op(ops::kIntegerProduct,
-                 {data, builder.add_constant(packed), kNoValue, kNoValue,
-                  builder.add_constant(weights.terms(builder.constant(in.bias))), in.data_zero, scale},
-                 std::move(attrs));
+  const ValueId y = builder.op(ops::kIntegerProduct,
+                               {data, builder.add_constant(packed), kNoValue, kNoValue,
+                                builder.add_constant(weights.terms(builder.constant(in.bias))), in.data_zero,
+                                scale, excess ? builder.add_constant(*excess) : kNoValue},
+                               std::move(attrs));
   return {is_convolution ? packing.layout.leave(builder, y) : y};
 }
 
@@ -145,7 +148,7 @@ Ids fuse_integer_scale(Builder& builder, const Node& node) {
     const Node* const product = unscaled_product(builder, node.inputs[i]);
     if (product == nullptr) continue;
     Node fused = *product;
-    fused.inputs.resize(IntegerLayer::kScale + 1, kNoValue);
+    fused.inputs.resize(IntegerLayer::kExcess + 1, kNoValue);
     const DType from = builder.dtype(node.inputs[i]), to = builder.dtype(node.output());
     if (node.is("Cast")) {
       if (to != DType::float32) return {};

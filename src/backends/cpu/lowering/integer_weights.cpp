@@ -1,5 +1,6 @@
 #include "backends/cpu/lowering/integer_weights.hpp"
 
+#include <bit>
 #include <cstring>
 
 #include "backends/cpu/steps/integer_layer.hpp"
@@ -16,6 +17,11 @@ using Points = std::array<int32_t, kMostPoints>;
 Points at_points(int64_t tile_size, int32_t a, int32_t b, int32_t c) {
   if (tile_size == 2) return {2 * a, a + b + c, a - b + c, 2 * c};
   return {6 * a, -4 * (a + b + c), -4 * (a - b + c), a + 2 * b + 4 * c, a - 2 * b + 4 * c, 12 * c};
+}
+
+/// Each group of `width` columns starts a panel.
+int64_t place_of(int64_t column, int64_t width) {
+  return column / width * round_up(width, kPanel) + column % width;
 }
 
 }  // namespace
@@ -84,11 +90,51 @@ Tensor IntegerWeights::direct(WeightStore& store, int64_t groups) const {
   for (int64_t column = 0; column < columns_; ++column) {
     strided_copy(DType::int8, Ints{taps_, channels_}, &values_[column * depth], Ints{1, taps_}, by_tap.data(),
                  Ints{channels_, 1});
-    put(column / width * round_up(width, kPanel) + column % width);
+    put(place_of(column, width));
   }
   std::fill_n(by_tap.begin(), depth, 1);
   if (has_zero_points()) put(panels * kPanel);
   return packed;
+}
+
+std::optional<Tensor> IntegerWeights::tame(Tensor& panels, int64_t groups) const {
+  const int64_t width = columns_ / groups;
+  const int64_t rows = panels.dim(1);
+  const auto group_at = [&](int64_t column, int64_t row) {
+    const int64_t place = place_of(column, width);
+    return static_cast<int8_t*>(panels.raw()) +
+           ((place / kPanel * rows + row) * kPanel + place % kPanel) * kGroupBytes;
+  };
+  const auto excess_of = [](const int8_t* pair) {
+    const int sum = pair[0] + pair[1];
+    return static_cast<int8_t>(sum - std::clamp(sum, -kTamePair, kTamePair));
+  };
+  std::vector<int32_t> list(static_cast<size_t>(columns_ + 1));
+  for (int64_t column = 0; column < columns_; ++column) {
+    list[column] = static_cast<int32_t>(list.size());
+    const int8_t* weights = group_at(column, 0);
+    for (int32_t row = 0; row < rows; ++row, weights += kPanel * kGroupBytes) {
+      const auto excess = std::bit_cast<int32_t>(
+          std::array<int8_t, kGroupBytes>{excess_of(weights), 0, excess_of(weights + 2), 0});
+      if (excess != 0) list.insert(list.end(), {row, excess});
+    }
+  }
+  list[columns_] = static_cast<int32_t>(list.size());
+
+  // Rough instructions for each row of data.
+  const auto entries = static_cast<double>(std::ssize(list) - columns_ - 1) / 2;
+  const double saved = 0.2 * static_cast<double>(rows * columns_);
+  if (entries > 0 &&
+      0.6 * entries + 2 * static_cast<double>(columns_) + static_cast<double>(groups * rows) > saved)
+    return {};
+
+  for (int64_t column = 0; column < columns_; ++column) {
+    for (int32_t entry = list[column]; entry < list[column + 1]; entry += 2) {
+      int8_t* const weights = group_at(column, list[entry]);
+      for (int8_t* const pair : {weights, weights + 2}) *pair = static_cast<int8_t>(*pair - excess_of(pair));
+    }
+  }
+  return tensor_of(list);
 }
 
 Tensor IntegerWeights::depthwise(WeightStore& store) const {

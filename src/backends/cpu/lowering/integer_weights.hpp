@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "backends/cpu/lowering/packing.hpp"
 
 namespace planish::cpu {
@@ -20,6 +22,8 @@ class IntegerWeights {
 
   /// Panels of bytes for each group, and then a panel of ones if there are zero points.
   Tensor direct(WeightStore& store, int64_t groups) const;
+  /// Tames those panels and returns their excess, unless there would be so much that widening is quicker.
+  std::optional<Tensor> tame(Tensor& panels, int64_t groups) const;
   /// These two are less their zero points: floats as [taps, channels], and panels of words.
   Tensor depthwise(WeightStore& store) const;
   Tensor winograd(WeightStore& store, int64_t tile_size) const;

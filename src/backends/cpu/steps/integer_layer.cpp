@@ -1,5 +1,6 @@
 #include "backends/cpu/steps/integer_layer.hpp"
 
+#include "backends/cpu/steps/steps.hpp"
 #include "base/dtype.hpp"
 
 namespace planish::cpu {
@@ -24,6 +25,7 @@ Encoding stored_encoding(const Attributes& attrs, size_t index) {
 
 IntegerLayer::IntegerLayer(const BindRequest& request, size_t& bytes)
     : columns_(request.output_shape().back()),
+      has_float_sums_(static_cast<ConvMethod>(request.node.attrs.get_int("method")) == ConvMethod::depthwise),
       data_type_(request.inputs[0]->dtype),
       input_count_(request.inputs.size()),
       scale_count_(request.has_input(kScale) ? element_count(request.input_shape(kScale)) : 0),
@@ -56,15 +58,16 @@ void IntegerLayer::prepare(const Frame& frame, int32_t excess) const {
   if (frame.inputs[Epilogue::kBias] == nullptr) map_kernels().fill(0, no_bias_.in(frame.scratch), padded);
 }
 
-void IntegerLayer::finish(const Frame& frame, const int32_t* sums, int64_t stride, Range pixels,
+void IntegerLayer::finish(const Frame& frame, const void* sums, int64_t stride, Range pixels,
                           Range columns) const {
   const int64_t position = pixels.first * columns_ + columns.first;
   void* const out = frame.output<std::byte>() + position * result_bytes_;
   const float* const bias = frame.input(Epilogue::kBias);
   finish_({.rows = pixels.count,
            .columns = columns.count,
-           .sums = sums,
+           .sums = static_cast<const int32_t*>(sums),
            .sums_stride = stride,
+           .are_floats = has_float_sums_,
            .offsets = offsets_.in(frame.scratch) + columns.first,
            .scales = scales_.in(frame.scratch) + columns.first,
            .bias = (bias != nullptr ? bias : no_bias_.in(frame.scratch)) + columns.first,

@@ -27,6 +27,8 @@ class IntegerLayer {
   static constexpr size_t kZeroPoint = 5;
   /// One, or one per column; optional.
   static constexpr size_t kScale = 6;
+  /// There if the weights are tame: `Excess`'s starts, and then its list.
+  static constexpr size_t kExcess = 7;
 
   /// A column's sum is of its weights less their zero point.
   enum Term : uint8_t { integer_bias, column_sum, weight_zero_point, kTermCount };
@@ -44,10 +46,12 @@ class IntegerLayer {
   /// Once per run. `excess` is by how much the values that are multiplied exceed the data less its zero
   /// point.
   void prepare(const Frame& frame, int32_t excess) const;
-  void finish(const Frame& frame, const int32_t* sums, int64_t stride, Range pixels, Range columns) const;
+  /// The sums are int32, or for a depthwise layer floats.
+  void finish(const Frame& frame, const void* sums, int64_t stride, Range pixels, Range columns) const;
 
  private:
   int64_t columns_;
+  bool has_float_sums_;
   DType data_type_;
   size_t input_count_;
   int64_t scale_count_;

@@ -29,6 +29,13 @@ void infer_integer_product(InferContext& ctx) {
   Epilogue::set_shape(ctx, std::move(shape));
 }
 
+/// Of 32-bit values of any type, in whole fours: scratch memory has room for that.
+void transpose(const void* from, int64_t from_stride, int64_t rows, int64_t columns, int32_t* to,
+               int64_t to_stride) {
+  gemm_kernels().transpose(static_cast<const float*>(from), from_stride, round_up(rows, 4),
+                           round_up(columns, 4), reinterpret_cast<float*>(to), to_stride);
+}
+
 struct IntegerProduct {
   IntegerProduct(const BindRequest& request, const Sweep& sweep, size_t shared_bytes = 0)
       : layer(request, shared_bytes),
@@ -36,9 +43,13 @@ struct IntegerProduct {
         columns(layer.columns() / groups),
         image_bytes(element_count(request.input_shape(0))),
         has_weight_zero_points(request.node.attrs.get_bool("has_weight_zero_points")),
+        has_excess(request.has_input(IntegerLayer::kExcess) &&
+                   request.input_shape(IntegerLayer::kExcess)[0] > layer.columns() + 1),
+        kernels(request.has_input(IntegerLayer::kExcess) ? integer_gemm_kernels().tame
+                                                         : integer_gemm_kernels().any),
         stretches(sweep, groups),
         depth_groups(ceil_div(stretches.taps() * stretches.depth(), kGroupBytes)) {
-    const int64_t row_bytes = depth_groups * kGroupBytes * integer_gemm_kernels().gathered_bytes;
+    const int64_t row_bytes = depth_groups * kGroupBytes * kernels.gathered_bytes;
     // The extra line also keeps the rows of a tile from all falling in one set of the cache.
     row_stride = round_up(row_bytes, kGatherOverrun) + kGatherOverrun;
     const int64_t m = sweep.output_pixels();
@@ -56,9 +67,13 @@ struct IntegerProduct {
 
     size_t bytes = 0;
     stretches.reserve(rows.longest(), bytes);
-    gathered = ScratchArray<std::byte>(bytes, rows.longest() * row_stride);
-    sums = ScratchArray<int32_t>(bytes, rows.longest() * kChunk);
+    gathered = ScratchArray<std::byte>(bytes, round_up(rows.longest(), 4) * row_stride);
+    sums = ScratchArray<int32_t>(bytes, round_up(rows.longest(), 4) * kChunk);
     row_sums = ScratchArray<int32_t>(bytes, has_weight_zero_points ? rows.longest() * kPanel : 0);
+    // An odd number of lines spreads a column over all the sets of the cache.
+    turned_stride = (ceil_div(rows.longest() + Excess::kOverrun, kPanel) | 1) * kPanel;
+    turned = ScratchArray<int32_t>(bytes, has_excess ? round_up(depth_groups, 4) * turned_stride : 0);
+    excess = ScratchArray<int32_t>(bytes, has_excess ? kChunk * turned_stride : 0);
     crew = Crew(request, static_cast<size_t>(threads), bytes, shared_bytes);
   }
 
@@ -67,7 +82,20 @@ struct IntegerProduct {
     gemm.n = gemm.c_stride = kPanel;
     gemm.b = frame.input<int32_t>(1) + groups * round_up(columns, kPanel) * depth_groups;
     gemm.c = row_sums.in(scratch);
-    integer_gemm_kernels().multiply_bytes(gemm);
+    gemm.adds = false;
+    kernels.multiply(gemm);
+  }
+
+  void start_from_excess(const Frame& frame, const IntegerGemm& gemm, Range chunk, std::byte* scratch) const {
+    const int32_t* const list = frame.input<int32_t>(IntegerLayer::kExcess);
+    integer_gemm_kernels().multiply_excess({.rows = gemm.m,
+                                            .columns = chunk.count,
+                                            .turned = turned.in(scratch),
+                                            .starts = list + chunk.first,
+                                            .list = list,
+                                            .out = excess.in(scratch),
+                                            .stride = turned_stride});
+    transpose(excess.in(scratch), turned_stride, chunk.count, gemm.m, gemm.c, gemm.c_stride);
   }
 
   void take_off_zero_points(const IntegerGemm& gemm, const int32_t* zero_points, std::byte* scratch) const {
@@ -78,7 +106,6 @@ struct IntegerProduct {
   }
 
   void run_block(const Frame& frame, int64_t group, Range pixels, Range part, std::byte* scratch) const {
-    const IntegerGemmKernels& kernels = integer_gemm_kernels();
     const Encoding data = layer.data_encoding(frame);
     const uint8_t* const image = frame.input<uint8_t>(0);
     kernels.gather(
@@ -95,13 +122,17 @@ struct IntegerProduct {
                      .a = gathered.in(scratch),
                      .a_stride = row_stride,
                      .panel_stride = depth_groups * kPanel,
-                     .c = sums.in(scratch)};
+                     .c = sums.in(scratch),
+                     .adds = has_excess};
+    if (has_excess)
+      transpose(gemm.a, row_stride / kGroupBytes, gemm.m, depth_groups, turned.in(scratch), turned_stride);
     if (has_weight_zero_points) sum_rows(frame, gemm, scratch);
     for (int64_t first = part.first; first < part.end(); first += kChunk) {
       const Range chunk{group * columns + first, std::min(kChunk, part.end() - first)};
       gemm.n = gemm.c_stride = round_up(chunk.count, kPanel);
       gemm.b = frame.input<int32_t>(1) + (group * round_up(columns, kPanel) + first) * depth_groups;
-      kernels.multiply_bytes(gemm);
+      if (has_excess) start_from_excess(frame, gemm, chunk, scratch);
+      kernels.multiply(gemm);
       if (has_weight_zero_points)
         take_off_zero_points(gemm, layer.terms(frame, IntegerLayer::weight_zero_point) + chunk.first,
                              scratch);
@@ -110,7 +141,7 @@ struct IntegerProduct {
   }
 
   void run(const Frame& frame) const {
-    layer.prepare(frame, layer.data_encoding(frame).zero_point - integer_gemm_kernels().gathered_offset);
+    layer.prepare(frame, layer.data_encoding(frame).zero_point - kernels.gathered_offset);
     crew.run(frame, rows.count() * groups * parts.count(), [&](int64_t task, std::byte* scratch) {
       const int64_t block = task / parts.count();
       run_block(frame, block % groups, rows[block / groups], parts[task % parts.count()], scratch);
@@ -122,13 +153,14 @@ struct IntegerProduct {
   /// Of one group.
   int64_t columns;
   int64_t image_bytes;
-  bool has_weight_zero_points;
+  bool has_weight_zero_points, has_excess;
+  ByteProduct kernels;
   Stretches<uint8_t> stretches;
   int64_t depth_groups;
-  int64_t row_stride;
+  int64_t row_stride, turned_stride;
   Parts rows, parts;
   ScratchArray<std::byte> gathered;
-  ScratchArray<int32_t> sums, row_sums;
+  ScratchArray<int32_t> sums, row_sums, turned, excess;
   Crew crew;
 };
 
@@ -152,7 +184,8 @@ Call bind_method(const BindRequest& request, const Sweep& sweep) {
     case ConvMethod::winograd4:
       return bind_integer_winograd(request, sweep, 4);
     default:
-      return call_of(IntegerProduct(request, sweep), "int8 gemm");
+      return call_of(IntegerProduct(request, sweep),
+                     request.has_input(IntegerLayer::kExcess) ? "tamed int8 gemm" : "int8 gemm");
   }
 }
 

@@ -116,9 +116,8 @@ struct IntegerDepthwise {
           lines.sources(scratch)[index] = source < 0 ? nullptr : decoded(frame, source, scratch);
         });
         lines.convolve(frame.input(1), no_bias.in(scratch), {}, sums.in(scratch), scratch);
-        byte_kernels().as_integers(sums.in(scratch), sweep.width.output * sweep.channels);
-        layer.finish(frame, reinterpret_cast<const int32_t*>(sums.in(scratch)), sweep.channels,
-                     {line * sweep.width.output, sweep.width.output}, {0, sweep.channels});
+        layer.finish(frame, sums.in(scratch), sweep.channels, {line * sweep.width.output, sweep.width.output},
+                     {0, sweep.channels});
       }
     });
   }
