@@ -101,20 +101,25 @@ class Sizes {
 
 }  // namespace
 
+void declare_threads(Options& options, size_t& threads) {
+  options.optional("--threads", "N", "The cores available by default",
+                   [&threads](const std::string& value) { threads = parse_integer(value, 0, kMostThreads); });
+}
+
 void RunSettings::declare(Options& options) {
   model_.declare(options);
   options.repeated("-i,--input", "[NAME=]FILE",
-                   "Data from .npy or .npz; inputs that are not given are random", append_to(files_));
+                   "Data from .npy, .npz or an image; inputs that are not given are random", append_to(files_));
   options.optional("--seed", "N", "For random inputs and operators; 0 by default",
                    [this](const std::string& value) { seed_ = parse_integer(value, 0); });
-  options.optional("--threads", "N", "The cores available by default",
-                   [this](const std::string& value) { threads_ = parse_integer(value, 0, kMostThreads); });
+  declare_threads(options, threads_);
+  declare_image_options(options, images_);
 }
 
 std::vector<Input> RunSettings::inputs(const Engine& engine, std::optional<int64_t> batch) const {
   Sizes sizes(engine, model_);
   if (batch) sizes.set_batch(*batch);
-  const std::map<std::string, Value> given = read_input_files(engine, files_);
+  const std::map<std::string, Value> given = read_input_files(engine, files_, images_);
   for (const auto& [name, value] : given) {
     if (value.is_tensor()) sizes.set_shape(name, value.tensor().shape());
   }

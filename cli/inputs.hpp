@@ -4,12 +4,15 @@
 #include <optional>
 
 #include "model.hpp"
+#include "planish/inputs.hpp"
 
 namespace planish::cli {
 
+void declare_threads(Options& options, size_t& threads);
+
 class RunSettings {
  public:
-  /// The model's options, and --input, --seed and --threads.
+  /// The model's options, and --input, --seed, --threads and those for images.
   void declare(Options& options);
 
   ModelSettings& model() { return model_; }
@@ -22,6 +25,7 @@ class RunSettings {
  private:
   ModelSettings model_;
   std::vector<std::string> files_;
+  ImageOptions images_;
   uint64_t seed_ = 0;
   size_t threads_ = 0;
 };

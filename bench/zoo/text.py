@@ -1,23 +1,15 @@
-"""Text encoders, and a decoder with a key-value cache."""
+"""Text encoders, and decoders with a key-value cache."""
+
+from dataclasses import dataclass
 
 import numpy as np
 
 from bench.zoo.model import Model, Tensors, normal
 
-# Whole words in the vocabularies of both BERT and GPT-2.
+# Whole words in the vocabularies of BERT, GPT-2 and SmolLM2.
 WORD_IDS = (2000, 12000)
 BERT_START = 101
 BERT_END = 102
-
-GPT2_LAYERS = 6
-GPT2_HEADS = 12
-GPT2_HEAD_SIZE = 64
-# Each cache input of distilgpt2, and the output that is its next value.
-GPT2_STATE = {
-    f"past.{layer}.{part}": f"present.{layer}.{part}"
-    for layer in range(GPT2_LAYERS)
-    for part in ("key", "value")
-}
 
 
 def sentences(rng: np.random.Generator, batch: int = 1, tokens: int = 128) -> Tensors:
@@ -40,23 +32,41 @@ def new_tokens(rng: np.random.Generator, batch: int = 1, tokens: int = 1, past: 
     }
 
 
-def key_value_cache(rng: np.random.Generator, batch: int = 1, past: int = 64) -> Tensors:
-    return {name: normal(rng, batch, GPT2_HEADS, past, GPT2_HEAD_SIZE) for name in GPT2_STATE}
+@dataclass(frozen=True)
+class Cache:
+    """The shape of a decoder's keys and values."""
+
+    layers: int
+    heads: int
+    head_size: int
+
+    @property
+    def state(self) -> dict[str, str]:
+        """Each cache input, and the output that is its next value."""
+        return {
+            f"past.{layer}.{part}": f"present.{layer}.{part}"
+            for layer in range(self.layers)
+            for part in ("key", "value")
+        }
+
+    def filled(self, rng: np.random.Generator, batch: int = 1, past: int = 64) -> Tensors:
+        return {name: normal(rng, batch, self.heads, past, self.head_size) for name in self.state}
+
+    def step(self, rng: np.random.Generator, batch: int = 1, tokens: int = 1, past: int = 64) -> Tensors:
+        return new_tokens(rng, batch, tokens, past) | self.filled(rng, batch, past)
 
 
-def decoding_step(rng: np.random.Generator, batch: int = 1, tokens: int = 1, past: int = 64) -> Tensors:
-    return new_tokens(rng, batch, tokens, past) | key_value_cache(rng, batch, past)
-
+CACHES = {
+    "distilgpt2": Cache(layers=6, heads=12, head_size=64),
+    "smollm2": Cache(layers=30, heads=3, head_size=64),
+}
 
 SENTENCE_SIZES = [{"tokens": 128}, {"tokens": 5}, {"batch": 3, "tokens": 37}]
+DECODING_SIZES = [{"past": 64}, {"past": 900}, {"tokens": 19, "past": 0}, {"batch": 2, "tokens": 3, "past": 10}]
 
 MODELS = [
     Model("minilm", sentences, [*SENTENCE_SIZES, {"batch": 8, "tokens": 64}, {"tokens": 512}]),
     Model("minilm-dynamo", sentences, SENTENCE_SIZES),
     Model("bert-base", sentences, SENTENCE_SIZES),
-    Model(
-        "distilgpt2",
-        decoding_step,
-        [{"past": 64}, {"past": 900}, {"tokens": 19, "past": 0}, {"batch": 2, "tokens": 3, "past": 10}],
-    ),
+    *(Model(name, cache.step, DECODING_SIZES) for name, cache in CACHES.items()),
 ]

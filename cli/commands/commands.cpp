@@ -12,6 +12,7 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(profile_command());
   commands.push_back(verify_command());
   commands.push_back(export_command());
+  commands.push_back(quantize_command());
   return commands;
 }
 

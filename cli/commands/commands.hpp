@@ -33,6 +33,7 @@ std::unique_ptr<Command> bench_command();
 std::unique_ptr<Command> profile_command();
 std::unique_ptr<Command> verify_command();
 std::unique_ptr<Command> export_command();
+std::unique_ptr<Command> quantize_command();
 
 /// In the order of the help.
 std::vector<std::unique_ptr<Command>> all_commands();

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void bind_network(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_quantize(nb::module_& module);
 
 /// Something from the package's Python side, such as `helper("_types", "TensorInfo")`.
 nb::object helper(const char* module, const char* name);
@@ -47,6 +48,9 @@ auto without_gil(const Work& work) {
 
 /// Throws if Ctrl-C was pressed. For threads that have let go of the GIL.
 void check_signals();
+
+/// Also where Ctrl-C stops the work. The listener, which may be `None`, must outlive the result.
+ProgressCallback progress_callback(nb::handle listener);
 
 /// A timeout, which may be `None`, and `check_signals`.
 RunOptions run_options(nb::handle timeout);

@@ -74,7 +74,7 @@ class PythonContext {
   void set_state(nb::handle values) {
     const Call call(*this);
     nb::list holders;
-    context_.set_state(to_inputs(engine(), values, holders));
+    context_.set_state(to_inputs(engine().inputs(), values, holders));
   }
 
   void reset_state() {

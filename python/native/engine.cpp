@@ -12,15 +12,6 @@ namespace {
 
 using namespace nb::literals;
 
-/// Also where Ctrl-C stops a build. The listener, which may be `None`, must outlive the result.
-ProgressCallback progress_callback(nb::handle listener) {
-  return [listener](const Progress& progress) {
-    check_signals();
-    const nb::gil_scoped_acquire held;
-    if (!listener.is_none()) listener(progress.stage, progress.fraction);
-  };
-}
-
 /// Calls the overload for a `Network` or for a `Source`.
 template <class Job>
 auto on_model(nb::handle model, const Job& job) {
@@ -70,7 +61,7 @@ nb::list fallback_events(const Engine& engine) {
 
 nb::dict run(const Engine& engine, nb::handle mapping, nb::handle timeout) {
   nb::list holders;
-  const std::vector<Input> inputs = to_inputs(engine, mapping, holders);
+  const std::vector<Input> inputs = to_inputs(engine.inputs(), mapping, holders);
   const RunOptions options = run_options(timeout);
   return from_values(without_gil([&] { return engine.run(inputs, options); }));
 }

@@ -74,6 +74,14 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }
 
+ProgressCallback progress_callback(nb::handle listener) {
+  return [listener](const Progress& progress) {
+    check_signals();
+    const nb::gil_scoped_acquire held;
+    if (!listener.is_none()) listener(progress.stage, progress.fraction);
+  };
+}
+
 RunOptions run_options(nb::handle timeout) {
   RunOptions options{.poll = check_signals};
   if (timeout.is_none()) return options;
@@ -96,5 +104,6 @@ NB_MODULE(_native, module) {
   bind_network(module);
   bind_context(module);
   bind_engine(module);
+  bind_quantize(module);
   bind_agents(module);
 }

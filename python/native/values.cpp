@@ -157,12 +157,14 @@ nb::dict to_dict(nb::handle mapping) {
                                                                : helper("_values", "as_dict")(mapping));
 }
 
-std::vector<Input> to_inputs(const Engine& engine, nb::handle mapping, nb::list& holders) {
+std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, nb::handle mapping, nb::list& holders) {
   std::vector<Input> inputs;
   for (const nb::handle item : to_dict(mapping).items()) {
-    const TensorInfo& info = engine.inputs()[engine.input_index(from_str(item[0]))];
-    nb::object holder;
-    inputs.emplace_back(info.name, to_value(item[1], info, holder));
+    const std::string name = from_str(item[0]);
+    const auto info = std::ranges::find(infos, name, &TensorInfo::name);
+    nb::object holder = nb::none();
+    // Whatever takes the inputs refuses a name that it lacks, and lists the real ones.
+    inputs.emplace_back(name, info == infos.end() ? Value() : to_value(item[1], *info, holder));
     holders.append(holder);
   }
   return inputs;

@@ -18,7 +18,7 @@ std::optional<TensorView> direct_view(nb::handle object, DType dtype);
 Value to_value(nb::handle object, const TensorInfo& info, nb::object& holder);
 
 /// For calls that take inputs by name. They are borrowed from `holders`.
-std::vector<Input> to_inputs(const Engine& engine, nb::handle mapping, nb::list& holders);
+std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, nb::handle mapping, nb::list& holders);
 
 /// The same dict, or a new one for any other mapping.
 nb::dict to_dict(nb::handle mapping);

@@ -10,6 +10,7 @@ from types import ModuleType
 from planish._entry import build, check, export_nnef, inspect, load, load_plugin, parse
 from planish._errors import Diagnostic, Error
 from planish._native import Context, Engine, Network, __version__, optimizations
+from planish._quantize import LayerError, Quantization, quantize
 from planish._types import FallbackEvent, ModelInfo, NodeInfo, TensorInfo
 
 __all__ = [
@@ -18,9 +19,11 @@ __all__ = [
     "Engine",
     "Error",
     "FallbackEvent",
+    "LayerError",
     "ModelInfo",
     "Network",
     "NodeInfo",
+    "Quantization",
     "TensorInfo",
     "__version__",
     "build",
@@ -31,6 +34,7 @@ __all__ = [
     "load_plugin",
     "optimizations",
     "parse",
+    "quantize",
 ]
 
 # These need packages that the rest does without, so each is imported on first use.

@@ -1,3 +1,5 @@
+#include "api/arrays.hpp"
+
 #include <utility>
 
 #include "api/engine_impl.hpp"
@@ -10,7 +12,6 @@
 #include "planish/npy.hpp"
 
 namespace planish {
-namespace {
 
 Outputs arrays_in(std::string_view content, const std::string& name) {
   if (content.empty()) fail(ErrorCode::empty_file, "{} is empty", name);
@@ -20,8 +21,6 @@ Outputs arrays_in(std::string_view content, const std::string& name) {
   fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz; write it with numpy.save or numpy.savez",
        name);
 }
-
-}  // namespace
 
 Outputs read_arrays(const std::string& path) {
   return checking_memory([&] { return arrays_in(read_file(path).view, path); });

@@ -34,13 +34,14 @@ std::string difference_at(int64_t index, const Tensor& actual, const Tensor& exp
               element_text(expected, index));
 }
 
+bool is_same_at(int64_t index, const Tensor& actual, const Tensor& expected) {
+  if (expected.dtype() == DType::string) return actual.data<std::string>()[index] == expected.data<std::string>()[index];
+  return std::memcmp(element_at(actual, index), element_at(expected, index), element_size(expected.dtype())) == 0;
+}
+
 OutputComparison compare_exactly(const Tensor& actual, const Tensor& expected) {
   for (int64_t i = 0; i < expected.size(); ++i) {
-    const bool is_same = expected.dtype() == DType::string
-                             ? actual.data<std::string>()[i] == expected.data<std::string>()[i]
-                             : std::memcmp(element_at(actual, i), element_at(expected, i),
-                                           element_size(expected.dtype())) == 0;
-    if (!is_same) return unlike(difference_at(i, actual, expected));
+    if (!is_same_at(i, actual, expected)) return unlike(difference_at(i, actual, expected));
   }
   return {};
 }
@@ -109,6 +110,42 @@ OutputComparison compare_values(const Value& actual, const Value& expected, std:
       whole.mismatch = text("in item {}, {}", i, item.mismatch);
   }
   return whole;
+}
+
+void Deviation::add(const Value& actual, const Value& expected) {
+  if (actual.kind() != expected.kind()) return add_unlike();
+  if (expected.is_none()) return;
+  if (!expected.is_tensor()) {
+    const std::vector<Value> found = items_of(actual);
+    const std::vector<Value> wanted = items_of(expected);
+    if (found.size() != wanted.size()) return add_unlike();
+    for (size_t i = 0; i < wanted.size(); ++i) add(found[i], wanted[i]);
+    return;
+  }
+  if (actual.tensor().shape() != expected.tensor().shape()) return add_unlike();
+  if (!is_float(expected.tensor().dtype())) {
+    for (int64_t i = 0; i < expected.tensor().size(); ++i) difference_ += is_same_at(i, actual.tensor(), expected.tensor()) ? 0 : 1;
+    size_ += static_cast<double>(expected.tensor().size());
+    return;
+  }
+  is_squared_ = true;
+  const std::vector<double> found = to_doubles(actual.tensor());
+  const std::vector<double> wanted = to_doubles(expected.tensor());
+  for (size_t i = 0; i < wanted.size(); ++i) {
+    if (!std::isfinite(wanted[i])) continue;
+    if (!std::isfinite(found[i])) return add_unlike();
+    difference_ += (found[i] - wanted[i]) * (found[i] - wanted[i]);
+    size_ += wanted[i] * wanted[i];
+  }
+}
+
+void Deviation::add_unlike() {
+  difference_ = INFINITY;
+}
+
+double Deviation::relative() const {
+  const double ratio = difference_ == 0 ? 0 : difference_ / size_;
+  return is_squared_ ? std::sqrt(ratio) : ratio;
 }
 
 }  // namespace planish

@@ -7,10 +7,14 @@ from pathlib import Path
 
 import torch
 
-from bench.zoo.export import classical, detection, speech, text, vision
+from bench.zoo.export import classical, detection, quantized, speech, text, vision
 from bench.zoo.model import cached_path
 
-WRITERS = vision.WRITERS | detection.WRITERS | text.WRITERS | speech.WRITERS | classical.WRITERS
+WRITERS = {
+    name: writer
+    for family in (vision, detection, text, speech, classical, quantized)
+    for name, writer in family.WRITERS.items()
+}
 
 
 def write(name: str) -> None:

@@ -1,4 +1,4 @@
-"""Trained text encoders, and distilgpt2 with its cache as inputs and outputs."""
+"""Trained text encoders, and decoders with their cache as inputs and outputs."""
 
 from functools import partial
 from pathlib import Path
@@ -9,7 +9,7 @@ import transformers
 from bench.zoo import MODELS
 from bench.zoo.export import Writer, download
 from bench.zoo.export.pytorch import NamedCall, export
-from bench.zoo.text import GPT2_STATE
+from bench.zoo.text import CACHES
 
 ANY_LENGTH = {0: "batch", 1: "tokens"}
 
@@ -36,22 +36,24 @@ class CachedDecoder(torch.nn.Module):
         return logits, *(part for layer in cache.layers for part in (layer.keys, layer.values))
 
 
-def write_distilgpt2(path: Path) -> None:
+def write_decoder(name: str, repository: str, path: Path) -> None:
     model = transformers.AutoModelForCausalLM.from_pretrained(
-        "distilbert/distilgpt2", attn_implementation="eager"
+        repository, attn_implementation="eager", dtype=torch.float32
     )
+    state = CACHES[name].state
     axes = {
         "input_ids": ANY_LENGTH,
         "attention_mask": {0: "batch", 1: "total"},
         "position_ids": ANY_LENGTH,
-    } | {name: {0: "batch", 2: "past"} for name in GPT2_STATE}
-    example = MODELS["distilgpt2"].inputs(batch=2, tokens=3, past=5)
-    export(CachedDecoder(model), path, example, axes, ["logits", *GPT2_STATE.values()])
+    } | {past: {0: "batch", 2: "past"} for past in state}
+    example = MODELS[name].inputs(batch=2, tokens=3, past=5)
+    export(CachedDecoder(model), path, example, axes, ["logits", *state.values()])
 
 
 WRITERS: dict[str, Writer] = {
     "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-dynamo": partial(write_encoder, "sentence-transformers/all-MiniLM-L6-v2", dynamo=True),
     "bert-base": partial(write_encoder, "google-bert/bert-base-uncased"),
-    "distilgpt2": write_distilgpt2,
+    "distilgpt2": partial(write_decoder, "distilgpt2", "distilbert/distilgpt2"),
+    "smollm2": partial(write_decoder, "smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct"),
 }

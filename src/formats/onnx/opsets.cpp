@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "formats/names.hpp"
 #include "formats/wiring.hpp"
 #include "ops/builder.hpp"
 #include "ops/registry.hpp"
@@ -29,7 +30,7 @@ void relabel(Graph& graph, const Opsets& opsets) {
   edit_subgraphs(graph, [&](Graph& subgraph) { relabel(subgraph, opsets); });
 }
 
-/// Every node in its newest form, behind the same inputs and outputs.
+/// Every node in its newest form.
 Graph upgraded(const Graph& original) {
   Graph graph = original;
   // The names of dimensions are hints, so nothing may be concluded from two being the same.
@@ -40,8 +41,14 @@ Graph upgraded(const Graph& original) {
     }
   }
   normalise(graph);
+  return graph;
+}
 
-  for (ValueInfo& value : graph.values) value = {.fact = value.fact.constant ? value.fact : Fact()};
+/// Gives a normalised graph the names and declared types that the original's inputs and outputs have.
+void restore_interface(Graph& graph, const Graph& original) {
+  for (ValueInfo& value : graph.values) {
+    if (!value.fact.constant) value.fact = {};
+  }
   std::map<ValueId, ValueId> ours;
   for (size_t i = 0; i < graph.inputs.size(); ++i) ours[original.inputs[i]] = graph.inputs[i];
   std::vector<bool> is_free(graph.values.size(), true);
@@ -55,14 +62,30 @@ Graph upgraded(const Graph& original) {
     is_free[result] = false;
     graph.outputs[i] = entry->second;
   }
+  // Other values keep their names only where the interface has no claim to them.
+  UniqueNames names;
+  for (const auto& [old_id, id] : ours) names.claim(original.values[old_id].name);
+  for (ValueInfo& value : graph.values) value.name = names.claim(value.name.empty() ? "value" : value.name);
   for (const auto& [old_id, id] : ours) {
     if (!graph.fact(id).constant) graph.fact(id) = original.fact(old_id);
     graph.values[id].name = original.values[old_id].name;
   }
-  return graph;
 }
 
 }  // namespace
+
+Model with_normalised_graph(Model model, Graph graph) {
+  restore_interface(graph, model.graph);
+  for_each_node(graph, [&](const Node& node) {
+    if (is_internal_domain(node.domain)) {
+      throw Error({diagnose(node, ErrorCode::unsupported_operator, "once converted, it has no form in ONNX")});
+    }
+    raise(model.opsets, node.domain, node.def != nullptr ? node.def->since : node.opset);
+  });
+  model.graph = std::move(graph);
+  relabel(model.graph, model.opsets);
+  return model;
+}
 
 Model unify_opsets(Model model) {
   for_each_node(model.graph, [&](const Node& node) { raise(model.opsets, node.domain, node.opset); });
@@ -76,15 +99,11 @@ Model unify_opsets(Model model) {
         text("cannot be written beside nodes of opset {}, since the network cannot be converted to one opset",
              model.opsets.at(obstacle->domain)))};
     try {
-      model.graph = upgraded(model.graph);
+      return with_normalised_graph(model, upgraded(model.graph));
     } catch (const Error& error) {
       problems.insert(problems.end(), error.diagnostics().begin(), error.diagnostics().end());
       throw Error(std::move(problems));
     }
-    for_each_node(model.graph, [&](const Node& node) {
-      if (is_internal_domain(node.domain)) throw Error(problems);
-      raise(model.opsets, node.domain, node.def != nullptr ? node.def->since : node.opset);
-    });
   }
   relabel(model.graph, model.opsets);
   return model;

@@ -10,4 +10,8 @@ namespace planish::onnx {
 /// where an operator that we do not know stands in the way.
 Model unify_opsets(Model model);
 
+/// The model with a graph that was made by normalising its own, behind the same inputs and outputs. Opsets
+/// rise no further than the nodes need. Throws if a node is in a domain of Planish's own.
+Model with_normalised_graph(Model model, Graph graph);
+
 }  // namespace planish::onnx

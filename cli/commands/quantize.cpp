@@ -1,0 +1,99 @@
+#include "planish/quantize.hpp"
+
+#include <algorithm>
+
+#include "commands/commands.hpp"
+#include "destination.hpp"
+#include "input_files.hpp"
+#include "inputs.hpp"
+#include "terminal.hpp"
+
+namespace planish::cli {
+namespace {
+
+constexpr size_t kMostLayersShown = 10;
+
+std::string percent(double fraction) {
+  return fmt::format("{:.2f}%", 100 * fraction);
+}
+
+std::string errors_text(const Quantization& result) {
+  Table outputs("lr");
+  outputs.add({"output", "error"});
+  for (const OutputError& output : result.outputs) outputs.add({output.name, percent(output.error)});
+  if (result.layers.empty()) return outputs.text();
+
+  Table layers("llr");
+  layers.add({"layer", "operator", "error alone"});
+  for (const LayerError& layer : std::span(result.layers).first(std::min(result.layers.size(), kMostLayersShown))) {
+    layers.add({layer.name, layer.op, percent(layer.error)});
+  }
+  return fmt::format("{}\n{}--exclude keeps a layer in float32\n", outputs.text(), layers.text());
+}
+
+class Quantize final : public Command {
+ public:
+  Usage usage() override {
+    Usage usage{"quantize", "Calibrate on sample inputs, and write int8 QDQ ONNX"};
+    Options& options = usage.options;
+    options.required("--samples", "PATH", "A folder of .npy, .npz or image files, each one run; or one file",
+                     store_in(samples_));
+    options.required("-o,--output", "FILE", "The file to write", store_in(path_));
+    options.optional("--method", "NAME", "minmax, the default, percentile or entropy", store_in(options_.method));
+    options.optional("--percentile", "PERCENT", "For --method percentile; 99.999 by default",
+                     [this](const std::string& value) { percentile_ = parse_real(value); });
+    options.repeated("--exclude", "NODE", "Keep a node in float32", append_to(options_.exclude));
+    options.flag("--reduce-range", "7-bit weights, for runtimes that saturate without VNNI",
+                 [this] { options_.reduce_range = true; });
+    options.optional("--layer-samples", "N", "Samples that measure each layer's error; 4 by default",
+                     [this](const std::string& value) { options_.layer_samples = parse_integer(value, 0); });
+    declare_threads(options, options_.threads);
+    declare_image_options(options, images_);
+    destination_.declare(options);
+    model_.declare_source(options);
+    return usage;
+  }
+
+  Report run() override {
+    if (percentile_ && options_.method != "percentile") refuse("--percentile needs --method percentile");
+    destination_.check(path_);
+    options_.percentile = percentile_.value_or(options_.percentile);
+    options_.dims = model_.dims();
+    options_.progress = show_progress;
+    const Network network = parse(model_.source());
+    const std::vector<Sample> samples = find_samples(network, samples_, images_);
+    const Quantization result = quantize(network, samples, options_);
+    result.network.save(path_, destination_.may_overwrite());
+
+    std::vector<Json> outputs;
+    for (const auto& [name, error] : result.outputs) outputs.push_back(Json::object({{"name", name}, {"error", error}}));
+    std::vector<Json> layers;
+    for (const auto& [name, op, error] : result.layers) {
+      layers.push_back(Json::object({{"name", name}, {"op", op}, {"error", error}}));
+    }
+    return {fmt::format("wrote {}, calibrated by {} on {}\n\n{}", printable(path_), options_.method,
+                        counted(samples.size(), "sample"), errors_text(result)),
+            Json::object({{"file", path_},
+                          {"method", options_.method},
+                          {"samples", samples.size()},
+                          {"outputs", outputs},
+                          {"layers", layers}})};
+  }
+
+ private:
+  ModelSettings model_;
+  Destination destination_;
+  std::string samples_;
+  std::string path_;
+  ImageOptions images_;
+  QuantizeOptions options_;
+  std::optional<double> percentile_;
+};
+
+}  // namespace
+
+std::unique_ptr<Command> quantize_command() {
+  return std::make_unique<Quantize>();
+}
+
+}  // namespace planish::cli

@@ -1,0 +1,39 @@
+// A model's inputs from files: NumPy's arrays, and images.
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "planish/context.hpp"
+#include "planish/network.hpp"
+
+namespace planish {
+
+/// How a JPEG, PNG, BMP or PNM file becomes a tensor. Its layout (channels first or last, grey or colour, with
+/// or without a batch) is the one that the input declares.
+struct ImageOptions {
+  /// 0: the size that the input fixes, or else the image's own.
+  int64_t height = 0;
+  int64_t width = 0;
+  /// A pixel, from 0 to 255, becomes (pixel - mean) / scale. Each is one number, or one for each channel. By
+  /// default the mean is 0, and the scale is 255 for an input of floats and 1 for any other.
+  std::vector<double> mean{};
+  std::vector<double> scale{};
+  /// Keeps the image's proportions by cutting off its sides, rather than stretching it.
+  bool crop = false;
+  bool bgr = false;
+};
+
+struct InputFile {
+  std::string path{};
+  /// May be left out if the model has one input, or the file is a .npz whose arrays have the inputs' names.
+  std::string input{};
+};
+
+/// Reads files into the types that these inputs have. Floats may round to a narrower type; any other change of
+/// a value is `invalid_input`. A sequence takes one item from each file that is for it.
+std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
+                               const ImageOptions& images = {});
+
+}  // namespace planish

@@ -1,0 +1,77 @@
+// Calibration: from a float32 model and sample inputs to an int8 model in standard QDQ ONNX.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "planish/engine.hpp"
+#include "planish/inputs.hpp"
+
+namespace planish {
+
+/// The inputs of one run.
+struct Sample {
+  /// What errors call it.
+  std::string name{};
+  /// Called several times, on the caller's thread, so that samples need not all be in memory.
+  std::function<std::vector<Input>()> read{};
+};
+
+/// One sample for each .npy, .npz and image file in a folder and those below it, in the order of their paths;
+/// or for the one file that `path` is. Finding none is `invalid_input`.
+std::vector<Sample> find_samples(const Network& network, const std::string& path,
+                                 const ImageOptions& images = {});
+
+struct QuantizeOptions {
+  /// How the range of each tensor is chosen. "minmax" keeps all that the samples reach; "percentile" cuts off
+  /// the rarest values; "entropy" cuts where the least information is lost.
+  std::string method = "minmax";
+  /// The share of values, in percent, that "percentile" keeps inside each end of the range.
+  double percentile = 99.999;
+  /// Nodes that stay in float32. One without a name goes by that of its first output.
+  std::vector<std::string> exclude{};
+  /// Weights of 7 bits, for runtimes whose sums saturate on x86 without VNNI. Planish's never do.
+  bool reduce_range = false;
+  /// How many of the samples measure each layer's error, at one run for each layer and sample.
+  size_t layer_samples = 4;
+  /// Sizes for symbolic dimensions, which the result then has.
+  std::map<std::string, int64_t> dims{};
+  /// 0: the cores available.
+  size_t threads = 0;
+  /// The stages are "ranges", "histograms", "outputs", "layers" and "done".
+  ProgressCallback progress{};
+};
+
+/// How far an output is from the float32 model's, over all samples.
+struct OutputError {
+  std::string name{};
+  /// For floats, the root mean square of the difference over that of the output. For other tensors, the share
+  /// of elements that differ. Infinite if a shape differs or a finite value stops being so.
+  double error = 0;
+};
+
+struct LayerError {
+  /// For `QuantizeOptions::exclude`.
+  std::string name{};
+  std::string op{};
+  /// That of the worst output, when this layer alone is quantised.
+  double error = 0;
+};
+
+struct Quantization {
+  Network network;
+  std::vector<OutputError> outputs{};
+  /// The worst first; empty if `layer_samples` is 0.
+  std::vector<LayerError> layers{};
+};
+
+/// Gives convolutions and products with constant weights uint8 inputs and int8 weights, and keeps the values
+/// between them in uint8. The network's inputs and outputs stay as they are.
+Quantization quantize(const Network& network, const std::vector<Sample>& samples,
+                      const QuantizeOptions& options = {});
+
+}  // namespace planish

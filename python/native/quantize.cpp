@@ -1,0 +1,64 @@
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include "values.hpp"
+
+namespace planish::python {
+namespace {
+
+using namespace nb::literals;
+
+/// The arguments must outlive the result. A sample's arrays are kept in `holders` until the next is read.
+std::vector<Sample> samples_in(const Network& network, nb::handle sequence, nb::list& holders) {
+  std::vector<Sample> samples;
+  for (size_t i = 0; i < nb::len(sequence); ++i) {
+    const auto read = [&network, &holders, sequence, i] {
+      const nb::gil_scoped_acquire held;
+      holders = nb::list();
+      try {
+        return to_inputs(network.inputs(), sequence[nb::int_(i)], holders);
+      } catch (const nb::python_error& error) {
+        // As an `Error`, it will be given the sample's name.
+        if (!error.matches(helper("_errors", "InvalidError"))) throw;
+        throw Error(ErrorCode::invalid_input, from_str(nb::str(error.value())));
+      }
+    };
+    samples.push_back({"sample " + std::to_string(i), read});
+  }
+  return samples;
+}
+
+nb::object to_python(const Quantization& result) {
+  nb::dict outputs;
+  for (const auto& [name, error] : result.outputs) outputs[to_str(name)] = error;
+  nb::list layers;
+  for (const auto& [name, op, error] : result.layers) {
+    layers.append(helper("_quantize", "LayerError")(to_str(name), to_str(op), error));
+  }
+  return helper("_quantize", "Quantization")(result.network, outputs, layers);
+}
+
+}  // namespace
+
+void bind_quantize(nb::module_& module) {
+  nb::class_<ImageOptions>(module, "ImageOptions")
+      .def(nb::init<int64_t, int64_t, std::vector<double>, std::vector<double>, bool, bool>());
+  nb::class_<QuantizeOptions>(module, "QuantizeOptions")
+      .def(nb::init<std::string, double, std::vector<std::string>, bool, size_t, std::map<std::string, int64_t>,
+                    size_t>());
+  module.def(
+      "quantize",
+      [](const Network& network, nb::handle given, const ImageOptions& images, QuantizeOptions options,
+         nb::handle progress) {
+        nb::list holders;
+        const std::vector<Sample> samples = nb::isinstance<nb::str>(given)
+                                                ? find_samples(network, to_path(given), images)
+                                                : samples_in(network, given, holders);
+        options.progress = progress_callback(progress);
+        return to_python(without_gil([&] { return quantize(network, samples, options); }));
+      },
+      "network"_a, "samples"_a, "images"_a, "options"_a, "progress"_a.none());
+}
+
+}  // namespace planish::python

@@ -1,0 +1,101 @@
+"""Calibration to int8."""
+
+import copy
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from planish import _native
+from planish._entry import Path, ProgressCallback, Source, _dims, _integer, _names, parse
+from planish._errors import error
+from planish._native import Network
+
+Samples = Path | Iterable[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class LayerError:
+    """The error at the worst output when this layer alone is quantised."""
+
+    name: str
+    op: str
+    error: float
+
+
+@dataclass(frozen=True)
+class Quantization:
+    """A quantised model, and what it has lost."""
+
+    network: Network
+    # For floats, the root mean square of the difference over that of the float32 model's output. For other
+    # tensors, the share of elements that differ.
+    outputs: dict[str, float]
+    # The worst first.
+    layers: list[LayerError]
+
+
+def quantize(
+    source: Source | Network,
+    samples: Samples,
+    path: Path | None = None,
+    *,
+    method: str = "minmax",
+    percentile: float | None = None,
+    exclude: str | Sequence[str] = (),
+    reduce_range: bool = False,
+    layer_samples: int = 4,
+    size: int | tuple[int, int] | None = None,
+    mean: float | Sequence[float] = (),
+    scale: float | Sequence[float] = (),
+    crop: bool = False,
+    bgr: bool = False,
+    dims: Mapping[str, int] | None = None,
+    threads: int | None = None,
+    overwrite: bool = True,
+    progress: ProgressCallback | None = None,
+) -> Quantization:
+    """Calibrates a float32 model, and writes it to `path` as int8 QDQ ONNX.
+
+    samples: input dicts, or the path of a folder of .npy, .npz or image files; each is one run.
+    method: "minmax", "percentile" (99.999 by default) or "entropy".
+    exclude: names of nodes that stay in float32.
+    reduce_range: 7-bit weights, for runtimes whose sums saturate on x86 without VNNI.
+    layer_samples: how many of the samples measure each layer's error.
+    size, mean, scale, crop, bgr: for image files. A pixel, from 0 to 255, becomes (pixel - mean) / scale.
+    """
+    if percentile is not None and method != "percentile":
+        raise error("invalid_option", 'a percentile needs method="percentile"')
+    if min(_integer(layer_samples, "layer_samples"), _integer(threads or 0, "threads")) < 0:
+        raise error("invalid_option", "layer_samples and threads cannot be negative")
+    options = _native.QuantizeOptions(
+        method,
+        99.999 if percentile is None else percentile,
+        _names(exclude),
+        bool(reduce_range),
+        layer_samples,
+        _dims(dims),
+        threads or 0,
+    )
+    height, width = (_integer(each, "the size") for each in np.broadcast_to(0 if size is None else size, 2))
+    images = _native.ImageOptions(height, width, _numbers(mean), _numbers(scale), bool(crop), bool(bgr))
+    network = source if isinstance(source, Network) else parse(source)
+    result = _native.quantize(network, _repeatable(samples), images, options, progress)
+    if path is not None:
+        result.network.save(path, overwrite=overwrite)
+    return result
+
+
+def _numbers(given: float | Sequence[float]) -> list[float]:
+    return [float(number) for number in np.ravel(given)]
+
+
+def _repeatable(samples: Samples) -> str | Sequence[Mapping[str, Any]]:
+    if isinstance(samples, str | os.PathLike):
+        return os.fspath(samples)
+    if isinstance(samples, Mapping):
+        raise TypeError("samples are an iterable of dicts, not one dict")
+    # A generator may fill the same arrays again for its next sample.
+    return samples if isinstance(samples, Sequence) else [copy.deepcopy(sample) for sample in samples]

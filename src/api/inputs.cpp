@@ -1,0 +1,193 @@
+// Inputs from the files that a user names, and samples from a folder.
+#include "planish/inputs.hpp"
+
+#include <algorithm>
+#include <cctype>
+#include <cmath>
+#include <filesystem>
+#include <utility>
+
+#include "api/arrays.hpp"
+#include "api/engine_impl.hpp"
+#include "api/images.hpp"
+#include "api/names.hpp"
+#include "base/dtype.hpp"
+#include "base/log.hpp"
+#include "formats/npy/npy.hpp"
+#include "formats/npy/npz.hpp"
+#include "formats/source.hpp"
+#include "planish/npy.hpp"
+#include "planish/quantize.hpp"
+
+namespace planish {
+namespace {
+
+namespace fs = std::filesystem;
+
+// With some that cannot be decoded, since an error is better than calibrating on half of the images.
+constexpr std::string_view kSampleSuffixes[] = {".npy", ".npz", ".jpg", ".jpeg", ".png", ".bmp",  ".pbm",
+                                                ".pgm", ".ppm", ".pnm", ".tif",  ".tiff", ".webp"};
+
+/// Rounding to a narrower float is allowed; any other change of a value is not.
+Tensor converted_for(const TensorInfo& info, const Tensor& given, Severity notices) {
+  if (given.dtype() == info.dtype || info.dtype == DType::undefined) return given;
+  const std::string subject = text("input \"{}\" is {}, but its data is {}", info.name, info.dtype, given.dtype());
+  Tensor result;
+  try {
+    result = astype(given, info.dtype);
+  } catch (const Error& error) {
+    throw error.code() == ErrorCode::invalid_input ? Error(error.code(), subject) : error;
+  }
+  const bool may_round = is_float(info.dtype);
+  const auto is_kept = [&](double before, double after) {
+    return may_round ? std::isfinite(before) == std::isfinite(after) : before == after;
+  };
+  const Tensor before = astype(given, DType::float64);
+  const Tensor after = astype(result, DType::float64);
+  const auto values = before.values<double>();
+  const auto lost = std::ranges::mismatch(values, after.values<double>(), is_kept).in1;
+  if (lost != values.end()) {
+    fail(ErrorCode::invalid_input, "{} and element {} is {}, which does not fit", subject, lost - values.begin(), *lost);
+  }
+  log_message(notices, "{}; converted", subject);
+  return result;
+}
+
+class InputReader {
+ public:
+  InputReader(const std::vector<TensorInfo>& inputs, const ImageOptions& images, Severity notices)
+      : inputs_(inputs), images_(images), notices_(notices) {}
+
+  void read(const InputFile& file) {
+    const TensorInfo* info = file.input.empty() ? nullptr : &named(file.input);
+    const Bytes content = read_file(file.path);
+    if (!content.view.empty() && !is_npy(content.view) && !is_npz(content.view)) {
+      return read_image(file.path, content.view, info);
+    }
+    const Outputs arrays = arrays_in(content.view, file.path);
+    if (arrays.size() == 0) fail(ErrorCode::invalid_input, "{} holds no arrays", file.path);
+    if (info == nullptr && arrays.size() == 1 && (inputs_.size() == 1 || is_npy(content.view))) info = &only_input(file.path);
+    if (info != nullptr) return give(*info, arrays.size() == 1 ? arrays[0] : arrays[info->name], notices_);
+    for (const auto& [name, value] : arrays) {
+      if (std::ranges::count(inputs_, name, &TensorInfo::name) == 0) {
+        spare_.push_back(name);
+      } else {
+        give(named(name), value.tensor(), notices_);
+      }
+    }
+  }
+
+  std::vector<Input> finish() {
+    const auto is_missing = [&](const TensorInfo& info) { return !info.optional && !values_.contains(info.name); };
+    if (!spare_.empty()) {
+      // With an input left over as well, the name is more likely a mistake than labels saved beside the data.
+      if (std::ranges::any_of(inputs_, is_missing)) named(spare_.front());
+      log_message(notices_, "ignoring arrays that are no inputs: {}", quoted_list(spare_));
+    }
+    std::vector<Input> result;
+    for (auto& [name, value] : values_) result.emplace_back(name, std::move(value));
+    return result;
+  }
+
+ private:
+  const TensorInfo& named(std::string_view name) const {
+    return inputs_[index_of(inputs_, name, "input", ErrorCode::invalid_input)];
+  }
+
+  const TensorInfo& only_input(const std::string& path) const {
+    if (inputs_.size() == 1) return inputs_.front();
+    fail(ErrorCode::invalid_option, "the model has {} inputs: say which input {} is for, or save named arrays as .npz",
+         inputs_.size(), path);
+  }
+
+  void read_image(const std::string& path, std::string_view content, const TensorInfo* info) {
+    refuse_failed_download(path, content);
+    Tensor pixels;
+    try {
+      pixels = decode_image(content, images_);
+    } catch (const Error& error) {
+      fail(error.code(), "{}: {}", path, error.diagnostics().front().message);
+    }
+    if (!pixels) {
+      fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz, nor a whole JPEG, PNG, BMP or PNM image", path);
+    }
+    const TensorInfo& input = info != nullptr ? *info : only_input(path);
+    give(input, image_for(input, pixels, images_), Severity::debug);
+  }
+
+  /// A sequence is given one item at a time.
+  void give(const TensorInfo& info, const Tensor& tensor, Severity notices) {
+    Value& value = values_[info.name];
+    if (info.kind == TensorInfo::Kind::sequence) {
+      std::vector<Value> items = value.is_none() ? std::vector<Value>() : value.items();
+      items.emplace_back(converted_for(info, tensor, notices));
+      value = Value::sequence(std::move(items));
+    } else {
+      if (!value.is_none()) fail(ErrorCode::invalid_option, "input \"{}\" is given twice", info.name);
+      value = converted_for(info, tensor, notices);
+    }
+  }
+
+  const std::vector<TensorInfo>& inputs_;
+  const ImageOptions& images_;
+  Severity notices_;
+  std::map<std::string, Value> values_;
+  std::vector<std::string> spare_;
+};
+
+std::vector<Input> read_files(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
+                              const ImageOptions& images, Severity notices) {
+  return checking_memory([&] {
+    InputReader reader(inputs, images, notices);
+    for (const InputFile& file : files) reader.read(file);
+    return reader.finish();
+  });
+}
+
+bool is_sample(const fs::path& file) {
+  std::string suffix = file.extension().string();
+  for (char& c : suffix) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
+  return std::ranges::count(kSampleSuffixes, suffix) > 0;
+}
+
+std::vector<std::string> sample_files(const std::string& folder) {
+  std::vector<std::string> files;
+  size_t others = 0;
+  std::error_code error;
+  std::error_code is_no_folder;
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end && !error; entry.increment(error)) {
+    if (entry->path().filename().string().starts_with('.')) {
+      entry.disable_recursion_pending();
+    } else if (entry->is_directory(is_no_folder)) {
+      continue;
+    } else if (is_sample(entry->path())) {
+      files.push_back(entry->path().string());
+    } else {
+      ++others;
+    }
+  }
+  if (error) fail(ErrorCode::io_error, "cannot list {}: {}", folder, error.message());
+  if (files.empty()) fail(ErrorCode::invalid_input, "the folder {} holds no .npy, .npz or image files", folder);
+  if (others > 0) log_message(Severity::info, "files in {} that are neither arrays nor images: {}", folder, others);
+  std::ranges::sort(files);
+  return files;
+}
+
+}  // namespace
+
+std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
+                               const ImageOptions& images) {
+  return read_files(inputs, files, images, Severity::info);
+}
+
+std::vector<Sample> find_samples(const Network& network, const std::string& path, const ImageOptions& images) {
+  std::error_code is_no_folder;
+  std::vector<Sample> samples;
+  for (const std::string& file : fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
+    // Each is read several times, and a notice for each would bury the report.
+    samples.push_back({file, [=] { return read_files(network.inputs(), {{file}}, images, Severity::debug); }});
+  }
+  return samples;
+}
+
+}  // namespace planish

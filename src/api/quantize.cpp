@@ -1,0 +1,262 @@
+// Calibration: runs the samples to find ranges, and runs them again to tell what rounding has cost.
+#include "planish/quantize.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "api/compare.hpp"
+#include "api/engine_impl.hpp"
+#include "api/names.hpp"
+#include "api/network_impl.hpp"
+#include "base/fail.hpp"
+#include "formats/names.hpp"
+#include "formats/onnx/opsets.hpp"
+#include "passes/passes.hpp"
+#include "passes/queries.hpp"
+#include "quantize/graphs.hpp"
+
+namespace planish {
+namespace {
+
+// The one that came with `qdq::kOpset`.
+constexpr int64_t kLeastIrVersion = 7;
+
+// These bring layers together. The others would only put operators in the file that older readers lack.
+constexpr std::string_view kPreparingPasses[] = {"fold-constants", "no-ops",      "duplicates",  "global-pool",
+                                                 "batch-norm",     "fold-affine", "fold-padding"};
+
+void check_request(const std::vector<Sample>& samples, const QuantizeOptions& options) {
+  if (options.method != "minmax" && options.method != "percentile" && options.method != "entropy") {
+    fail(ErrorCode::invalid_option, "the method is minmax, percentile or entropy, not \"{}\"", options.method);
+  }
+  if (!(options.percentile > 50 && options.percentile <= 100)) {
+    fail(ErrorCode::invalid_option, "the percentile must be above 50 and at most 100, not {}", options.percentile);
+  }
+  if (samples.empty()) fail(ErrorCode::invalid_input, "calibration needs at least one sample");
+}
+
+/// With a name for each node, by which the report can speak of it and `exclude` can find it.
+Model with_named_nodes(Model model, const std::vector<std::string>& excluded) {
+  std::vector<std::string> names;
+  for (Node& node : model.graph.nodes) {
+    if (is_any_of(node, {"DequantizeLinear", "DynamicQuantizeLinear", "com.microsoft::MatMulNBits"})) {
+      throw Error({diagnose(node, ErrorCode::invalid_model, "the model is already quantised")});
+    }
+    Origin origin = node.origin ? *node.origin : Origin{.op = qualified_name(node.domain, node.op)};
+    if (origin.name.empty() && node.output() != kNoValue) origin.name = model.graph.values[node.output()].name;
+    names.push_back(origin.name);
+    node.origin = std::make_shared<const Origin>(std::move(origin));
+  }
+  for (const std::string& name : excluded) {
+    if (std::ranges::count(names, name) > 0) continue;
+    fail(ErrorCode::invalid_option, "there is no node \"{}\" to exclude; the model has {}", name, quoted_list(names));
+  }
+  return model;
+}
+
+/// The model as the result will declare it.
+Model starting_model(const Network& network, const QuantizeOptions& options) {
+  Model model = with_named_nodes(network.impl().model, options.exclude);
+  std::vector<TensorInfo> inputs = network.inputs();
+  std::vector<TensorInfo> outputs = network.outputs();
+  fix_dims(options.dims, inputs, outputs);
+  for (ValueInfo& value : model.graph.values) {
+    if (!value.fact.shape) continue;
+    for (Dim& dim : *value.fact.shape) {
+      const auto fixed = options.dims.find(std::string(dim.symbol_name().value_or("")));
+      if (fixed != options.dims.end()) dim = fixed->second;
+    }
+  }
+  model.ir_version = std::max(model.ir_version, kLeastIrVersion);
+  model.opsets[""] = std::max(model.opsets[""], qdq::kOpset);
+  return model;
+}
+
+std::shared_ptr<const Graph> prepared_graph(const Model& model) {
+  BuildOptions options{.disable = pass_names()};
+  std::erase_if(options.disable, [](const std::string& name) { return std::ranges::count(kPreparingPasses, name) > 0; });
+  const std::shared_ptr<const Graph> graph = optimised(normalised(make_network(model), options), options).graph;
+  // A node that cannot be written is better met before the samples are run than after.
+  onnx::with_normalised_graph(model, *graph);
+  return graph;
+}
+
+class Calibration {
+ public:
+  Calibration(const Network& network, const std::vector<Sample>& samples, const QuantizeOptions& options)
+      : samples_(samples),
+        options_(options),
+        model_(starting_model(network, options)),
+        graph_(prepared_graph(model_)),
+        scheme_(*graph_, options.exclude),
+        layer_samples_(std::min(options.layer_samples, samples.size())) {
+    std::ranges::copy_if(scheme_.units(), std::back_inserter(rounding_units_),
+                         [](const qdq::Unit& unit) { return unit.kind != qdq::Unit::Kind::movement; });
+    if (rounding_units_.empty()) {
+      fail(ErrorCode::invalid_model, "there is nothing to quantise: no Conv, Gemm or MatMul with constant float32 weights{}",
+           options.exclude.empty() ? "" : " is left");
+    }
+    total_runs_ = samples.size() * (options.method == "minmax" ? 2 : 3) + layer_samples_ * rounding_units_.size();
+  }
+
+  Quantization run() {
+    const qdq::Rounding rounding{scheme_.grids(find_ranges()), options_.reduce_range ? 63 : 127};
+    // Reading it back proves that it can be written, and gives the network that a user of the file will have.
+    Quantization result{network_from_blobs(
+        source_blobs(make_network(onnx::with_normalised_graph(model_, qdq::quantised_graph(scheme_, rounding)))))};
+    result.outputs = measure_outputs(result.network);
+    if (layer_samples_ > 0) result.layers = measure_layers(rounding);
+    report(options_.progress, "done", 1);
+    return result;
+  }
+
+ private:
+  Context context_for(const Network& network) const {
+    // Every observed value is held at once, and the cap is meant for models, not for this.
+    return build(network, {.workspace = PTRDIFF_MAX}).context({.threads = options_.threads, .seed = 0});
+  }
+
+  /// For one of the scheme's graphs, which takes the model's inputs and perhaps others after them.
+  Context context_for(Graph graph) const {
+    UniqueNames names;
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      ValueInfo& input = graph.values[graph.inputs[i]];
+      if (i < model_.graph.inputs.size()) input = model_.graph.values[model_.graph.inputs[i]];
+      input.name = names.claim(input.name.empty() ? "noise" : input.name);
+    }
+    return context_for(make_network({.graph = std::move(graph)}));
+  }
+
+  void count_run(std::string_view stage) {
+    report(options_.progress, stage, static_cast<double>(runs_++) / static_cast<double>(total_runs_));
+  }
+
+  /// Whatever goes wrong in `use` is told as that sample's fault.
+  static void with_sample(const Sample& sample, FunctionRef<void(std::vector<Input>)> use) {
+    try {
+      use(sample.read());
+    } catch (const Error& error) {
+      std::vector<Diagnostic> problems = error.diagnostics();
+      for (Diagnostic& problem : problems) {
+        if (problem.message.find(sample.name) == std::string::npos)
+          problem.message = text("{}: {}", sample.name, problem.message);
+      }
+      throw Error(std::move(problems));
+    }
+  }
+
+  void for_each_sample(std::string_view stage, FunctionRef<void(const std::vector<Input>&)> use) {
+    for (const Sample& sample : samples_) {
+      count_run(stage);
+      with_sample(sample, use);
+    }
+  }
+
+  std::vector<qdq::Range> find_ranges() {
+    Context observer = context_for(qdq::observing_graph(scheme_));
+    std::vector<qdq::Range> ranges(scheme_.observed().size());
+    for_each_sample("ranges", [&](const std::vector<Input>& inputs) {
+      const Outputs values = observer.run(inputs);
+      for (size_t i = 0; i < ranges.size(); ++i) {
+        if (ranges[i].include(values[i].values<float>())) continue;
+        fail(ErrorCode::invalid_input, "\"{}\" holds NaN or an infinity, which int8 cannot",
+             graph_->values[scheme_.observed()[i]].name);
+      }
+    });
+    if (options_.method != "minmax") narrow(observer, ranges);
+    return ranges;
+  }
+
+  void narrow(Context& observer, std::vector<qdq::Range>& ranges) {
+    std::map<size_t, qdq::Histogram> histograms;
+    for (size_t i = 0; i < ranges.size(); ++i) {
+      if (ranges[i].low < ranges[i].high) histograms.emplace(i, ranges[i]);
+    }
+    for_each_sample("histograms", [&](const std::vector<Input>& inputs) {
+      const Outputs values = observer.run(inputs);
+      for (auto& [i, histogram] : histograms) histogram.add(values[i].values<float>());
+    });
+    for (const auto& [i, histogram] : histograms) {
+      ranges[i] = options_.method == "entropy" ? histogram.least_divergent() : histogram.percentile(options_.percentile);
+    }
+  }
+
+  std::vector<OutputError> measure_outputs(const Network& quantised) {
+    Context before = context_for(make_network(model_));
+    Context after = context_for(quantised);
+    std::vector<Deviation> deviations(quantised.outputs().size());
+    for_each_sample("outputs", [&](const std::vector<Input>& inputs) {
+      add_deviations(deviations, after.run(inputs), before.run(inputs));
+    });
+    std::vector<OutputError> errors;
+    for (size_t i = 0; i < deviations.size(); ++i) errors.push_back({quantised.outputs()[i].name, deviations[i].relative()});
+    return errors;
+  }
+
+  /// A layer's own error says little, since later layers may damp or amplify it. So each layer's noise is
+  /// added to the float model in turn, which needs two builds in all rather than one for each layer.
+  std::vector<LayerError> measure_layers(const qdq::Rounding& rounding) {
+    Context source = context_for(qdq::noise_graph(scheme_, rounding, rounding_units_));
+    Context disturbed = context_for(qdq::disturbed_graph(scheme_, rounding_units_));
+    std::vector deviations(rounding_units_.size(), std::vector<Deviation>(graph_->outputs.size()));
+    for (size_t n = 0; n < layer_samples_; ++n) {
+      with_sample(samples_[n * samples_.size() / layer_samples_], [&](std::vector<Input> inputs) {
+        const Outputs noises = source.run(inputs);
+        const size_t first_noise = inputs.size();
+        for (size_t i = 0; i < noises.size(); ++i) {
+          inputs.emplace_back(disturbed.engine().inputs()[graph_->inputs.size() + i].name,
+                              Value(Tensor::zeros(DType::float32, noises[i].shape())));
+        }
+        const Outputs expected = disturbed.run(inputs);
+        for (size_t i = 0; i < noises.size(); ++i) {
+          count_run("layers");
+          const Value silence = std::exchange(inputs[first_noise + i].value, noises.value(i));
+          add_disturbed_run(deviations[i], disturbed, inputs, expected);
+          inputs[first_noise + i].value = silence;
+        }
+      });
+    }
+    std::vector<LayerError> errors;
+    for (size_t i = 0; i < deviations.size(); ++i) {
+      const Origin& origin = *rounding_units_[i].node->origin;
+      errors.push_back({origin.name, origin.op, std::ranges::max(deviations[i], {}, &Deviation::relative).relative()});
+    }
+    std::ranges::stable_sort(errors, std::ranges::greater(), &LayerError::error);
+    return errors;
+  }
+
+  static void add_deviations(std::vector<Deviation>& deviations, const Outputs& actual, const Outputs& expected) {
+    for (size_t i = 0; i < deviations.size(); ++i) deviations[i].add(actual.value(i), expected.value(i));
+  }
+
+  static void add_disturbed_run(std::vector<Deviation>& deviations, Context& context, const std::vector<Input>& inputs,
+                                const Outputs& expected) {
+    try {
+      add_deviations(deviations, context.run(inputs), expected);
+    } catch (const Error& error) {
+      // In a detector the noise can change how many boxes reach a later layer, whose own noise then does not fit.
+      if (error.code() != ErrorCode::invalid_node && error.code() != ErrorCode::invalid_input) throw;
+      deviations.front().add_unlike();
+    }
+  }
+
+  const std::vector<Sample>& samples_;
+  const QuantizeOptions& options_;
+  Model model_;
+  std::shared_ptr<const Graph> graph_;
+  qdq::Scheme scheme_;
+  /// Those that add an error of their own.
+  std::vector<qdq::Unit> rounding_units_;
+  size_t layer_samples_;
+  size_t total_runs_ = 0;
+  size_t runs_ = 0;
+};
+
+}  // namespace
+
+Quantization quantize(const Network& network, const std::vector<Sample>& samples, const QuantizeOptions& options) {
+  check_request(samples, options);
+  return checking_memory([&] { return Calibration(network, samples, options).run(); });
+}
+
+}  // namespace planish
