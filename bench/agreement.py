@@ -24,6 +24,30 @@ def relative_error(actual: Any, expected: Any) -> float:
     return error / largest if math.isfinite(error) and largest > 0 else math.inf
 
 
+def distance(actual: Any, expected: Any) -> float:
+    """The root mean square of the error, as a fraction of that of the values."""
+    if math.isinf(relative_error(actual, expected)):
+        return math.inf
+    return float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+
+
+def quantized_disagreements(actual: Tensors, exact: Tensors, fp32: Tensors, slack: float = 1) -> list[str]:
+    """One line for each output that is further from an exact run than that run is from the fp32 model.
+
+    No fixed tolerance suits a quantised network. Two correct runtimes soon round some activation to different
+    integers, and from there on their rounding errors are unrelated. But they share the errors of the weights,
+    so they stay closer to each other than to fp32; a wrong scale or zero point, or saturated sums, do not.
+    """
+    lines = []
+    for name, wanted in exact.items():
+        allowed = slack * distance(fp32[name], wanted)
+        if name not in actual:
+            lines.append(f"{name} is missing")
+        elif (error := distance(actual[name], wanted)) > allowed:
+            lines.append(f"{name} is {error:.1e} from an exact run, where {allowed:.1e} is allowed")
+    return lines
+
+
 def disagreements(actual: Tensors, expected: Tensors, tolerance: float) -> list[str]:
     """One line for each expected output that is missing or out of tolerance."""
     lines = []

@@ -5,13 +5,18 @@ from dataclasses import dataclass
 from functools import partial
 
 from bench import timing
-from bench.agreement import disagreements
+from bench.agreement import disagreements, quantized_disagreements
 from bench.machine import Limits
-from bench.reference import Reference, run_reference
-from bench.runtimes import LOADERS, PLANISH, SINGLE_THREADED
+from bench.reference import Reference, run_quantized_reference, run_reference
+from bench.runtimes import LOADERS, PLANISH, SINGLE_THREADED, WITH_BF16
 from bench.suite import Row
 from bench.workload import Runner, Workload
-from bench.zoo import Model
+from bench.zoo import Model, Tensors
+
+# Four units in the last place.
+BF16_TOLERANCE = 2**-5
+# Without VNNI the peers' fastest kernels saturate. Their users get those kernels, so those times count.
+SATURATION_SLACK = 3
 
 
 @dataclass(frozen=True)
@@ -51,15 +56,27 @@ def contenders(settings: Settings) -> Iterator[tuple[str, int]]:
         yield from ((peer, threads) for peer in settings.peers if threads == 1 or peer not in SINGLE_THREADED)
 
 
+def errors_in(
+    outputs: Tensors, runtime: str, workload: Workload, reference: Reference, model: Model
+) -> list[str]:
+    if reference.original_outputs is not None:
+        slack = 1 if runtime == PLANISH else SATURATION_SLACK
+        return quantized_disagreements(outputs, reference.outputs, reference.original_outputs, slack)
+    tolerance = BF16_TOLERANCE if workload.precision == "bf16" else model.tolerance
+    return disagreements(outputs, reference.outputs, tolerance)
+
+
 def load_checked(
     runtime: str, threads: int, workload: Workload, reference: Reference, model: Model
 ) -> tuple[Runner | None, Failure | None]:
+    if workload.precision == "bf16" and runtime not in WITH_BF16:
+        return None, Failure("cannot run", "it has no bf16 setting", is_expected=True)
     try:
         runner = LOADERS[runtime](workload, threads)
         outputs = workload.play(runner)
     except Exception as error:  # Each runtime has its own types, and no refusal should end the run.
         return None, Failure("cannot run", " ".join(str(error).split()))
-    if wrong := disagreements(outputs, reference.outputs, model.tolerance):
+    if wrong := errors_in(outputs, runtime, workload, reference, model):
         return runner, Failure("disagrees", wrong[0], is_expected=bool(model.known_mismatch))
     return runner, None
 
@@ -81,7 +98,8 @@ def ratio_to_fastest_peer(seconds: dict[str, float]) -> float | None:
 def measure(row: Row, settings: Settings, limits: Limits) -> Iterator[Latency]:
     """One result for each thread count, all from the same rounds."""
     workload = row.workload()
-    reference = run_reference(workload)
+    original = row.model.original
+    reference = run_quantized_reference(workload, original.path()) if original else run_reference(workload)
     loaded = {key: load_checked(*key, workload, reference, row.model) for key in contenders(settings)}
     samplers = {
         key: partial(timing.seconds_per_call, workload, runner)

@@ -18,6 +18,10 @@ def cpu_name() -> str:
     return match[1] if match else platform.machine()
 
 
+def has_bf16() -> bool:
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+
+
 class Limits:
     """Measured by a small program that is compiled into `folder` for this very CPU."""
 

@@ -24,6 +24,8 @@ class Reference:
     outputs: Tensors
     multiply_adds: float  # In each call.
     weight_bytes: int
+    # Those of the fp32 model, if this one is quantised.
+    original_outputs: Tensors | None = None
 
 
 def direct_multiply_adds(operator: str, inputs: Shapes, outputs: Shapes) -> int:
@@ -80,4 +82,15 @@ def run_reference(workload: Workload) -> Reference:
         outputs = workload.play(carrying_state(runtimes.onnxruntime_call(session), workload.state))
         events = json.loads(Path(session.end_profiling()).read_bytes())
     multiply_adds = profiled_multiply_adds(events) / len(workload.calls)
-    return Reference(outputs, multiply_adds, weight_bytes(workload.path))
+    # Narrower arithmetic is not bound by the fp32 peak.
+    return Reference(
+        outputs, multiply_adds if workload.precision == "fp32" else 0, weight_bytes(workload.path)
+    )
+
+
+def run_quantized_reference(workload: Workload, original: Path) -> Reference:
+    exact, fp32 = (
+        workload.play(carrying_state(runtimes.exact_onnxruntime(path), workload.state))
+        for path in (workload.path, original)
+    )
+    return Reference(exact, 0, weight_bytes(workload.path), fp32)

@@ -1,4 +1,4 @@
-"""Planish and its peers, each at its best fp32 settings and called with a dict of arrays.
+"""Planish and its peers, each at its best settings for the precision, and called with a dict of arrays.
 
 Each is imported on use, so that a process that measures memory holds only one of them.
 """
@@ -18,6 +18,7 @@ PEERS = ("onnxruntime", "openvino", "tract")
 TITLES = {PLANISH: "Planish", "onnxruntime": "ONNX Runtime", "openvino": "OpenVINO", "tract": "tract"}
 # tract's Python package has no setting for threads.
 SINGLE_THREADED = {"tract"}
+WITH_BF16 = {PLANISH, "openvino"}
 
 ONNXRUNTIME_ERRORS_ONLY = 3
 
@@ -30,7 +31,7 @@ def load_planish(workload: Workload, threads: int) -> Runner:
     import planish
 
     shapes = {name: [shape] for name, shape in workload.fixed_shapes().items()}
-    engine = planish.build(workload.path, shapes=shapes)
+    engine = planish.build(workload.path, shapes=shapes, precision=workload.precision)
     context = engine.context(threads=threads, state=dict(workload.state))
     return Runner(context.run, context.set_state)
 
@@ -55,6 +56,13 @@ def onnxruntime_call(session: Any) -> Callable[[Tensors], Tensors]:
     return lambda inputs: dict(zip(names, session.run(names, inputs), strict=True))
 
 
+def exact_onnxruntime(model: Path | bytes) -> Callable[[Tensors], Tensors]:
+    """With integer sums that never saturate. By default they do, on x86 without VNNI."""
+    options = onnxruntime_options(threads=1)
+    options.add_session_config_entry("session.x64quantprecision", "1")
+    return onnxruntime_call(onnxruntime_session(model, options))
+
+
 def load_onnxruntime(workload: Workload, threads: int) -> Runner:
     options = onnxruntime_options(threads)
     for name, size in workload.dims.items():
@@ -72,7 +80,7 @@ def load_openvino(workload: Workload, threads: int) -> Runner:
     settings = {
         "PERFORMANCE_HINT": "LATENCY",
         # The default is bf16 where the CPU has it.
-        "INFERENCE_PRECISION_HINT": "f32",
+        "INFERENCE_PRECISION_HINT": {"fp32": "f32", "bf16": "bf16"}[workload.precision],
         "INFERENCE_NUM_THREADS": threads,
     }
     request = core.compile_model(model, "CPU", settings).create_infer_request()

@@ -6,8 +6,9 @@ from functools import partial
 
 import numpy as np
 
+from bench import machine, runtimes
 from bench.workload import Workload, repeated_call
-from bench.zoo import MODELS, Model, text
+from bench.zoo import MODELS, Model, ModelUnavailableError, text
 
 DECODING_STEPS = 8
 
@@ -26,18 +27,32 @@ def row(name: str, title: str, target: float, model: str | None = None, **sizes:
     return Row(name, title, target, source, lambda: repeated_call(source.path(), source.inputs(**sizes)))
 
 
-def decoding(past: int) -> Workload:
-    """One token a call, each with a longer cache than the last."""
+def bf16_row(model: str, title: str, target: float) -> Row:
+    plain = row(f"{model}-bf16", title, target, model)
+
+    def workload() -> Workload:
+        if not machine.has_bf16():
+            raise ModelUnavailableError("not measured, since this CPU has no bf16 dot products")
+        return replace(plain.workload(), precision="bf16")
+
+    return replace(plain, workload=workload)
+
+
+def decoding(model: Model, past: int) -> Workload:
+    """One token a call, each with a longer cache than the last. The fp32 model fills the first."""
     rng = np.random.default_rng(0)
-    cache = text.key_value_cache(rng, past=past)
+    original = model.original or model
+    state = text.CACHES[original.name].state
+    prompt = runtimes.exact_onnxruntime(original.path())(original.inputs(tokens=past, past=0))
+    cache = {name: prompt[source] for name, source in state.items()}
     calls = [text.new_tokens(rng, past=past + step) for step in range(DECODING_STEPS)]
-    first = repeated_call(MODELS["distilgpt2"].path(), calls[0] | cache)
-    return replace(first, calls=calls, dims={}, state=text.GPT2_STATE, initial_state=cache)
+    first = repeated_call(model.path(), calls[0] | cache)
+    return replace(first, calls=calls, dims={}, state=state, initial_state=cache)
 
 
-def decoding_row(past: int, target: float) -> Row:
-    title = f"distilgpt2, decoding from {past} tokens"
-    return Row(f"distilgpt2-{past}", title, target, MODELS["distilgpt2"], partial(decoding, past))
+def decoding_row(name: str, title: str, past: int, target: float) -> Row:
+    title = f"{title}, decoding from {past} tokens"
+    return Row(f"{name}-{past}", title, target, MODELS[name], partial(decoding, MODELS[name], past))
 
 
 POLICIES = ("test", "test-complex", "test-recurrent")
@@ -54,9 +69,19 @@ GROUPS = {
         row("vit", "ViT-B/16", 1.1),
         row("unet", "U-Net, 256x256", 1.5, height=256, width=256),
         row("detr", "DETR-ResNet-50, 480x640", 1.15, height=480, width=640),
-        decoding_row(64, 1.1),
-        decoding_row(900, 1.1),
+        decoding_row("distilgpt2", "distilgpt2", 64, 1.1),
+        decoding_row("distilgpt2", "distilgpt2", 900, 1.1),
         row("piper", "Piper en_US-ljspeech-medium, one sentence", 1.2),
+    ],
+    "narrow": [
+        row("resnet50-int8", "ResNet-50, int8 QDQ", 1.1),
+        row("mobilenetv2-int8", "MobileNetV2, int8 QDQ", 1.1),
+        row("resnet50-int8-reduced", "ResNet-50, int8 QDQ, 7-bit weights", 1.1),
+        row("mobilenetv2-int8-reduced", "MobileNetV2, int8 QDQ, 7-bit weights", 1.1),
+        row("minilm-int8", "all-MiniLM-L6-v2, dynamic int8, 128 tokens", 1.15),
+        decoding_row("decoder-int4", "SmolLM2-135M, int4", 64, 1.1),
+        bf16_row("resnet50", "ResNet-50, bf16", 1.1),
+        bf16_row("bert-base", "BERT-base, bf16, 128 tokens", 1.1),
     ],
     "batch64": [
         row(f"policy-{name}-64", f"policy {name}, batch 64", 1.5, f"policy-{name}", batch=64)

@@ -21,6 +21,7 @@ TYPICAL_MODELS = ("resnet50", "mobilenetv2", "minilm")
 MAX_BUILD_RATIO = 2
 MAX_BUILD_SECONDS = {"resnet50": 2.0}
 MIN_LOAD_SPEEDUP = {"read": 4, "mapped": 10}
+MIN_INT8_SPEEDUP = 2.5
 NEW_SHAPE_SLACK_SECONDS = 1e-3
 NEW_SHAPE_SLACK_SHARE = 0.1
 NEW_LENGTHS = range(100, 131)
@@ -129,6 +130,27 @@ def idle_cpu(settings: Settings) -> Iterator[Finding]:
     )
 
 
+def int8_speedup(settings: Settings) -> Iterator[Finding]:
+    fp32, int8 = (
+        repeated_call(MODELS[name].path(), MODELS[name].inputs()) for name in ("resnet50", "resnet50-int8")
+    )
+    for threads in settings.threads:
+        samplers = {
+            workload.path: partial(
+                timing.seconds_per_call, workload, runtimes.load_planish(workload, threads)
+            )
+            for workload in (fp32, int8)
+        }
+        times = timing.alternate(samplers, settings.seconds)
+        speedup = times[fp32.path] / times[int8.path]
+        yield Finding(
+            f"ResNet-50 in int8 beside Planish's own fp32, threads: {threads}",
+            f"{speedup:.2f}x; {duration(times[int8.path])} against {duration(times[fp32.path])}",
+            f"at least {MIN_INT8_SPEEDUP}x",
+            speedup >= MIN_INT8_SPEEDUP,
+        )
+
+
 TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "build": build_time,
     "load": load_time,
@@ -137,4 +159,5 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "many-shapes": many_shapes,
     "idle": idle_cpu,
     "agents": agent_cost,
+    "int8-speedup": int8_speedup,
 }

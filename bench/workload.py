@@ -27,6 +27,7 @@ class Workload:
     # Each input that is carried between calls, and the output that gives its next value.
     state: Mapping[str, str] = field(default_factory=dict)
     initial_state: Tensors = field(default_factory=dict)
+    precision: str = "fp32"
 
     def fixed_shapes(self) -> dict[str, tuple[int, ...]]:
         """The input shapes that every runtime may specialise for: none if they change by call."""

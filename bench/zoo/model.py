@@ -39,6 +39,8 @@ class Model:
     tolerance: float = TOLERANCE
     # Why its outputs are known to miss that tolerance, if they are.
     known_mismatch: str = ""
+    # The fp32 model that it was quantised from. That sets the bound on its errors, in place of `tolerance`.
+    original: "Model | None" = None
 
     def inputs(self, seed: int = 0, **sizes: int) -> Tensors:
         return self.make_inputs(np.random.default_rng(seed), **sizes)

@@ -62,7 +62,12 @@ CACHES = {
 }
 
 SENTENCE_SIZES = [{"tokens": 128}, {"tokens": 5}, {"batch": 3, "tokens": 37}]
-DECODING_SIZES = [{"past": 64}, {"past": 900}, {"tokens": 19, "past": 0}, {"batch": 2, "tokens": 3, "past": 10}]
+DECODING_SIZES = [
+    {"past": 64},
+    {"past": 900},
+    {"tokens": 19, "past": 0},
+    {"batch": 2, "tokens": 3, "past": 10},
+]
 
 MODELS = [
     Model("minilm", sentences, [*SENTENCE_SIZES, {"batch": 8, "tokens": 64}, {"tokens": 512}]),

@@ -48,7 +48,8 @@ class Verify final : public Command {
   Usage usage() override {
     Usage usage{"verify", "Compare the engine with the reference kernels, and find the cause of a mismatch"};
     settings_.declare(usage.options);
-    usage.options.optional("--tolerance", "FRACTION", "Of each output's largest value; 1e-4 by default",
+    usage.options.optional("--tolerance", "FRACTION",
+                           "Of each output's largest value; by default 1e-4, or what the precision needs",
                            [this](const std::string& value) { tolerance_ = parse_real(value); });
     return usage;
   }
@@ -56,7 +57,7 @@ class Verify final : public Command {
   Report run() override {
     const Engine engine = settings_.model().open();
     const ContextOptions context = settings_.context_options();
-    const auto [outputs, fault] =
+    const auto [outputs, fault, tolerance, reason] =
         verify(engine, settings_.inputs(engine), {tolerance_, context.threads, context.seed.value()});
 
     Table table("lll");
@@ -71,9 +72,13 @@ class Verify final : public Command {
     }
     const std::string verdict = fault ? "the engine differs from the reference kernels\n" + fault_text(*fault)
                                       : "the engine matches the reference kernels\n";
-    return {table.text() + verdict,
-            Json::object(
-                {{"passed", !fault}, {"outputs", items}, {"fault", fault ? fault_json(*fault) : Json()}}),
+    const std::string allowance =
+        reason.empty() ? "" : fmt::format("tolerance {:.2g} ({})\n", tolerance.value_or(0), reason);
+    return {table.text() + allowance + verdict,
+            Json::object({{"passed", !fault},
+                          {"outputs", items},
+                          {"tolerance", tolerance ? Json(*tolerance) : Json()},
+                          {"fault", fault ? fault_json(*fault) : Json()}}),
             !fault};
   }
 

@@ -12,7 +12,8 @@ namespace planish {
 
 struct VerifyOptions {
   /// The largest error allowed in an output of floats, as a fraction of its largest value. By default 1e-4,
-  /// or four units in the last place of a narrower type. All else must be equal, infinities and NaN included.
+  /// or four units in the last place of a narrower type; more where the engine's arithmetic is less exact, as
+  /// `Verification::tolerance` tells. All else must be equal, infinities and NaN included.
   std::optional<double> tolerance{};
   size_t threads = 0;
   /// For random operators, which draw the same numbers on both sides.
@@ -54,6 +55,11 @@ struct Verification {
   std::vector<OutputComparison> outputs{};
   /// Absent if all outputs match.
   std::optional<Fault> fault{};
+  /// That which was given, or which a lowered precision or a quantised model called for. Absent where each
+  /// output was judged by its type.
+  std::optional<double> tolerance{};
+  /// What called for it: "bf16" or "quantised". Empty if it was given.
+  std::string tolerance_reason{};
 };
 
 /// Runs the engine, and its model node by node on the reference kernels. If they differ, it builds and runs

@@ -1,5 +1,7 @@
 #include "values.hpp"
 
+#include <algorithm>
+
 #define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
 #include <nanobind/stl/string_view.h>
 #include <numpy/arrayobject.h>

@@ -10,12 +10,6 @@
 namespace planish {
 namespace {
 
-double default_tolerance(DType dtype) {
-  if (dtype == DType::float16) return 0x1p-8;
-  if (dtype == DType::bfloat16) return 0x1p-5;
-  return 1e-4;
-}
-
 OutputComparison unlike(std::string mismatch) {
   return {.error = INFINITY, .mismatch = std::move(mismatch)};
 }
@@ -35,8 +29,10 @@ std::string difference_at(int64_t index, const Tensor& actual, const Tensor& exp
 }
 
 bool is_same_at(int64_t index, const Tensor& actual, const Tensor& expected) {
-  if (expected.dtype() == DType::string) return actual.data<std::string>()[index] == expected.data<std::string>()[index];
-  return std::memcmp(element_at(actual, index), element_at(expected, index), element_size(expected.dtype())) == 0;
+  if (expected.dtype() == DType::string)
+    return actual.data<std::string>()[index] == expected.data<std::string>()[index];
+  return std::memcmp(element_at(actual, index), element_at(expected, index),
+                     element_size(expected.dtype())) == 0;
 }
 
 OutputComparison compare_exactly(const Tensor& actual, const Tensor& expected) {
@@ -92,6 +88,12 @@ std::vector<Value> items_of(const Value& value) {
 
 }  // namespace
 
+double default_tolerance(DType dtype) {
+  if (dtype == DType::float16) return 0x1p-8;
+  if (dtype == DType::bfloat16) return 0x1p-5;
+  return 1e-4;
+}
+
 OutputComparison compare_values(const Value& actual, const Value& expected, std::optional<double> tolerance) {
   if (actual.kind() != expected.kind())
     return unlike(text("it is {}, not {}", actual.kind(), expected.kind()));
@@ -124,7 +126,8 @@ void Deviation::add(const Value& actual, const Value& expected) {
   }
   if (actual.tensor().shape() != expected.tensor().shape()) return add_unlike();
   if (!is_float(expected.tensor().dtype())) {
-    for (int64_t i = 0; i < expected.tensor().size(); ++i) difference_ += is_same_at(i, actual.tensor(), expected.tensor()) ? 0 : 1;
+    for (int64_t i = 0; i < expected.tensor().size(); ++i)
+      difference_ += is_same_at(i, actual.tensor(), expected.tensor()) ? 0 : 1;
     size_ += static_cast<double>(expected.tensor().size());
     return;
   }

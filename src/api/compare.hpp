@@ -4,6 +4,9 @@
 
 namespace planish {
 
+/// For results that have been rounded to this type.
+double default_tolerance(DType dtype);
+
 /// By the rule of `VerifyOptions::tolerance`. The name is left empty.
 OutputComparison compare_values(const Value& actual, const Value& expected, std::optional<double> tolerance);
 

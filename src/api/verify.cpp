@@ -7,6 +7,7 @@
 #include "api/bisect.hpp"
 #include "api/compare.hpp"
 #include "api/engine_impl.hpp"
+#include "api/network_impl.hpp"
 #include "api/signature.hpp"
 #include "base/log.hpp"
 #include "ops/evaluate.hpp"
@@ -15,6 +16,30 @@
 namespace planish {
 namespace {
 
+// Two correct runs may round an activation to different integers, and from there on they round differently
+// everywhere; so they differ by about as much as quantisation costs.
+constexpr double kQuantisedTolerance = 0.1;
+
+bool rounds_activations(const Network& network) {
+  bool found = false;
+  for_each_node(network.impl().model.graph, [&](const Node& node) {
+    found = found || node.is("QuantizeLinear") || node.is("DynamicQuantizeLinear") ||
+            (node.is("com.microsoft::MatMulNBits") && node.attrs.get_int("accuracy_level", 0) > 1);
+  });
+  return found;
+}
+
+/// A result that has only its tolerance so far.
+Verification with_tolerance(const Network& network, const std::string& precision,
+                            std::optional<double> given) {
+  if (given) return {.tolerance = given};
+  if (rounds_activations(network)) return {.tolerance = kQuantisedTolerance, .tolerance_reason = "quantised"};
+  if (precision == "fp32") return {};
+  // tf32 has as many digits as float16.
+  const DType rounded_to = precision == "bf16" ? DType::bfloat16 : DType::float16;
+  return {.tolerance = default_tolerance(rounded_to), .tolerance_reason = precision};
+}
+
 std::vector<Value> in_order(const Engine& engine, const std::vector<Input>& inputs) {
   std::vector<Value> values(engine.inputs().size());
   for (const Input& input : inputs) values[engine.input_index(input.name)] = input.value;
@@ -22,9 +47,9 @@ std::vector<Value> in_order(const Engine& engine, const std::vector<Input>& inpu
   return values;
 }
 
-Suspects suspects_of(const Engine& engine) {
+Suspects suspects_of(const Engine& engine, const Network& network) {
   const BuildOptions& options = engine.options();
-  Compiled model = normalised(parse(engine.serialize()), options);
+  Compiled model = normalised(network, options);
   if (!options.optimize) {
     return {std::move(model), options, {}, [](Compiled same, const BuildOptions&) { return same; }};
   }
@@ -64,12 +89,16 @@ Verification verify(const Engine& engine, const std::vector<Input>& inputs, cons
   }
   return checking_memory([&] {
     const std::vector<Value> values = in_order(engine, inputs);
-    const Suspects suspects = suspects_of(engine);
+    const Network network = parse(engine.serialize());
+    const Suspects suspects = suspects_of(engine, network);
     const std::vector<Value> expected = Interpreter(options.seed).run(*suspects.model.graph, values);
-    Verification result{compare_run(engine, inputs, expected, options)};
+    Verification result = with_tolerance(network, engine.options().precision, options.tolerance);
+    VerifyOptions settled = options;
+    settled.tolerance = result.tolerance;
+    result.outputs = compare_run(engine, inputs, expected, settled);
     if (std::ranges::all_of(result.outputs, &std::string::empty, &OutputComparison::mismatch)) return result;
     log_message(Severity::info, "the outputs differ; looking for the cause");
-    result.fault = find_fault(suspects, values, options);
+    result.fault = find_fault(suspects, values, settled);
     return result;
   });
 }

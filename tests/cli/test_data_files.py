@@ -154,7 +154,7 @@ def test_npz_gives_inputs_by_name(save):
     done = command("run", identity(np.float32, names), "-i", "both.npz", "-o", "out", env={"LC_ALL": "C"})
     assert_same(np.load("out/y0.npy"), normal(2))
     assert_same(np.load("out/y1.npy"), normal(300, 400))
-    assert "ignoring arrays that are no inputs: labels" in done.stderr
+    assert 'ignoring arrays that are no inputs: "labels"' in done.stderr
 
     save("unnamed.npz", normal(3))
     assert_same(through(Path("unnamed.npz").read_bytes(), np.float32)[0], normal(3))

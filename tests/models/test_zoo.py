@@ -6,7 +6,7 @@ import pytest
 
 import planish
 from bench import runtimes
-from bench.agreement import disagreements
+from bench.agreement import disagreements, quantized_disagreements
 from bench.workload import carrying_state
 from bench.zoo import MODELS, ModelUnavailableError, text
 
@@ -20,6 +20,7 @@ KOKORO_BEFORE_SOURCE = [
 # "The capital of France is", in GPT-2's vocabulary.
 PROMPT = [464, 3139, 286, 4881, 318]
 GENERATED_TOKENS = 24
+QUANTIZED = [name for name, model in MODELS.items() if model.original]
 
 
 def path_or_skip(model):
@@ -75,10 +76,40 @@ def case_of(model):
     return pytest.param(model.name, marks=mismatch)
 
 
-@pytest.mark.parametrize("name", [case_of(model) for name, model in MODELS.items() if name != "kokoro"])
+@pytest.mark.parametrize(
+    "name", [case_of(model) for name, model in MODELS.items() if name not in ("kokoro", *QUANTIZED)]
+)
 def test_matches(name, tmp_path):
     path = path_or_skip(MODELS[name])
     check_cases(MODELS[name], path, judge(path), tmp_path)
+
+
+@pytest.mark.parametrize("name", QUANTIZED)
+def test_quantized_is_closer_to_an_exact_run_than_fp32_is(name):
+    model = MODELS[name]
+    engine = planish.build(model.path())
+    loaded = planish.load(engine.serialize())
+    exact, fp32 = runtimes.exact_onnxruntime(model.path()), judge(model.original.path())
+    for sizes in model.cases:
+        inputs = model.inputs(**sizes)
+        outputs = engine.run(inputs)
+        assert not quantized_disagreements(outputs, exact(inputs), fp32(inputs)), sizes
+        assert_agrees(loaded.run(inputs), outputs, 0, f"after loading, {sizes}")
+
+
+@pytest.mark.parametrize("name", ["resnet50-int8", "mobilenetv2-int8"])
+def test_the_rule_for_quantized_models_catches_one_wrong_zero_point(name):
+    model = MODELS[name]
+    proto = onnx.load(model.path())
+    sums = [node for node in proto.graph.node if node.op_type == "Add"]
+    reader = next(node for node in proto.graph.node if node.output[0] == sums[-1].input[0])
+    zero_point = next(tensor for tensor in proto.graph.initializer if tensor.name == reader.input[2])
+    wrong = np.uint8(onnx.numpy_helper.to_array(zero_point) - 8)
+    proto.graph.initializer.append(onnx.numpy_helper.from_array(wrong, "wrong"))
+    reader.input[2] = "wrong"
+    inputs = model.inputs()
+    sources = (proto.SerializeToString(), model.path(), model.original.path())
+    assert quantized_disagreements(*(runtimes.exact_onnxruntime(source)(inputs) for source in sources))
 
 
 def check_inner_values(model, names, folder):
@@ -109,10 +140,11 @@ def test_kokoro_gives_audio_of_the_right_length():
 def test_distilgpt2_decodes_with_its_cache_in_the_context():
     model = MODELS["distilgpt2"]
     rng = np.random.default_rng(0)
-    ours = planish.build(model.path()).context(state=text.GPT2_STATE)
-    theirs = carrying_state(judge(model.path()), text.GPT2_STATE)
+    cache = text.CACHES[model.name]
+    ours = planish.build(model.path()).context(state=cache.state)
+    theirs = carrying_state(judge(model.path()), cache.state)
     for decoder in (ours, theirs):
-        decoder.set_state(text.key_value_cache(rng, past=0))
+        decoder.set_state(cache.filled(rng, past=0))
 
     ids, past = np.array([PROMPT]), 0
     for _ in range(GENERATED_TOKENS):

@@ -1,41 +1,19 @@
 """The zoo's fp32 files after ONNX Runtime's quantisers, so that no peer is given a file made by Planish."""
 
-from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 
 from onnxruntime import quantization
 from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
-from bench.zoo import MODELS, Tensors
+from bench.peer_quantizer import quantize_static
+from bench.zoo import MODELS
 from bench.zoo.export import Writer
 
 CALIBRATION_SEEDS = range(100, 116)
 INT4_BLOCK = 32
 # Lets a runtime round activations to int8, which is where ONNX Runtime is fastest.
 INT8_ACCURACY_LEVEL = 4
-
-
-class Samples:
-    """Inputs, as the quantiser reads them."""
-
-    def __init__(self, samples: Iterable[Tensors]) -> None:
-        self.get_next = partial(next, iter(samples), None)
-
-
-def quantize_static(source: Path, samples: Iterable[Tensors], path: Path, reduce_range: bool = False) -> None:
-    """Unsigned activations and signed weights, as its documentation advises for x86."""
-    quantization.quant_pre_process(source, path, skip_symbolic_shape=True)
-    quantization.quantize_static(
-        path,
-        path,
-        Samples(samples),
-        quant_format=quantization.QuantFormat.QDQ,
-        per_channel=True,
-        reduce_range=reduce_range,
-        activation_type=quantization.QuantType.QUInt8,
-        weight_type=quantization.QuantType.QInt8,
-    )
 
 
 def write_static(name: str, path: Path, reduce_range: bool = False) -> None:
