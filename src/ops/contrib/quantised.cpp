@@ -1,4 +1,6 @@
 // The operators that ONNX Runtime's 8-bit quantiser writes.
+#include <algorithm>
+
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
 #include "ops/spelling.hpp"
@@ -24,6 +26,39 @@ Ids expand_to_standard(Builder& builder, const Node& node) {
 Ids expand_binary(Builder& builder, const Node& node) {
   const Ids operands{dequantised(builder, node, 0), dequantised(builder, node, 3)};
   return {quantised(builder, builder.op(node.op == "QLinearAdd" ? "Add" : "Mul", operands), node, 6)};
+}
+
+Ids expand_unary(Builder& builder, const Node& node) {
+  const std::string_view op = std::string_view(node.op).substr(std::string_view("QLinear").size());
+  Attributes attrs = node.attrs;
+  attrs.erase("channels_last");
+  ValueId x = dequantised(builder, node, 0);
+  if (!node.attrs.get_bool("channels_last")) return {quantised(builder, builder.op(op, {x}, attrs), node, 3)};
+  Ints to_first = axis_range(0, builder.rank(x));
+  require(to_first.size() > 2, "an image needs three axes or more, but this has {}", to_first.size());
+  Ints to_last = to_first;
+  std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
+  std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
+  x = builder.op(op, {builder.op("Transpose", {x}, {{"perm", to_first}})}, attrs);
+  return {builder.op("Transpose", {quantised(builder, x, node, 3)}, {{"perm", to_last}})};
+}
+
+/// Before opset 13, Softmax took everything from its axis on as one row.
+Ids expand_softmax(Builder& builder, const Node& node) {
+  const ValueId x = dequantised(builder, node, 0);
+  const int64_t axis = node.attrs.get_int("axis", -1);
+  if (node.attrs.get_int("opset") >= 13)
+    return {quantised(builder, builder.op("Softmax", {x}, {{"axis", axis}}), node, 3)};
+  const ValueId rows = builder.op("Softmax", {builder.op("Flatten", {x}, {{"axis", axis}})});
+  return {builder.op("Reshape", {quantised(builder, rows, node, 3), builder.op("Shape", {x})})};
+}
+
+Ids expand_concat(Builder& builder, const Node& node) {
+  require(node.inputs.size() % 3 == 2, "each tensor needs a scale and a zero point");
+  Ids parts;
+  for (size_t i = 2; i < node.inputs.size(); i += 3) parts.push_back(dequantised(builder, node, i));
+  return {builder.op("QuantizeLinear",
+                     {builder.op("Concat", parts, node.attrs), node.inputs[0], node.inputs[1]})};
 }
 
 Ids expand_global_average_pool(Builder& builder, const Node& node) {
@@ -58,6 +93,11 @@ OpList quantised_contrib_operators() {
       microsoft_composite("QLinearAdd", {7, 8}, expand_binary),
       microsoft_composite("QLinearMul", {7, 8}, expand_binary),
       microsoft_composite("QLinearGlobalAveragePool", {5}, expand_global_average_pool),
+      microsoft_composite("QLinearAveragePool", {4, 5}, expand_unary),
+      microsoft_composite("QLinearLeakyRelu", {4, 5}, expand_unary),
+      microsoft_composite("QLinearSigmoid", {4, 5}, expand_unary),
+      microsoft_composite("QLinearSoftmax", {4, 5}, expand_softmax),
+      microsoft_composite("QLinearConcat", {5, kAnyCount}, expand_concat),
       microsoft_composite("QGemm", {5, 9}, expand_qgemm),
   };
 }
