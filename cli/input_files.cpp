@@ -16,7 +16,8 @@ const TensorInfo* named_by(const Engine& engine, const std::string& argument) {
   }
   std::error_code unreadable;
   const size_t sign = argument.find('=');
-  if (best != nullptr || sign == std::string::npos || std::filesystem::exists(argument, unreadable)) return best;
+  if (best != nullptr || sign == std::string::npos || std::filesystem::exists(argument, unreadable))
+    return best;
   return &engine.inputs()[engine.input_index(argument.substr(0, sign))];
 }
 
@@ -33,14 +34,17 @@ void declare_image_options(Options& options, ImageOptions& images) {
   options.optional("--size", "HEIGHTxWIDTH", "For images; by default the input's, or else their own",
                    [&images](const std::string& value) {
                      const std::vector<std::string> sizes = split(value, 'x');
-                     if (sizes.size() > 2) refuse(fmt::format("expected a size such as 480x640, got \"{}\"", value));
+                     if (sizes.size() > 2)
+                       refuse(fmt::format("expected a size such as 480x640, got \"{}\"", value));
                      images.height = parse_integer(sizes.front(), 1);
                      images.width = parse_integer(sizes.back(), 1);
                    });
   options.optional("--mean", "M[,M,M]", "A pixel, from 0 to 255, becomes (pixel - M) / S; 0 by default",
                    store_numbers_in(images.mean));
-  options.optional("--scale", "S[,S,S]", "255 by default, or 1 for an input of integers", store_numbers_in(images.scale));
-  options.flag("--crop", "Cut an image's sides off rather than stretch it", [&images] { images.crop = true; });
+  options.optional("--scale", "S[,S,S]", "255 by default, or 1 for an input of integers",
+                   store_numbers_in(images.scale));
+  options.flag("--crop", "Cut an image's sides off rather than stretch it",
+               [&images] { images.crop = true; });
   options.flag("--bgr", "Blue is an image's first channel", [&images] { images.bgr = true; });
 }
 

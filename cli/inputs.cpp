@@ -109,7 +109,8 @@ void declare_threads(Options& options, size_t& threads) {
 void RunSettings::declare(Options& options) {
   model_.declare(options);
   options.repeated("-i,--input", "[NAME=]FILE",
-                   "Data from .npy, .npz or an image; inputs that are not given are random", append_to(files_));
+                   "Data from .npy, .npz or an image; inputs that are not given are random",
+                   append_to(files_));
   options.optional("--seed", "N", "For random inputs and operators; 0 by default",
                    [this](const std::string& value) { seed_ = parse_integer(value, 0); });
   declare_threads(options, threads_);

@@ -25,7 +25,8 @@ std::string errors_text(const Quantization& result) {
 
   Table layers("llr");
   layers.add({"layer", "operator", "error alone"});
-  for (const LayerError& layer : std::span(result.layers).first(std::min(result.layers.size(), kMostLayersShown))) {
+  for (const LayerError& layer :
+       std::span(result.layers).first(std::min(result.layers.size(), kMostLayersShown))) {
     layers.add({layer.name, layer.op, percent(layer.error)});
   }
   return fmt::format("{}\n{}--exclude keeps a layer in float32\n", outputs.text(), layers.text());
@@ -39,7 +40,8 @@ class Quantize final : public Command {
     options.required("--samples", "PATH", "A folder of .npy, .npz or image files, each one run; or one file",
                      store_in(samples_));
     options.required("-o,--output", "FILE", "The file to write", store_in(path_));
-    options.optional("--method", "NAME", "minmax, the default, percentile or entropy", store_in(options_.method));
+    options.optional("--method", "NAME", "minmax, the default, percentile or entropy",
+                     store_in(options_.method));
     options.optional("--percentile", "PERCENT", "For --method percentile; 99.999 by default",
                      [this](const std::string& value) { percentile_ = parse_real(value); });
     options.repeated("--exclude", "NODE", "Keep a node in float32", append_to(options_.exclude));
@@ -66,7 +68,8 @@ class Quantize final : public Command {
     result.network.save(path_, destination_.may_overwrite());
 
     std::vector<Json> outputs;
-    for (const auto& [name, error] : result.outputs) outputs.push_back(Json::object({{"name", name}, {"error", error}}));
+    for (const auto& [name, error] : result.outputs)
+      outputs.push_back(Json::object({{"name", name}, {"error", error}}));
     std::vector<Json> layers;
     for (const auto& [name, op, error] : result.layers) {
       layers.push_back(Json::object({{"name", name}, {"op", op}, {"error", error}}));

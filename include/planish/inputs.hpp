@@ -10,8 +10,8 @@
 
 namespace planish {
 
-/// How a JPEG, PNG, BMP or PNM file becomes a tensor. Its layout (channels first or last, grey or colour, with
-/// or without a batch) is the one that the input declares.
+/// How a JPEG, PNG, BMP or PNM file becomes a tensor. Its layout (channels first or last, grey or colour,
+/// with or without a batch) is the one that the input declares.
 struct ImageOptions {
   /// 0: the size that the input fixes, or else the image's own.
   int64_t height = 0;
@@ -31,8 +31,8 @@ struct InputFile {
   std::string input{};
 };
 
-/// Reads files into the types that these inputs have. Floats may round to a narrower type; any other change of
-/// a value is `invalid_input`. A sequence takes one item from each file that is for it.
+/// Reads files into the types that these inputs have. Floats may round to a narrower type; any other change
+/// of a value is `invalid_input`. A sequence takes one item from each file that is for it.
 std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
                                const ImageOptions& images = {});
 

@@ -45,8 +45,8 @@ void bind_quantize(nb::module_& module) {
   nb::class_<ImageOptions>(module, "ImageOptions")
       .def(nb::init<int64_t, int64_t, std::vector<double>, std::vector<double>, bool, bool>());
   nb::class_<QuantizeOptions>(module, "QuantizeOptions")
-      .def(nb::init<std::string, double, std::vector<std::string>, bool, size_t, std::map<std::string, int64_t>,
-                    size_t>());
+      .def(nb::init<std::string, double, std::vector<std::string>, bool, size_t,
+                    std::map<std::string, int64_t>, size_t>());
   module.def(
       "quantize",
       [](const Network& network, nb::handle given, const ImageOptions& images, QuantizeOptions options,

@@ -20,7 +20,8 @@ class ImageInterpreter : public Interpreter {
  public:
   Tensor allocate(DType dtype, Shape shape) override {
     if (element_count(shape) > 3 * kMostPixels) {
-      fail(ErrorCode::limit_exceeded, "an image of shape {} is above the limit of {} pixels", shape, kMostPixels);
+      fail(ErrorCode::limit_exceeded, "an image of shape {} is above the limit of {} pixels", shape,
+           kMostPixels);
     }
     return Interpreter::allocate(dtype, std::move(shape));
   }
@@ -39,7 +40,8 @@ struct Layout {
     std::vector<Dimension> dims = input.shape.value_or(std::vector<Dimension>(4));
     const auto is_channels = [](const Dimension& dim) { return dim.size == 1 || dim.size == 3; };
     // Three axes are a batch of grey images where the first is open and the last cannot be channels.
-    const bool lacks_channels = dims.size() == 2 || (dims.size() == 3 && !dims[0].is_fixed() && dims[2].size > 3);
+    const bool lacks_channels =
+        dims.size() == 2 || (dims.size() == 3 && !dims[0].is_fixed() && dims[2].size > 3);
     if (lacks_channels) dims.insert(dims.end() - 2, {1});
     if (dims.size() == 4) batch = dims.front().is_fixed() ? dims.front().size : 1;
     if (dims.size() == 3 || dims.size() == 4) {
@@ -68,15 +70,16 @@ ValueId per_channel(Builder& builder, std::vector<double> values, double fallbac
                     std::string_view what) {
   if (values.empty()) values = {fallback};
   if (values.size() != 1 && std::ssize(values) != channels) {
-    fail(ErrorCode::invalid_option, "the {} has {} numbers, but the images have {} channel{}", what, values.size(),
-         channels, channels == 1 ? "" : "s");
+    fail(ErrorCode::invalid_option, "the {} has {} numbers, but the images have {} channel{}", what,
+         values.size(), channels, channels == 1 ? "" : "s");
   }
   return builder.add_constant(converted(tensor_of(values), DType::float32));
 }
 
 /// The middle of the image, in the proportions of `size`.
 ValueId cropped(Builder& builder, ValueId image, const Shape& whole, const Ints& size) {
-  const double zoom = std::min(static_cast<double>(whole[0]) / size[0], static_cast<double>(whole[1]) / size[1]);
+  const double zoom =
+      std::min(static_cast<double>(whole[0]) / size[0], static_cast<double>(whole[1]) / size[1]);
   Ints starts;
   Ints ends;
   for (const size_t axis : {0, 1}) {
@@ -91,7 +94,8 @@ ValueId cropped(Builder& builder, ValueId image, const Shape& whole, const Ints&
 ValueId grey(Builder& builder, ValueId image, bool is_bgr) {
   std::vector<float> weights{0.299F, 0.587F, 0.114F};
   if (is_bgr) std::ranges::reverse(weights);
-  return builder.op("Round", {builder.op("MatMul", {image, builder.add_constant(tensor_of(weights, {3, 1}))})});
+  return builder.op("Round",
+                    {builder.op("MatMul", {image, builder.add_constant(tensor_of(weights, {3, 1}))})});
 }
 
 ValueId laid_out(Builder& builder, ValueId image, const Layout& layout) {
@@ -127,8 +131,11 @@ Tensor decode_image(std::string_view content, const ImageOptions& options) {
 Tensor image_for(const TensorInfo& input, const Tensor& pixels, const ImageOptions& options) {
   check_options(options);
   const Layout layout(input);
-  const auto chosen = [](int64_t asked, int64_t fixed, int64_t own) { return asked > 0 ? asked : fixed > 0 ? fixed : own; };
-  const Ints size{chosen(options.height, layout.height, pixels.dim(0)), chosen(options.width, layout.width, pixels.dim(1)), 3};
+  const auto chosen = [](int64_t asked, int64_t fixed, int64_t own) {
+    return asked > 0 ? asked : fixed > 0 ? fixed : own;
+  };
+  const Ints size{chosen(options.height, layout.height, pixels.dim(0)),
+                  chosen(options.width, layout.width, pixels.dim(1)), 3};
   return computed(pixels, [&](Builder& builder, ValueId image) {
     if (options.crop) image = cropped(builder, image, pixels.shape(), size);
     image = builder.op("Cast", {image}, {{"to", DType::float32}});
@@ -137,7 +144,8 @@ Tensor image_for(const TensorInfo& input, const Tensor& pixels, const ImageOptio
     image = layout.channels == 1 ? grey(builder, image, options.bgr) : builder.op("Round", {image});
     image = builder.op("Sub", {image, per_channel(builder, options.mean, 0, layout.channels, "mean")});
     const double usual_scale = is_integer(input.dtype) ? 1 : 255;
-    image = builder.op("Div", {image, per_channel(builder, options.scale, usual_scale, layout.channels, "scale")});
+    image = builder.op("Div",
+                       {image, per_channel(builder, options.scale, usual_scale, layout.channels, "scale")});
     return laid_out(builder, image, layout);
   });
 }

@@ -25,13 +25,14 @@ namespace {
 namespace fs = std::filesystem;
 
 // With some that cannot be decoded, since an error is better than calibrating on half of the images.
-constexpr std::string_view kSampleSuffixes[] = {".npy", ".npz", ".jpg", ".jpeg", ".png", ".bmp",  ".pbm",
+constexpr std::string_view kSampleSuffixes[] = {".npy", ".npz", ".jpg", ".jpeg", ".png",  ".bmp", ".pbm",
                                                 ".pgm", ".ppm", ".pnm", ".tif",  ".tiff", ".webp"};
 
 /// Rounding to a narrower float is allowed; any other change of a value is not.
 Tensor converted_for(const TensorInfo& info, const Tensor& given, Severity notices) {
   if (given.dtype() == info.dtype || info.dtype == DType::undefined) return given;
-  const std::string subject = text("input \"{}\" is {}, but its data is {}", info.name, info.dtype, given.dtype());
+  const std::string subject =
+      text("input \"{}\" is {}, but its data is {}", info.name, info.dtype, given.dtype());
   Tensor result;
   try {
     result = astype(given, info.dtype);
@@ -47,7 +48,8 @@ Tensor converted_for(const TensorInfo& info, const Tensor& given, Severity notic
   const auto values = before.values<double>();
   const auto lost = std::ranges::mismatch(values, after.values<double>(), is_kept).in1;
   if (lost != values.end()) {
-    fail(ErrorCode::invalid_input, "{} and element {} is {}, which does not fit", subject, lost - values.begin(), *lost);
+    fail(ErrorCode::invalid_input, "{} and element {} is {}, which does not fit", subject,
+         lost - values.begin(), *lost);
   }
   log_message(notices, "{}; converted", subject);
   return result;
@@ -66,7 +68,8 @@ class InputReader {
     }
     const Outputs arrays = arrays_in(content.view, file.path);
     if (arrays.size() == 0) fail(ErrorCode::invalid_input, "{} holds no arrays", file.path);
-    if (info == nullptr && arrays.size() == 1 && (inputs_.size() == 1 || is_npy(content.view))) info = &only_input(file.path);
+    if (info == nullptr && arrays.size() == 1 && (inputs_.size() == 1 || is_npy(content.view)))
+      info = &only_input(file.path);
     if (info != nullptr) return give(*info, arrays.size() == 1 ? arrays[0] : arrays[info->name], notices_);
     for (const auto& [name, value] : arrays) {
       if (std::ranges::count(inputs_, name, &TensorInfo::name) == 0) {
@@ -78,7 +81,9 @@ class InputReader {
   }
 
   std::vector<Input> finish() {
-    const auto is_missing = [&](const TensorInfo& info) { return !info.optional && !values_.contains(info.name); };
+    const auto is_missing = [&](const TensorInfo& info) {
+      return !info.optional && !values_.contains(info.name);
+    };
     if (!spare_.empty()) {
       // With an input left over as well, the name is more likely a mistake than labels saved beside the data.
       if (std::ranges::any_of(inputs_, is_missing)) named(spare_.front());
@@ -96,8 +101,9 @@ class InputReader {
 
   const TensorInfo& only_input(const std::string& path) const {
     if (inputs_.size() == 1) return inputs_.front();
-    fail(ErrorCode::invalid_option, "the model has {} inputs: say which input {} is for, or save named arrays as .npz",
-         inputs_.size(), path);
+    fail(ErrorCode::invalid_option,
+         "the model has {} inputs: say which input {} is for, or save named arrays as .npz", inputs_.size(),
+         path);
   }
 
   void read_image(const std::string& path, std::string_view content, const TensorInfo* info) {
@@ -109,7 +115,8 @@ class InputReader {
       fail(error.code(), "{}: {}", path, error.diagnostics().front().message);
     }
     if (!pixels) {
-      fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz, nor a whole JPEG, PNG, BMP or PNM image", path);
+      fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz, nor a whole JPEG, PNG, BMP or PNM image",
+           path);
     }
     const TensorInfo& input = info != nullptr ? *info : only_input(path);
     give(input, image_for(input, pixels, images_), Severity::debug);
@@ -155,7 +162,8 @@ std::vector<std::string> sample_files(const std::string& folder) {
   size_t others = 0;
   std::error_code error;
   std::error_code is_no_folder;
-  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end && !error; entry.increment(error)) {
+  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end && !error;
+       entry.increment(error)) {
     if (entry->path().filename().string().starts_with('.')) {
       entry.disable_recursion_pending();
     } else if (entry->is_directory(is_no_folder)) {
@@ -167,8 +175,10 @@ std::vector<std::string> sample_files(const std::string& folder) {
     }
   }
   if (error) fail(ErrorCode::io_error, "cannot list {}: {}", folder, error.message());
-  if (files.empty()) fail(ErrorCode::invalid_input, "the folder {} holds no .npy, .npz or image files", folder);
-  if (others > 0) log_message(Severity::info, "files in {} that are neither arrays nor images: {}", folder, others);
+  if (files.empty())
+    fail(ErrorCode::invalid_input, "the folder {} holds no .npy, .npz or image files", folder);
+  if (others > 0)
+    log_message(Severity::info, "files in {} that are neither arrays nor images: {}", folder, others);
   std::ranges::sort(files);
   return files;
 }
@@ -180,12 +190,15 @@ std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std:
   return read_files(inputs, files, images, Severity::info);
 }
 
-std::vector<Sample> find_samples(const Network& network, const std::string& path, const ImageOptions& images) {
+std::vector<Sample> find_samples(const Network& network, const std::string& path,
+                                 const ImageOptions& images) {
   std::error_code is_no_folder;
   std::vector<Sample> samples;
-  for (const std::string& file : fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
+  for (const std::string& file :
+       fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
     // Each is read several times, and a notice for each would bury the report.
-    samples.push_back({file, [=] { return read_files(network.inputs(), {{file}}, images, Severity::debug); }});
+    samples.push_back(
+        {file, [=] { return read_files(network.inputs(), {{file}}, images, Severity::debug); }});
   }
   return samples;
 }

@@ -22,15 +22,17 @@ namespace {
 constexpr int64_t kLeastIrVersion = 7;
 
 // These bring layers together. The others would only put operators in the file that older readers lack.
-constexpr std::string_view kPreparingPasses[] = {"fold-constants", "no-ops",      "duplicates",  "global-pool",
-                                                 "batch-norm",     "fold-affine", "fold-padding"};
+constexpr std::string_view kPreparingPasses[] = {
+    "fold-constants", "no-ops", "duplicates", "global-pool", "batch-norm", "fold-affine", "fold-padding"};
 
 void check_request(const std::vector<Sample>& samples, const QuantizeOptions& options) {
   if (options.method != "minmax" && options.method != "percentile" && options.method != "entropy") {
-    fail(ErrorCode::invalid_option, "the method is minmax, percentile or entropy, not \"{}\"", options.method);
+    fail(ErrorCode::invalid_option, "the method is minmax, percentile or entropy, not \"{}\"",
+         options.method);
   }
   if (!(options.percentile > 50 && options.percentile <= 100)) {
-    fail(ErrorCode::invalid_option, "the percentile must be above 50 and at most 100, not {}", options.percentile);
+    fail(ErrorCode::invalid_option, "the percentile must be above 50 and at most 100, not {}",
+         options.percentile);
   }
   if (samples.empty()) fail(ErrorCode::invalid_input, "calibration needs at least one sample");
 }
@@ -43,13 +45,15 @@ Model with_named_nodes(Model model, const std::vector<std::string>& excluded) {
       throw Error({diagnose(node, ErrorCode::invalid_model, "the model is already quantised")});
     }
     Origin origin = node.origin ? *node.origin : Origin{.op = qualified_name(node.domain, node.op)};
-    if (origin.name.empty() && node.output() != kNoValue) origin.name = model.graph.values[node.output()].name;
+    if (origin.name.empty() && node.output() != kNoValue)
+      origin.name = model.graph.values[node.output()].name;
     names.push_back(origin.name);
     node.origin = std::make_shared<const Origin>(std::move(origin));
   }
   for (const std::string& name : excluded) {
     if (std::ranges::count(names, name) > 0) continue;
-    fail(ErrorCode::invalid_option, "there is no node \"{}\" to exclude; the model has {}", name, quoted_list(names));
+    fail(ErrorCode::invalid_option, "there is no node \"{}\" to exclude; the model has {}", name,
+         quoted_list(names));
   }
   return model;
 }
@@ -74,8 +78,10 @@ Model starting_model(const Network& network, const QuantizeOptions& options) {
 
 std::shared_ptr<const Graph> prepared_graph(const Model& model) {
   BuildOptions options{.disable = pass_names()};
-  std::erase_if(options.disable, [](const std::string& name) { return std::ranges::count(kPreparingPasses, name) > 0; });
-  const std::shared_ptr<const Graph> graph = optimised(normalised(make_network(model), options), options).graph;
+  std::erase_if(options.disable,
+                [](const std::string& name) { return std::ranges::count(kPreparingPasses, name) > 0; });
+  const std::shared_ptr<const Graph> graph =
+      optimised(normalised(make_network(model), options), options).graph;
   // A node that cannot be written is better met before the samples are run than after.
   onnx::with_normalised_graph(model, *graph);
   return graph;
@@ -93,17 +99,19 @@ class Calibration {
     std::ranges::copy_if(scheme_.units(), std::back_inserter(rounding_units_),
                          [](const qdq::Unit& unit) { return unit.kind != qdq::Unit::Kind::movement; });
     if (rounding_units_.empty()) {
-      fail(ErrorCode::invalid_model, "there is nothing to quantise: no Conv, Gemm or MatMul with constant float32 weights{}",
+      fail(ErrorCode::invalid_model,
+           "there is nothing to quantise: no Conv, Gemm or MatMul with constant float32 weights{}",
            options.exclude.empty() ? "" : " is left");
     }
-    total_runs_ = samples.size() * (options.method == "minmax" ? 2 : 3) + layer_samples_ * rounding_units_.size();
+    total_runs_ =
+        samples.size() * (options.method == "minmax" ? 2 : 3) + layer_samples_ * rounding_units_.size();
   }
 
   Quantization run() {
     const qdq::Rounding rounding{scheme_.grids(find_ranges()), options_.reduce_range ? 63 : 127};
     // Reading it back proves that it can be written, and gives the network that a user of the file will have.
-    Quantization result{network_from_blobs(
-        source_blobs(make_network(onnx::with_normalised_graph(model_, qdq::quantised_graph(scheme_, rounding)))))};
+    Quantization result{network_from_blobs(source_blobs(
+        make_network(onnx::with_normalised_graph(model_, qdq::quantised_graph(scheme_, rounding)))))};
     result.outputs = measure_outputs(result.network);
     if (layer_samples_ > 0) result.layers = measure_layers(rounding);
     report(options_.progress, "done", 1);
@@ -177,7 +185,8 @@ class Calibration {
       for (auto& [i, histogram] : histograms) histogram.add(values[i].values<float>());
     });
     for (const auto& [i, histogram] : histograms) {
-      ranges[i] = options_.method == "entropy" ? histogram.least_divergent() : histogram.percentile(options_.percentile);
+      ranges[i] = options_.method == "entropy" ? histogram.least_divergent()
+                                               : histogram.percentile(options_.percentile);
     }
   }
 
@@ -189,7 +198,8 @@ class Calibration {
       add_deviations(deviations, after.run(inputs), before.run(inputs));
     });
     std::vector<OutputError> errors;
-    for (size_t i = 0; i < deviations.size(); ++i) errors.push_back({quantised.outputs()[i].name, deviations[i].relative()});
+    for (size_t i = 0; i < deviations.size(); ++i)
+      errors.push_back({quantised.outputs()[i].name, deviations[i].relative()});
     return errors;
   }
 
@@ -219,22 +229,25 @@ class Calibration {
     std::vector<LayerError> errors;
     for (size_t i = 0; i < deviations.size(); ++i) {
       const Origin& origin = *rounding_units_[i].node->origin;
-      errors.push_back({origin.name, origin.op, std::ranges::max(deviations[i], {}, &Deviation::relative).relative()});
+      errors.push_back(
+          {origin.name, origin.op, std::ranges::max(deviations[i], {}, &Deviation::relative).relative()});
     }
     std::ranges::stable_sort(errors, std::ranges::greater(), &LayerError::error);
     return errors;
   }
 
-  static void add_deviations(std::vector<Deviation>& deviations, const Outputs& actual, const Outputs& expected) {
+  static void add_deviations(std::vector<Deviation>& deviations, const Outputs& actual,
+                             const Outputs& expected) {
     for (size_t i = 0; i < deviations.size(); ++i) deviations[i].add(actual.value(i), expected.value(i));
   }
 
-  static void add_disturbed_run(std::vector<Deviation>& deviations, Context& context, const std::vector<Input>& inputs,
-                                const Outputs& expected) {
+  static void add_disturbed_run(std::vector<Deviation>& deviations, Context& context,
+                                const std::vector<Input>& inputs, const Outputs& expected) {
     try {
       add_deviations(deviations, context.run(inputs), expected);
     } catch (const Error& error) {
-      // In a detector the noise can change how many boxes reach a later layer, whose own noise then does not fit.
+      // In a detector the noise can change how many boxes reach a later layer, whose own noise then does not
+      // fit.
       if (error.code() != ErrorCode::invalid_node && error.code() != ErrorCode::invalid_input) throw;
       deviations.front().add_unlike();
     }
@@ -254,7 +267,8 @@ class Calibration {
 
 }  // namespace
 
-Quantization quantize(const Network& network, const std::vector<Sample>& samples, const QuantizeOptions& options) {
+Quantization quantize(const Network& network, const std::vector<Sample>& samples,
+                      const QuantizeOptions& options) {
   check_request(samples, options);
   return checking_memory([&] { return Calibration(network, samples, options).run(); });
 }

@@ -1,4 +1,5 @@
-// Nodes are appended by hand, since a `Builder` would fold quantised weights back into floats and expand Gemm.
+// Nodes are appended by hand, since a `Builder` would fold quantised weights back into floats and expand
+// Gemm.
 #include "quantize/graphs.hpp"
 
 #include <algorithm>
@@ -33,7 +34,8 @@ struct IntegerLayer {
       bias.push_back(static_cast<int32_t>(std::lrint(term / bias_scales.back())));
     }
     auto* integers = weights.data<int8_t>();
-    for (size_t i = 0; i < values.size(); ++i) integers[i] = static_cast<int8_t>(std::lrint(values[i] / scale_of(i)));
+    for (size_t i = 0; i < values.size(); ++i)
+      integers[i] = static_cast<int8_t>(std::lrint(values[i] / scale_of(i)));
   }
 
   Tensor weights;
@@ -73,8 +75,9 @@ class Draft {
   ValueId emit(const Unit& unit, const Rounding& rounding) {
     Ids inputs = current(unit.node->inputs);
     for (size_t i = 0; i < unit.data.size(); ++i) inputs[i] = rounded_input(unit.data[i], rounding);
-    const ValueId result = unit.kind == Unit::Kind::layer ? emit_layer(unit, inputs.front(), rounding)
-                                                          : emit(*unit.node, inputs, name_of(unit.node->output()));
+    const ValueId result = unit.kind == Unit::Kind::layer
+                               ? emit_layer(unit, inputs.front(), rounding)
+                               : emit(*unit.node, inputs, name_of(unit.node->output()));
     if (unit.rounds_result) return rounded(result, unit.result, rounding);
     if (unit.activation == nullptr) return result;
     inputs = unit.activation->inputs;
@@ -108,13 +111,16 @@ class Draft {
     return graph_.nodes.emplace_back(std::move(node)).output();
   }
 
-  ValueId constant(const Tensor& tensor, std::string name) { return graph_.add_value(Fact::of(tensor), std::move(name)); }
+  ValueId constant(const Tensor& tensor, std::string name) {
+    return graph_.add_value(Fact::of(tensor), std::move(name));
+  }
 
   /// `value` on the grid of `original`.
   ValueId rounded(ValueId value, ValueId original, const Rounding& rounding) {
     const Grid& grid = rounding.grids[original];
     const ValueId scale = constant(scalar_tensor(grid.scale, DType::float32), name_of(original, "_scale"));
-    const ValueId zero = constant(scalar_tensor(grid.zero_point, DType::uint8), name_of(original, "_zero_point"));
+    const ValueId zero =
+        constant(scalar_tensor(grid.zero_point, DType::uint8), name_of(original, "_zero_point"));
     const ValueId integers = emit("QuantizeLinear", {value, scale, zero}, name_of(original, "_quantized"));
     return emit("DequantizeLinear", {integers, scale, zero}, name_of(original, "_dequantized"));
   }
@@ -124,12 +130,14 @@ class Draft {
     return rounded_.at(id);
   }
 
-  ValueId dequantised(ValueId original, const Tensor& integers, const std::vector<float>& scales, size_t axis) {
-    return emit("DequantizeLinear",
-                {constant(integers, name_of(original, "_quantized")),
-                 constant(tensor_of(scales), name_of(original, "_scale")),
-                 constant(Tensor::zeros(integers.dtype(), {std::ssize(scales)}), name_of(original, "_zero_point"))},
-                name_of(original), {{"axis", axis}});
+  ValueId dequantised(ValueId original, const Tensor& integers, const std::vector<float>& scales,
+                      size_t axis) {
+    return emit(
+        "DequantizeLinear",
+        {constant(integers, name_of(original, "_quantized")),
+         constant(tensor_of(scales), name_of(original, "_scale")),
+         constant(Tensor::zeros(integers.dtype(), {std::ssize(scales)}), name_of(original, "_zero_point"))},
+        name_of(original), {{"axis", axis}});
   }
 
   /// Runtimes add an int32 bias in Conv and Gemm. After a MatMul of another rank they expect a float one.
@@ -200,7 +208,8 @@ Graph disturbed_graph(const Scheme& scheme, std::span<const Unit> units) {
   for (const Node& node : scheme.graph().nodes) {
     draft.keep(node);
     const auto noise = noises.find(node.output());
-    if (noise != noises.end()) draft.replace(node.output(), draft.emit("Add", {node.output(), noise->second}));
+    if (noise != noises.end())
+      draft.replace(node.output(), draft.emit("Add", {node.output(), noise->second}));
   }
   return draft.finish();
 }

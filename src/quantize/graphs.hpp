@@ -1,4 +1,5 @@
-// The graphs that a scheme gives. They are for writing out or for normalising: their new values have no facts.
+// The graphs that a scheme gives. They are for writing out or for normalising: their new values have no
+// facts.
 #pragma once
 
 #include "quantize/scheme.hpp"

@@ -31,7 +31,8 @@ bool Range::include(std::span<const float> values) {
 }
 
 Grid Grid::covering(Range range) {
-  const float scale = std::max(static_cast<float>((double{range.high} - range.low) / (kLevels - 1)), kLeastScale);
+  const float scale =
+      std::max(static_cast<float>((double{range.high} - range.low) / (kLevels - 1)), kLeastScale);
   return {scale, static_cast<int>(std::lrint(-range.low / scale))};
 }
 

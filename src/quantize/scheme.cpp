@@ -56,7 +56,8 @@ void take_bias(const Graph& graph, const Node* sum, Unit& unit) {
   const std::optional<Dims>& shape = graph.fact(unit.result).shape;
   const Tensor& terms = graph.fact(bias).constant;
   if (!is_weight(graph.fact(bias)) || !shape || terms.rank() == 0 || terms.rank() > shape->size()) return;
-  if (terms.size() != terms.dim(-1) || terms.size() != graph.fact(unit.node->input(1)).constant.dim(1)) return;
+  if (terms.size() != terms.dim(-1) || terms.size() != graph.fact(unit.node->input(1)).constant.dim(1))
+    return;
   unit.bias_sum = sum;
   unit.bias = bias;
   unit.result = sum->output();
@@ -90,7 +91,8 @@ std::optional<Unit> unit_at(const Graph& graph, const Node& node, const Readers&
   } else {
     return std::nullopt;
   }
-  if (!std::ranges::all_of(unit.data, [&](ValueId id) { return is_activation(graph.fact(id)); })) return std::nullopt;
+  if (!std::ranges::all_of(unit.data, [&](ValueId id) { return is_activation(graph.fact(id)); }))
+    return std::nullopt;
   if (node.is("MatMul")) take_bias(graph, readers[unit.result], unit);
   if (unit.kind == Kind::layer || node.is("Add")) take_activation(graph, readers[unit.result], unit);
   return unit;
@@ -105,8 +107,8 @@ bool is_excluded(const Unit& unit, const std::vector<std::string>& names) {
   });
 }
 
-/// Only layers gain from integers. Other nodes are worth rounding for only on the way from a layer to a layer,
-/// which spares a transformer's residual stream, and what follows the last layer.
+/// Only layers gain from integers. Other nodes are worth rounding for only on the way from a layer to a
+/// layer, which spares a transformer's residual stream, and what follows the last layer.
 void keep_between_layers(std::vector<Unit>& units, size_t value_count) {
   std::vector<bool> is_wanted(value_count);
   for (const Unit& unit : units) {
@@ -114,9 +116,10 @@ void keep_between_layers(std::vector<Unit>& units, size_t value_count) {
   }
   std::vector<bool> is_made(value_count);
   for (const Unit& unit : units) {
-    is_made[unit.result] = unit.kind == Kind::layer ||
-                           (std::ranges::any_of(unit.data, [&](ValueId id) { return is_made[id]; }) &&
-                            std::ranges::all_of(unit.data, [&](ValueId id) { return is_made[id] || is_wanted[id]; }));
+    is_made[unit.result] =
+        unit.kind == Kind::layer ||
+        (std::ranges::any_of(unit.data, [&](ValueId id) { return is_made[id]; }) &&
+         std::ranges::all_of(unit.data, [&](ValueId id) { return is_made[id] || is_wanted[id]; }));
   }
   for (Unit& unit : std::views::reverse(units)) {
     // Runtimes have no integer convolution with a float result.
@@ -163,7 +166,8 @@ std::vector<Grid> Scheme::grids(std::span<const Range> ranges) const {
   for (const Unit& unit : std::views::reverse(units_)) {
     if (!unit.node->is("Concat")) continue;
     for (const ValueId id : unit.data) {
-      if (sole_readers_[id] == unit.node && grids[unit.result].is_within(bounds[id])) grids[id] = grids[unit.result];
+      if (sole_readers_[id] == unit.node && grids[unit.result].is_within(bounds[id]))
+        grids[id] = grids[unit.result];
     }
   }
   for (const Unit& unit : units_) {

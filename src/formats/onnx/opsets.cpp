@@ -78,7 +78,8 @@ Model with_normalised_graph(Model model, Graph graph) {
   restore_interface(graph, model.graph);
   for_each_node(graph, [&](const Node& node) {
     if (is_internal_domain(node.domain)) {
-      throw Error({diagnose(node, ErrorCode::unsupported_operator, "once converted, it has no form in ONNX")});
+      throw Error(
+          {diagnose(node, ErrorCode::unsupported_operator, "once converted, it has no form in ONNX")});
     }
     raise(model.opsets, node.domain, node.def != nullptr ? node.def->since : node.opset);
   });
