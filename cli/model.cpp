@@ -1,5 +1,6 @@
 #include "model.hpp"
 
+#include "planish/epcontext.hpp"
 #include "terminal.hpp"
 
 namespace planish::cli {
@@ -67,7 +68,8 @@ Engine ModelSettings::open() {
   const Source opened = source();
   const ModelInfo info = inspect(opened);
   declared_inputs_ = info.inputs;
-  if (info.format != Format::engine) return build(opened, build_options());
+  const bool wraps_ours = info.ep_contexts.size() == 1 && info.ep_contexts.front().provider == kProviderName;
+  if (info.format != Format::engine && !wraps_ours) return build(opened, build_options());
   Engine engine = load(opened, {.progress = show_progress});
   if (changes_.empty()) return engine;
   tell(Severity::info, "building the engine's model again, with the options given");

@@ -19,6 +19,8 @@ class ModelSettings {
   const std::map<std::string, int64_t>& dims() const { return dims_; }
   const std::map<std::string, std::vector<Shape>>& shapes() const { return shapes_; }
   BuildOptions build_options() const;
+  /// Whether any option was given that only a build can use: all but --dim.
+  bool asks_for_build() const { return !changes_.empty() || !shapes_.empty() || !cache_.empty(); }
 
   /// A model is built. An engine is loaded, whatever the sizes, and built again only if other options are
   /// given.

@@ -6,6 +6,14 @@
 namespace planish::cli {
 namespace {
 
+std::string context_text(const EpContextInfo& context) {
+  std::vector<std::string> parts{
+      context.provider, context.sdk_version, context.hardware,
+      context.file.empty() ? format_bytes(context.embedded_bytes) + " embedded" : "in " + context.file};
+  std::erase(parts, "");
+  return joined(parts);
+}
+
 std::string facts_text(const ModelInfo& info) {
   std::vector<std::string> opsets;
   for (const auto& [domain, version] : info.opsets) {
@@ -18,6 +26,7 @@ std::string facts_text(const ModelInfo& info) {
   if (!info.producer_name.empty()) table.add({"producer", info.producer_name + " " + info.producer_version});
   table.add({"parameters", fmt::format("{}, {}", info.parameter_count, format_bytes(info.weight_bytes))});
   for (const std::string& file : info.data_files) table.add({"data file", file});
+  for (const EpContextInfo& context : info.ep_contexts) table.add({"engine", context_text(context)});
   for (const auto& [key, value] : info.metadata) table.add({"metadata", key + " = " + value});
   return table.text();
 }
@@ -29,6 +38,14 @@ std::string operators_text(const ModelInfo& info) {
 }
 
 Json::Members members_of(const ModelInfo& info) {
+  std::vector<Json> contexts;
+  for (const EpContextInfo& context : info.ep_contexts) {
+    contexts.push_back(Json::object({{"provider", context.provider},
+                                     {"sdk_version", context.sdk_version},
+                                     {"hardware", context.hardware},
+                                     {"embedded_bytes", context.embedded_bytes},
+                                     {"file", context.file}}));
+  }
   return {{"format", to_string(info.format)},
           {"ir_version", info.ir_version},
           {"ir_version_string", info.ir_version_string()},
@@ -42,7 +59,8 @@ Json::Members members_of(const ModelInfo& info) {
           {"parameter_count", info.parameter_count},
           {"weight_bytes", info.weight_bytes},
           {"file_bytes", info.file_bytes},
-          {"data_files", info.data_files}};
+          {"data_files", info.data_files},
+          {"ep_contexts", contexts}};
 }
 
 class Inspect final : public Command {

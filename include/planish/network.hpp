@@ -47,6 +47,17 @@ std::string_view to_string(TensorInfo::Kind kind);
 /// "sequence<map<int64,float32>>".
 std::string to_string(const TensorInfo& info);
 
+/// An EPContext node: an engine that was compiled for one of ONNX Runtime's execution providers.
+struct EpContextInfo {
+  /// The provider that can run it; the node's `source`.
+  std::string provider{};
+  std::string sdk_version{};
+  std::string hardware{};
+  /// The engine's size if it is inside the model; or else its file, as the model names it.
+  int64_t embedded_bytes = 0;
+  std::string file{};
+};
+
 /// What a file says about itself.
 struct ModelInfo {
   Format format = Format::onnx;
@@ -68,6 +79,8 @@ struct ModelInfo {
   int64_t file_bytes = 0;
   /// The external data files, as the model names them.
   std::vector<std::string> data_files{};
+  /// Those of the main graph. With any, the format is `epcontext`.
+  std::vector<EpContextInfo> ep_contexts{};
 
   /// As ONNX spells it: "0.0.8".
   std::string ir_version_string() const;

@@ -9,6 +9,7 @@
 #include "planish/crvo.hpp"
 #include "planish/dtype.hpp"
 #include "planish/engine.hpp"
+#include "planish/epcontext.hpp"
 #include "planish/error.hpp"
 #include "planish/file.hpp"
 #include "planish/host.hpp"

@@ -12,7 +12,7 @@
 namespace planish {
 
 /// The kinds of file that Planish reads. They are told apart by content, never by suffix.
-enum class Format : uint8_t { onnx, engine, nnef };
+enum class Format : uint8_t { onnx, engine, nnef, epcontext };
 
 /// The enumerator's name: "onnx".
 std::string_view to_string(Format format);

@@ -80,6 +80,11 @@ void save(const Engine& engine, nb::handle path, bool overwrite) {
   without_gil([&] { engine.save(destination, overwrite); });
 }
 
+void save_epcontext(const Engine& engine, nb::handle path, bool embed, bool overwrite) {
+  const std::string destination = to_path(path);
+  without_gil([&] { engine.save_epcontext(destination, embed, overwrite); });
+}
+
 }  // namespace
 
 void bind_engine(nb::module_& module) {
@@ -95,6 +100,14 @@ void bind_engine(nb::module_& module) {
       .def("context", context, nb::kw_only(), "threads"_a = nb::none(), "state"_a = nb::none(),
            "seed"_a = nb::none(), "Working memory and state for one caller at a time.")
       .def("save", save, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes an engine file, atomically.")
+      .def("save_epcontext", save_epcontext, "path"_a, "embed"_a = true, nb::kw_only(), "overwrite"_a = false,
+           "Writes an ONNX model of one EPContext node, with the engine inside it or in `<path>.planish`.")
+      .def(
+          "serialize_epcontext",
+          [](const Engine& self) {
+            return to_bytes(without_gil([&] { return self.serialize_epcontext(); }));
+          },
+          "The bytes of an EPContext model with the engine inside it.")
       .def(
           "serialize",
           [](const Engine& self) { return to_bytes(without_gil([&] { return self.serialize(); })); },

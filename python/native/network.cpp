@@ -36,11 +36,16 @@ nb::dict by_name(const std::map<std::string, T>& map) {
 
 nb::object describe(const Source& source, const std::map<std::string, int64_t>& dims) {
   const ModelInfo info = without_gil([&] { return inspect(source, {dims}); });
+  nb::list contexts;
+  for (const auto& [provider, sdk_version, hardware, embedded_bytes, file] : info.ep_contexts) {
+    contexts.append(helper("_types", "EpContextInfo")(to_str(provider), to_str(sdk_version), to_str(hardware),
+                                                      embedded_bytes, to_str(file)));
+  }
   return helper("_types", "ModelInfo")(
       to_string(info.format), info.ir_version, info.ir_version_string(), by_name(info.opsets),
       to_str(info.producer_name), to_str(info.producer_version), by_name(info.metadata), to_list(info.inputs),
       to_list(info.outputs), by_name(info.operators), info.parameter_count, info.weight_bytes,
-      info.file_bytes, to_list(info.data_files));
+      info.file_bytes, to_list(info.data_files), contexts);
 }
 
 nb::list nodes(const Network& network) {
@@ -80,6 +85,13 @@ nb::object write_nnef(const Network& network, nb::handle path, nb::handle batch,
   const std::string destination = to_path(path);
   without_gil([&] { export_nnef(network, destination, options, overwrite); });
   return nb::none();
+}
+
+nb::object wrap(const Source& model, const nb::bytes& engine, nb::handle provider,
+                const std::map<std::string, int64_t>& dims) {
+  const std::span content(static_cast<const std::byte*>(engine.data()), engine.size());
+  const std::string name = from_str(provider);
+  return to_bytes(without_gil([&] { return wrap_engine(model, content, name, {dims}); }));
 }
 
 /// `bytes` never change, so they are shared.
@@ -131,6 +143,7 @@ void bind_network(nb::module_& module) {
   module.def("parse", [](const Source& source) { return without_gil([&] { return parse(source); }); });
   module.def("write_nnef", write_nnef, "network"_a, "path"_a.none(), "batch"_a.none(), "is_strict"_a,
              "dims"_a, "overwrite"_a);
+  module.def("wrap_engine", wrap);
   module.def("inspect", describe);
 }
 

@@ -7,16 +7,17 @@ outputs = engine.run({"x": array})
 import importlib
 from types import ModuleType
 
-from planish._entry import build, check, export_nnef, inspect, load, load_plugin, parse
+from planish._entry import build, check, export_nnef, inspect, load, load_plugin, parse, wrap_engine
 from planish._errors import Diagnostic, Error
 from planish._native import Context, Engine, Network, __version__, optimizations
 from planish._quantize import LayerError, Quantization, quantize
-from planish._types import FallbackEvent, ModelInfo, NodeInfo, TensorInfo
+from planish._types import EpContextInfo, FallbackEvent, ModelInfo, NodeInfo, TensorInfo
 
 __all__ = [
     "Context",
     "Diagnostic",
     "Engine",
+    "EpContextInfo",
     "Error",
     "FallbackEvent",
     "LayerError",
@@ -35,6 +36,7 @@ __all__ = [
     "optimizations",
     "parse",
     "quantize",
+    "wrap_engine",
 ]
 
 # These need packages that the rest does without, so each is imported on first use.

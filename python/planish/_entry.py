@@ -64,6 +64,22 @@ def export_nnef(
     return _native.write_nnef(network, path, size, dialect == "khronos", _dims(dims), bool(overwrite))
 
 
+def wrap_engine(
+    model: Source,
+    engine_bytes: bytes | bytearray | memoryview,
+    provider: str,
+    *,
+    dims: Mapping[str, int] | None = None,
+) -> bytes:
+    """An EPContext model with the interface of `model`, round an engine that something else built.
+
+    provider: the one that can run it in ONNX Runtime, such as "TensorrtExecutionProvider".
+    """
+    if not isinstance(engine_bytes, bytes | bytearray | memoryview):
+        raise TypeError(f"the engine is given as bytes, not {type(engine_bytes).__name__}")
+    return _native.wrap_engine(open_source(model), bytes(engine_bytes), provider, _dims(dims))
+
+
 def build(
     source: Source | Network,
     *,

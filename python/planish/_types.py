@@ -37,6 +37,19 @@ class NodeInfo:
 
 
 @dataclass(frozen=True)
+class EpContextInfo:
+    """An EPContext node: an engine that was compiled for one of ONNX Runtime's execution providers."""
+
+    # The provider that can run it; the node's `source`.
+    provider: str
+    sdk_version: str
+    hardware: str
+    # The engine's size if it is inside the model; or else its file, as the model names it.
+    embedded_bytes: int
+    file: str
+
+
+@dataclass(frozen=True)
 class ModelInfo:
     """What a file says about itself."""
 
@@ -57,6 +70,7 @@ class ModelInfo:
     weight_bytes: int
     file_bytes: int
     data_files: list[str]
+    ep_contexts: list[EpContextInfo]
 
 
 @dataclass(frozen=True)

@@ -48,4 +48,8 @@ void save_bytes(const std::string& path, std::span<const std::byte> bytes, bool 
   write_file(path, as_text(bytes), overwrite);
 }
 
+std::vector<std::byte> load_bytes(const std::string& path) {
+  return checking_memory([&] { return Rope(read_file(path)).to_vector(); });
+}
+
 }  // namespace planish

@@ -67,12 +67,7 @@ void Engine::save(const std::string& path, bool overwrite) const {
 }
 
 std::vector<std::byte> Engine::serialize() const {
-  return checking_memory([&] {
-    const Rope file = engine_file(*impl_);
-    std::vector<std::byte> bytes(file.size());
-    file.copy_to(bytes.data());
-    return bytes;
-  });
+  return checking_memory([&] { return engine_file(*impl_).to_vector(); });
 }
 
 std::string_view version() {

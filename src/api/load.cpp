@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "api/engine_file.hpp"
+#include "api/epcontext.hpp"
 #include "base/log.hpp"
 #include "ops/registry.hpp"
 
@@ -68,6 +69,11 @@ Engine load(const Source& source, const LoadOptions& options) {
   return checking_memory([&] {
     const auto opened = std::make_shared<const OpenSource>(source);
     if (opened->format() == Format::engine) return load_engine(opened, options);
+    if (const auto wrapper = epcontext::open_wrapper(*opened, opened->map().view)) {
+      Engine engine = load_engine(std::make_shared<const OpenSource>(wrapper->engine), options);
+      check_wrapped(engine, *wrapper, opened->name());
+      return engine;
+    }
     if (!options.rebuild) {
       fail(ErrorCode::incompatible_engine, "{} is a model and not an engine; build it first", opened->name());
     }

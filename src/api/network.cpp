@@ -4,6 +4,7 @@
 
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
+#include "formats/epcontext.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/reader.hpp"
 #include "formats/onnx/opsets.hpp"
@@ -50,7 +51,9 @@ Network parse(const Source& source) {
   if (open.format() == Format::engine) return parse_engine(open);
   if (open.format() == Format::nnef) return read_nnef(open.name(), open.read());
   onnx::check_file_size(open.name(), open.size());
-  return read_network(open.name(), open.read(), DataFiles(open));
+  const Bytes file = open.read();
+  if (const auto wrapper = epcontext::open_wrapper(open, file.view)) return parse_engine(wrapper->engine);
+  return read_network(open.name(), file, DataFiles(open));
 }
 
 Network network_from_blobs(std::vector<Blob> blobs) {  // NOLINT(performance-unnecessary-value-param)
@@ -102,9 +105,7 @@ std::vector<std::byte> Network::serialize() const {
     fail(ErrorCode::limit_exceeded,
          "the network is above ONNX's limit of 2 GiB for one file; save it to a path");
   }
-  std::vector<std::byte> bytes(written.model.size());
-  written.model.copy_to(bytes.data());
-  return bytes;
+  return written.model.to_vector();
 }
 
 void Network::save(const std::string& path, bool overwrite) const {

@@ -33,6 +33,9 @@ ModelInfo inspect_blob(const Blob& blob);
 TensorInfo describe(std::string name, const Fact& fact);
 std::vector<TensorInfo> describe(const Graph& graph, const Ids& ids);
 
+/// The inverse of `describe`.
+Fact fact_of(const TensorInfo& info);
+
 /// Gives symbolic dimensions their sizes. Throws `invalid_option` for a negative size, or for a name that
 /// neither list has.
 void fix_dims(const std::map<std::string, int64_t>& dims, std::vector<TensorInfo>& inputs,

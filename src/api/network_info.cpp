@@ -4,6 +4,7 @@
 
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
+#include "formats/epcontext.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/reader.hpp"
 #include "formats/onnx/reader.hpp"
@@ -42,6 +43,9 @@ ModelInfo inspect_onnx(std::string_view name, const Bytes& file) {
                  .file_bytes = static_cast<int64_t>(file.size()),
                  .data_files = {totals.data_files.begin(), totals.data_files.end()}};
   count_operators(model.graph, info);
+  if (info.operators.contains(std::string(epcontext::kOperator)))
+    info.ep_contexts = epcontext::list_nodes(file.view);
+  if (!info.ep_contexts.empty()) info.format = Format::epcontext;
   return info;
 }
 
@@ -69,7 +73,7 @@ std::string_view to_string(TensorInfo::Kind kind) {
   return kNames.at(static_cast<size_t>(kind));
 }
 
-std::string to_string(const TensorInfo& info) {
+Fact fact_of(const TensorInfo& info) {
   Fact fact = Fact::tensor(info.dtype);
   fact.kind = static_cast<Fact::Kind>(info.kind);
   fact.optional = info.optional;
@@ -80,7 +84,11 @@ std::string to_string(const TensorInfo& info) {
       dims.push_back(size >= 0 ? Dim(size) : symbol.empty() ? Dim() : Dim::symbol(symbol));
     }
   }
-  return to_string(fact);
+  return fact;
+}
+
+std::string to_string(const TensorInfo& info) {
+  return to_string(fact_of(info));
 }
 
 TensorInfo describe(std::string name, const Fact& fact) {

@@ -44,6 +44,12 @@ void Rope::copy_to(void* memory) const {
   for (const std::string_view piece : pieces()) to += piece.copy(to, piece.size());
 }
 
+std::vector<std::byte> Rope::to_vector() const {
+  std::vector<std::byte> bytes(size_);
+  copy_to(bytes.data());
+  return bytes;
+}
+
 Bytes Rope::join() const {
   const std::shared_ptr<void> memory = allocate_bytes(size_);
   copy_to(memory.get());

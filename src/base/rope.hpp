@@ -24,6 +24,7 @@ class Rope {
   /// Writes `size()` bytes.
   void copy_to(void* memory) const;
   Bytes join() const;
+  std::vector<std::byte> to_vector() const;
 
  private:
   std::vector<Bytes> finished_;

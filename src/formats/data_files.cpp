@@ -20,30 +20,6 @@ bool is_inside(const fs::path& path, const fs::path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
-std::string find_file(const OpenSource& source, const std::string& location) {
-  if (source.data_folder().empty()) {
-    fail(ErrorCode::external_data,
-         "the model keeps weights in the file {}; read it from a path, or give the folder of its data",
-         location);
-  }
-  const fs::path folder = source.data_folder();
-  // The Hugging Face cache makes both the model and its data links, into one folder of blobs.
-  const fs::path home = source.is_data_folder_given() ? folder : real_path(source.name()).parent_path();
-  fs::path found = real_path(folder / location);
-  if (found.empty() && !home.empty()) found = real_path(home / location);
-  if (found.empty()) {
-    fail(ErrorCode::external_data, "the data file {} is missing; it must be copied along with the model",
-         (folder / location).string());
-  }
-  // A link that came in an archive could otherwise draw any private file into an engine.
-  if (!source.is_data_folder_given() && !is_inside(found, real_path(folder)) && !is_inside(found, home)) {
-    fail(ErrorCode::external_data,
-         "the data file {} is a link that leaves the model's folder; to allow that, give the data folder",
-         (folder / location).string());
-  }
-  return found.string();
-}
-
 Bytes read_data_file(const std::string& path) {
   try {
     return File(path).read();
@@ -68,6 +44,30 @@ std::string normalise_location(std::string_view location) {
   return path.generic_string();
 }
 
+std::string find_data_file(const OpenSource& source, const std::string& location) {
+  if (source.data_folder().empty()) {
+    fail(ErrorCode::external_data,
+         "the model keeps weights in the file {}; read it from a path, or give the folder of its data",
+         location);
+  }
+  const fs::path folder = source.data_folder();
+  // The Hugging Face cache makes both the model and its data links, into one folder of blobs.
+  const fs::path home = source.is_data_folder_given() ? folder : real_path(source.name()).parent_path();
+  fs::path found = real_path(folder / location);
+  if (found.empty() && !home.empty()) found = real_path(home / location);
+  if (found.empty()) {
+    fail(ErrorCode::external_data, "the data file {} is missing; it must be copied along with the model",
+         (folder / location).string());
+  }
+  // A link that came in an archive could otherwise draw any private file into an engine.
+  if (!source.is_data_folder_given() && !is_inside(found, real_path(folder)) && !is_inside(found, home)) {
+    fail(ErrorCode::external_data,
+         "the data file {} is a link that leaves the model's folder; to allow that, give the data folder",
+         (folder / location).string());
+  }
+  return found.string();
+}
+
 DataFiles::DataFiles(const OpenSource& source) : source_(&source) {}
 
 DataFiles::DataFiles(std::span<const Blob> blobs) {
@@ -77,7 +77,7 @@ DataFiles::DataFiles(std::span<const Blob> blobs) {
 const Bytes& DataFiles::get(const std::string& location) {
   if (const auto known = files_.find(location); known != files_.end()) return known->second;
   if (source_ == nullptr) fail(ErrorCode::external_data, "the data file {} is missing", location);
-  const Bytes bytes = read_data_file(find_file(*source_, location));
+  const Bytes bytes = read_data_file(find_data_file(*source_, location));
   refuse_failed_download(location, bytes.view);
   return files_[location] = bytes;
 }

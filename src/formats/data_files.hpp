@@ -11,6 +11,9 @@ namespace planish {
 /// "./a//b" as "a/b". Throws `external_data` if it is absolute or climbs out of its folder.
 std::string normalise_location(std::string_view location);
 
+/// The path of the file at a normalised location. Throws `external_data` if it is missing or out of bounds.
+std::string find_data_file(const OpenSource& source, const std::string& location);
+
 class DataFiles {
  public:
   /// Those on disk beside the source.

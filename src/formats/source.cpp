@@ -137,7 +137,7 @@ std::string folder_of(const std::string& path) {
 }  // namespace
 
 std::string_view to_string(Format format) {
-  static constexpr std::array kNames{"onnx", "engine", "nnef"};
+  static constexpr std::array kNames{"onnx", "engine", "nnef", "epcontext"};
   return kNames.at(static_cast<size_t>(format));
 }
 
@@ -168,6 +168,7 @@ OpenSource::OpenSource(const Source& source)
     bytes_ = Bytes::of(nnef::pack(nnef::read_folder(name_)));
   } else {
     file_ = open_file(name_);
+    size_in_file_ = file_->size();
     if (data_folder_.empty()) data_folder_ = folder_of(name_);
   }
   const Bytes head = read(0, std::min<uint64_t>(size(), kHeadBytes));
@@ -184,14 +185,25 @@ OpenSource::OpenSource(const Source& source)
 }
 
 Bytes OpenSource::read(uint64_t offset, uint64_t length) const {
-  return file_ ? file_->read(offset, length) : bytes_.slice(offset, length);
+  return file_ ? file_->read(start_in_file_ + offset, length) : bytes_.slice(offset, length);
 }
 
 Bytes OpenSource::read(uint64_t offset, uint64_t length, PieceVisitor visit) const {
-  if (file_) return file_->read(offset, length, visit);
+  if (file_) return file_->read(start_in_file_ + offset, length, visit);
   Bytes bytes = bytes_.slice(offset, length);
   visit(bytes.view);
   return bytes;
+}
+
+OpenSource OpenSource::part(uint64_t offset, uint64_t length) const {
+  OpenSource inner = *this;
+  inner.start_in_file_ += offset;
+  inner.size_in_file_ = length;
+  if (!file_) inner.bytes_ = bytes_.slice(offset, length);
+  if (length >= kEngineMagic.size() && read(offset, kEngineMagic.size()).view == kEngineMagic) {
+    inner.format_ = Format::engine;
+  }
+  return inner;
 }
 
 void refuse_failed_download(std::string_view name, std::string_view content) {

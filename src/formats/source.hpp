@@ -21,6 +21,7 @@ class OpenSource {
   /// `pytorch_checkpoint` or `unknown_format`, with what to do about it.
   explicit OpenSource(const Source& source);
 
+  /// An EPContext model is `onnx` here.
   Format format() const { return format_; }
   /// For messages: the path, or "the data in memory".
   const std::string& name() const { return name_; }
@@ -28,7 +29,7 @@ class OpenSource {
   const std::string& data_folder() const { return data_folder_; }
   /// Whether the caller chose that folder, and so vouches for any links in it.
   bool is_data_folder_given() const { return is_data_folder_given_; }
-  uint64_t size() const { return file_ ? file_->size() : bytes_.size(); }
+  uint64_t size() const { return file_ ? size_in_file_ : bytes_.size(); }
 
   /// Bytes that outlast any change to the file; those already in memory are shared, and may be misaligned.
   /// Throws `truncated_file` unless the range is inside.
@@ -36,13 +37,17 @@ class OpenSource {
   Bytes read(uint64_t offset, uint64_t length, PieceVisitor visit) const;
   Bytes read() const { return read(0, size()); }
   /// Everything, with no copy: see `File::map`.
-  Bytes map() const { return file_ ? file_->map() : bytes_; }
+  Bytes map() const { return file_ ? file_->map().slice(start_in_file_, size_in_file_) : bytes_; }
+  /// An engine that lies in this range, as a source of its own. If it is none, its format stays this one's.
+  OpenSource part(uint64_t offset, uint64_t length) const;
 
  private:
   std::string name_;
   std::string data_folder_;
   bool is_data_folder_given_;
-  std::unique_ptr<File> file_;
+  std::shared_ptr<const File> file_;
+  uint64_t start_in_file_ = 0;
+  uint64_t size_in_file_ = 0;
   Bytes bytes_;
   Format format_ = Format::onnx;
 };

@@ -32,6 +32,11 @@ class Folder : public Interpreter {
 
 const OpDef& definition_of(const Node& node) {
   if (const OpDef* def = find_operator(node.domain, node.op, node.opset)) return *def;
+  if (node.is("com.microsoft::EPContext")) {
+    fail(ErrorCode::unsupported_operator,
+         "it holds an engine for the provider \"{}\", with which ONNX Runtime can run this model",
+         node.attrs.get_string("source", ""));
+  }
   const bool is_known = find_newest_operator(node.domain, node.op) != nullptr;
   fail(ErrorCode::unsupported_operator, "{}",
        is_known ? "this operator is not defined in so old an opset"

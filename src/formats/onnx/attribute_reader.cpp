@@ -48,7 +48,8 @@ void append_floats(std::string_view bytes, std::vector<float>& to) {
 /// A field that is not a list counts as zero if it is absent, and as its last value if it is repeated.
 template <class T>
 void keep_last(std::vector<T>& values) {
-  values = {values.empty() ? T() : values.back()};
+  if (values.size() > 1) values.front() = std::move(values.back());
+  values.resize(1);
 }
 
 }  // namespace
@@ -64,7 +65,9 @@ Attribute read_attribute(const AttributeProto& proto, TensorReader& tensors) {
   for (Fields fields(proto.message); fields.next(number);) {
     if (kind == Kind::integer) fields.append_integers(attribute.ints);
     if (kind == Kind::real) append_floats(fields.fixed(sizeof(float)), attribute.floats);
-    if (kind == Kind::string) attribute.strings.emplace_back(fields.bytes());
+    // A string can be a whole compiled engine, and so is left out whenever weights are.
+    if (kind == Kind::string)
+      attribute.strings.emplace_back(fields.bytes().substr(0, tensors.reads_data() ? SIZE_MAX : 0));
     if (kind == Kind::tensor) {
       attribute.tensors.push_back(
           (is_sparse ? tensors.sparse(fields.bytes()) : tensors.dense(fields.bytes())).tensor);

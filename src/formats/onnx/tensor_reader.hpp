@@ -29,6 +29,7 @@ class TensorReader {
   const NamedTensor& dense(std::string_view message);
   const NamedTensor& sparse(std::string_view message);
 
+  bool reads_data() const { return data_files_ != nullptr; }
   const WeightTotals& totals() const { return totals_; }
 
  private:

@@ -21,17 +21,6 @@ constexpr size_t kDataAlignment = 4096;
 
 using Names = std::vector<std::string>;
 
-Message entry(std::string_view key, std::string_view value) {
-  return Message().add(entry_field::key, key).add(entry_field::value, value);
-}
-
-Message value_info(std::string_view name, const Fact& fact) {
-  Message message;
-  message.add(value_info_field::name, name);
-  if (const Message type = write_type(fact); type.size() > 0) message.add(value_info_field::type, type);
-  return message;
-}
-
 uint32_t value_field(const Attribute& attribute) {
   namespace field = attribute_field;
   // Indexed by kind, then by whether it is a list.
@@ -57,11 +46,10 @@ class Writer {
         .add(model_field::doc_string, model_.doc_string)
         .add(model_field::graph, write_graph(model_.graph, {}));
     for (const auto& [domain, version] : opsets_) {
-      message.add(model_field::opset_import,
-                  Message().add(opset_field::domain, domain).add(opset_field::version, version));
+      message.add(model_field::opset_import, write_opset(domain, version));
     }
     for (const auto& [key, value] : model_.metadata)
-      message.add(model_field::metadata_props, entry(key, value));
+      message.add(model_field::metadata_props, write_entry(key, value));
     return {std::move(message), std::move(data_)};
   }
 
@@ -92,7 +80,7 @@ class Writer {
       const ValueId id = graph.inputs[i];
       roles[id] = Role::input;
       if (i + captures.size() < graph.inputs.size())
-        message.add(graph_field::input, value_info(names[id], graph.fact(id)));
+        message.add(graph_field::input, write_value_info(names[id], graph.fact(id)));
     }
     for (const Node& node : graph.nodes) {
       message.add(graph_field::node, write_node(node, names));
@@ -112,14 +100,14 @@ class Writer {
                                            .add(node_field::op_type, "Identity"));
       }
       if (roles[id] == Role::inner) roles[id] = Role::output;
-      message.add(graph_field::output, value_info(name, graph.fact(id)));
+      message.add(graph_field::output, write_value_info(name, graph.fact(id)));
     }
     for (ValueId id = 0; id < names.size(); ++id) {
       const Fact& fact = graph.fact(id);
       if (roles[id] == Role::constant && fact.constant) {
         message.add(graph_field::initializer, write_tensor(fact.constant).add(tensor_field::name, names[id]));
       } else if (roles[id] == Role::inner && fact.dtype != DType::undefined) {
-        message.add(graph_field::value_info, value_info(names[id], fact));
+        message.add(graph_field::value_info, write_value_info(names[id], fact));
       }
     }
     return message;
@@ -146,7 +134,7 @@ class Writer {
       message.add(node_field::attribute, write_attribute(attribute, captures));
     if (!node.domain.empty()) message.add(node_field::domain, node.domain);
     if (opsets_.try_emplace(node.domain, node.opset).first->second != node.opset) {
-      message.add(node_field::metadata_props, entry(kNodeOpsetKey, std::to_string(node.opset)));
+      message.add(node_field::metadata_props, write_entry(kNodeOpsetKey, std::to_string(node.opset)));
     }
     return message;
   }
@@ -179,9 +167,9 @@ class Writer {
     if (data_name_.empty() || bytes.size() < kLeastExternalBytes)
       return message.add(tensor_field::raw_data, bytes);
     data_.pad(kDataAlignment);
-    message.add(tensor_field::external_data, entry("location", data_name_))
-        .add(tensor_field::external_data, entry("offset", std::to_string(data_.size())))
-        .add(tensor_field::external_data, entry("length", std::to_string(bytes.size())))
+    message.add(tensor_field::external_data, write_entry("location", data_name_))
+        .add(tensor_field::external_data, write_entry("offset", std::to_string(data_.size())))
+        .add(tensor_field::external_data, write_entry("length", std::to_string(bytes.size())))
         .add(tensor_field::data_location, 1);
     data_.append(bytes);
     return message;
@@ -196,6 +184,21 @@ class Writer {
 };
 
 }  // namespace
+
+Message write_entry(std::string_view key, std::string_view value) {
+  return Message().add(entry_field::key, key).add(entry_field::value, value);
+}
+
+Message write_value_info(std::string_view name, const Fact& fact) {
+  Message message;
+  message.add(value_info_field::name, name);
+  if (const Message type = write_type(fact); type.size() > 0) message.add(value_info_field::type, type);
+  return message;
+}
+
+Message write_opset(std::string_view domain, int64_t version) {
+  return Message().add(opset_field::domain, domain).add(opset_field::version, version);
+}
 
 WrittenModel write_model(const Model& model, std::string_view data_name, uint64_t most_bytes) {
   WrittenModel written = Writer(model, "").write();

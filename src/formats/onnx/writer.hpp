@@ -6,6 +6,11 @@
 
 namespace planish::onnx {
 
+/// A StringStringEntryProto, a ValueInfoProto and an OperatorSetIdProto.
+Message write_entry(std::string_view key, std::string_view value);
+Message write_value_info(std::string_view name, const Fact& fact);
+Message write_opset(std::string_view domain, int64_t version);
+
 /// Both share the model's weights.
 struct WrittenModel {
   Rope model;
