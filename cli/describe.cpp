@@ -32,6 +32,14 @@ Json to_json(const std::vector<Diagnostic>& diagnostics) {
   return items;
 }
 
+Json to_json(const std::vector<FallbackEvent>& events) {
+  std::vector<Json> items;
+  for (const auto& [backend, code, cause] : events) {
+    items.push_back(Json::object({{"backend", backend}, {"code", to_string(code)}, {"cause", cause}}));
+  }
+  return items;
+}
+
 Json to_json(const std::vector<TensorInfo>& infos) {
   std::vector<Json> items;
   for (const TensorInfo& info : infos) {
@@ -58,8 +66,10 @@ std::string machine_text(const Context& context) {
 
 Json machine_json(const Context& context, const Json::Members& more) {
   const Engine& engine = context.engine();
-  Json::Members members{
-      {"backend", engine.backend()}, {"target", engine.target()}, {"threads", context.threads()}};
+  Json::Members members{{"backend", engine.backend()},
+                        {"target", engine.target()},
+                        {"threads", context.threads()},
+                        {"fallback_events", to_json(engine.fallback_events())}};
   members.insert(members.end(), more.begin(), more.end());
   return Json::object(members);
 }

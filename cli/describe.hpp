@@ -8,6 +8,7 @@ namespace planish::cli {
 
 Json to_json(const Diagnostic& diagnostic);
 Json to_json(const std::vector<Diagnostic>& diagnostics);
+Json to_json(const std::vector<FallbackEvent>& events);
 /// A shape holds numbers, names, and null for what is unknown.
 Json to_json(const std::vector<TensorInfo>& infos);
 

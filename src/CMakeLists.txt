@@ -2,6 +2,9 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 if(NOT PLANISH_IMAGES)
   list(FILTER sources EXCLUDE REGEX "/ops/vision/images/")
 endif()
+if(NOT PLANISH_ORT_INCLUDE)
+  list(FILTER sources EXCLUDE REGEX "/backends/onnxruntime/c_api/")
+endif()
 add_library(planish ${sources})
 add_library(planish::planish ALIAS planish)
 
@@ -29,6 +32,12 @@ if(PLANISH_IMAGES)
   target_link_libraries(planish PRIVATE JPEG::JPEG)
   target_include_directories(planish SYSTEM PRIVATE ${STB_INCLUDE})
   set_property(SOURCE ops/vision/image_decoder.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLANISH_IMAGES)
+endif()
+
+if(PLANISH_ORT_INCLUDE)
+  file(GLOB ort_sources CONFIGURE_DEPENDS backends/onnxruntime/c_api/*.cpp)
+  set_property(SOURCE ${ort_sources} APPEND PROPERTY COMPILE_OPTIONS -isystem${PLANISH_ORT_INCLUDE})
+  set_property(SOURCE backends/onnxruntime/session.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLANISH_ORT)
 endif()
 
 file(GLOB hot_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cpp base/convert.cpp base/shape.cpp base/workers.cpp

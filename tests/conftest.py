@@ -1,3 +1,4 @@
+import importlib.util
 import os
 from pathlib import Path
 
@@ -19,3 +20,31 @@ def policies():
 def optimize(request):
     """Runs a test once on the fast kernels and once on the reference kernels."""
     return request.param
+
+
+@pytest.fixture
+def ort_library(monkeypatch):
+    """Points the backends for ONNX Runtime at the library inside its Python package."""
+    import planish
+    from support.models import from_text
+
+    package = Path(importlib.util.find_spec("onnxruntime").origin).parent
+    (library,) = package.glob("capi/libonnxruntime.so*")
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
+    monkeypatch.setenv("ORT_DYLIB_PATH", str(library))
+    model = from_text("g (float[1] x) => (y) { y = Relu(x) }")
+    if "built without" in str(planish.check(model, backend="onnxruntime:cpu")):
+        pytest.skip("built without ONNX Runtime's headers")
+    return library
+
+
+@pytest.fixture
+def mock_tensorrt(ort_library, monkeypatch, tmp_path):
+    """Stands in for an ONNX Runtime with TensorRT. Call it for the options that the provider last got."""
+    from support.command import BUILD
+
+    record = tmp_path / "options.txt"
+    monkeypatch.setenv("MOCK_LIBRARY", str(ort_library))
+    monkeypatch.setenv("MOCK_OPTIONS", str(record))
+    monkeypatch.setenv("ORT_DYLIB_PATH", str(BUILD / "tests" / "libmock_tensorrt.so"))
+    return lambda: dict(line.split("=", 1) for line in record.read_text().splitlines())

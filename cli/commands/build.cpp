@@ -39,6 +39,7 @@ class Build final : public Command {
             Json::object({{"file", path_},
                           {"backend", engine.backend()},
                           {"targets", targets},
+                          {"fallback_events", to_json(engine.fallback_events())},
                           {"seconds", seconds},
                           {"inputs", to_json(engine.inputs())},
                           {"outputs", to_json(engine.outputs())}})};

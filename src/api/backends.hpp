@@ -6,12 +6,18 @@
 
 namespace planish {
 
-/// Throws `backend_unavailable`, saying what to install.
+/// Whether the backend hands the whole model to ONNX Runtime, and so compiles nothing.
+bool is_delegated(std::string_view name);
+
+/// One that compiles. Throws `backend_unavailable`, saying what to install.
 const Backend& find_backend(std::string_view name);
 
 /// What is wrong with the options that can be told without the model: whatever none of the chosen backends
 /// takes.
 std::vector<Diagnostic> check_options(const BuildOptions& options);
+
+/// The names in `disable` that none of the chosen backends has.
+std::vector<std::string> unknown_switches(const BuildOptions& options);
 
 /// Throws `invalid_option` if this backend lacks the precision, and `backend_unavailable` if there is none.
 void check_precision(std::string_view backend, const std::string& precision);

@@ -2,8 +2,8 @@
 #include <utility>
 
 #include "api/cache.hpp"
+#include "api/delegate.hpp"
 #include "api/engine_file.hpp"
-#include "base/log.hpp"
 
 namespace planish {
 namespace {
@@ -26,13 +26,17 @@ std::vector<std::string> targets_to_compile(const Backend& backend, const BuildO
   return targets;
 }
 
-/// Leaves `general` as it was unless `last_use` is set.
-EngineDraft compile_for(const Backend& backend, Compiled& general, bool last_use,
-                        const BuildOptions& options) {
+EngineDraft compile_for(const Backend& backend, const Network& network, const BuildOptions& options) {
   const std::vector<std::string> targets = targets_to_compile(backend, options);
+  report(options.progress, "normalise", kParsed);
+  Compiled general = normalised(network, options);
+  if (options.optimize) {
+    report(options.progress, "optimise", kNormalised);
+    general = optimised(std::move(general), options);
+  }
   std::vector<std::pair<std::string, Compiled>> sections;
   for (const std::string& target : targets) {
-    Compiled compiled = last_use && target == targets.back() ? std::exchange(general, {}) : general;
+    Compiled compiled = target == targets.back() ? std::exchange(general, {}) : general;
     if (options.optimize) {
       report(options.progress, "lower", kOptimised + (1 - kOptimised) * sections.size() / targets.size());
       compiled = lowered(std::move(compiled), options, backend, target);
@@ -46,6 +50,12 @@ EngineDraft compile_for(const Backend& backend, Compiled& general, bool last_use
   if (!keeps_ours) sections.pop_back();
   engine->fresh_sections = std::move(sections);
   return engine;
+}
+
+void check_sizes(const Network& network, const BuildOptions& options) {
+  std::vector<TensorInfo> inputs = network.inputs();
+  std::vector<TensorInfo> outputs = network.outputs();
+  apply_sizes(options, inputs, outputs);
 }
 
 void collect_problems(std::vector<Diagnostic>& problems, FunctionRef<void()> work) {
@@ -62,49 +72,22 @@ std::string running_target(const Backend& backend, const BuildOptions& options) 
   return options.optimize ? backend.native_target() : std::string(kReferenceTarget);
 }
 
-EngineDraft with_first_backend(const BuildOptions& options,
-                               FunctionRef<EngineDraft(const Backend&)> attempt) {
-  std::vector<FallbackEvent> events;
-  std::vector<Diagnostic> causes;
-  for (const std::string& name : options.backend) {
-    try {
-      check_precision(name, options.precision);
-      EngineDraft engine = attempt(find_backend(name));
-      if (!engine) return nullptr;
-      for (const FallbackEvent& event : events) {
-        log_message(Severity::warning, "using {} in place of {}: {}", name, event.backend, event.cause);
-      }
-      engine->fallback_events = std::move(events);
-      return engine;
-    } catch (const Error& error) {
-      if (error.code() == ErrorCode::cancelled || error.code() == ErrorCode::damaged_engine) throw;
-      events.push_back({name, error.code(), error.what()});
-      causes.insert(causes.end(), error.diagnostics().begin(), error.diagnostics().end());
-    }
-  }
-  throw Error(std::move(causes));
-}
-
-EngineDraft compile_engine(const Network& network, const BuildOptions& options) {
-  if (std::vector<Diagnostic> problems = check_options(options); !problems.empty()) {
-    throw Error(std::move(problems));
-  }
-  report(options.progress, "normalise", kParsed);
-  Compiled general = normalised(network, options);
-  if (options.optimize) {
-    report(options.progress, "optimise", kNormalised);
-    general = optimised(std::move(general), options);
-  }
-  return with_first_backend(options, [&](const Backend& backend) {
-    const bool last_use =
-        backend.name() == options.backend.back() && std::ranges::count(options.backend, backend.name()) == 1;
-    return compile_for(backend, general, last_use, options);
-  });
+EngineDraft compile_engine(const Network& network, const BuildOptions& options, const std::string& backend) {
+  if (!is_delegated(backend)) return compile_for(find_backend(backend), network, options);
+  report(options.progress, "lower", kParsed);
+  return delegated_engine(network, options, backend);
 }
 
 Engine build(const Network& network, const BuildOptions& options) {
+  // What is wrong for every backend causes no fallback.
+  if (std::vector<Diagnostic> problems = check_options(options); !problems.empty()) {
+    throw Error(std::move(problems));
+  }
+  check_sizes(network, options);
   const auto build_afresh = [&] {
-    const EngineDraft draft = compile_engine(network, options);
+    const EngineDraft draft = with_first_backend(
+        options, [&](const std::string& backend) { return compile_engine(network, options, backend); });
+    draft->network = [network] { return network; };
     draft->stored_sections = [network, kept = draft->options] { return source_sections(network, kept); };
     return Engine(draft);
   };
@@ -121,16 +104,27 @@ Engine build(const Source& source, const BuildOptions& options) {
 
 std::vector<Diagnostic> check(const Network& network, const BuildOptions& options) {
   std::vector<Diagnostic> problems = check_options(options);
-  // Sizes that cannot be applied must not hide what is wrong with the nodes.
-  BuildOptions usable;
+  BuildOptions usable = options;
+  if (!problems.empty()) {
+    // Bad options must not hide what is wrong with the nodes.
+    usable = {.dims = options.dims, .shapes = options.shapes};
+    if (std::ranges::any_of(options.backend, is_delegated)) return problems;
+  }
+  const size_t before = problems.size();
+  collect_problems(problems, [&] { check_sizes(network, options); });
+  if (problems.size() > before) {
+    usable.dims.clear();
+    usable.shapes.clear();
+  }
   collect_problems(problems, [&] {
-    std::vector<TensorInfo> inputs = network.inputs();
-    std::vector<TensorInfo> outputs = network.outputs();
-    apply_sizes(options, inputs, outputs);
-    usable = options;
+    with_first_backend(usable, [&](const std::string& backend) -> EngineDraft {
+      // Only ONNX Runtime can say what it takes. Our passes and lowering skip what they cannot do.
+      if (is_delegated(backend)) return delegated_engine(network, usable, backend);
+      running_target(find_backend(backend), usable);
+      normalised(network, usable);
+      return nullptr;
+    });
   });
-  // Passes and lowering skip what they cannot do, so nothing after this refuses a model.
-  collect_problems(problems, [&] { normalised(network, usable); });
   return problems;
 }
 

@@ -1,5 +1,6 @@
 #include "api/cache.hpp"
 
+#include <algorithm>
 #include <filesystem>
 
 #include "api/engine_file.hpp"
@@ -26,8 +27,12 @@ Engine through_cache(const Network& network, const BuildOptions& options,
   const std::string path = text("{}/{}.planish", options.cache, cache_key(network, options));
   try {
     Engine engine = load(path, {.rebuild = false});
-    log_message(Severity::info, "found the engine in the cache, at {}", path);
-    return engine;
+    // A backend that is wanted more must not be passed over merely because the file has nothing for it.
+    if (std::ranges::count(engine.fallback_events(), ErrorCode::incompatible_engine, &FallbackEvent::code) ==
+        0) {
+      log_message(Severity::info, "found the engine in the cache, at {}", path);
+      return engine;
+    }
   } catch (const Error& error) {
     // An engine for other machines alone is never of use here, and is no fault of the cache's.
     if (error.code() != ErrorCode::file_not_found && error.code() != ErrorCode::incompatible_engine) {

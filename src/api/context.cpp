@@ -47,7 +47,7 @@ const Engine& Context::engine() const {
 }
 
 size_t Context::threads() const {
-  return impl_->runner().threads();
+  return impl_->threads();
 }
 
 size_t Context::workspace_bytes() const {

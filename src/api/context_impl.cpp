@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/engine_impl.hpp"
+#include "api/delegate.hpp"
 #include "api/signature.hpp"
 #include "base/log.hpp"
 
@@ -39,17 +39,52 @@ Context::Impl::Turn::Turn(Impl& context) : context_(context) {
 
 Context::Impl::Impl(Engine engine, const ContextOptions& options)
     : engine_(std::move(engine)),
-      runner_(engine_.impl().plan, {.threads = options.threads,
-                                    .executor = options.executor,
-                                    .allocator = options.allocator,
-                                    .workspace = engine_.options().workspace,
-                                    .seed = options.seed,
-                                    .stream = options.stream}),
+      runner_options_{.threads = options.threads,
+                      .executor = options.executor,
+                      .allocator = options.allocator,
+                      .workspace = engine_.options().workspace,
+                      .seed = options.seed,
+                      .stream = options.stream},
       state_(engine_, options.state),
       inputs_(engine_.inputs().size()),
-      buffers_(engine_.outputs().size()) {
-  runner_.set_interrupt([this] { check_interrupt(); });
+      values_(inputs_.size()),
+      buffers_(engine_.outputs().size()),
+      buffer_devices_(buffers_.size()) {
+  Fallback::run(engine_.impl(), [this](const Engine::Impl& current) { use(current); });
+  threads_ = runner_->threads();
   prepare_for_profile();
+}
+
+bool Context::Impl::uses_device_memory() const {
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    if (buffers_[i].data() != nullptr && buffer_devices_[i] != Device::cpu) return true;
+  }
+  return std::ranges::any_of(inputs_, [](const auto& view) { return view && view->device() != Device::cpu; });
+}
+
+/// Makes a runner for this engine, unless it has one, and gives it what the last was given.
+void Context::Impl::use(const Engine::Impl& engine) {
+  if (&engine == in_use_) return;
+  if (engine.plan->accelerator() == nullptr && uses_device_memory()) {
+    fail(ErrorCode::run_failed, "inputs or outputs are in the device's memory, which {} cannot reach",
+         engine.backend);
+  }
+  runner_ = std::make_unique<Runner>(
+      engine.delegate ? engine.delegate->plan(runner_options_.threads) : engine.plan, runner_options_);
+  in_use_ = &engine;
+  runner_->set_interrupt([this] { check_interrupt(); });
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!inputs_[i]) continue;
+    if (values_[i]) {
+      runner_->set_input(i, *values_[i]);
+    } else {
+      runner_->set_input(i, *inputs_[i]);
+    }
+  }
+  for (size_t i = 0; i < buffers_.size(); ++i) {
+    runner_->set_output(i, const_cast<std::byte*>(buffers_[i].data()), buffers_[i].size(),
+                        buffer_devices_[i]);
+  }
 }
 
 /// Takes the memory for the largest shapes now, so that no run within the profile has to.
@@ -77,10 +112,10 @@ const TensorInfo& Context::Impl::settable_input(size_t index) const {
 }
 
 void Context::Impl::check_device(Device device, std::string_view role, const TensorInfo& info) const {
-  if (device == Device::cpu || (engine_.impl().plan->accelerator() != nullptr && info.dtype != DType::string))
+  if (device == Device::cpu || (in_use_->plan->accelerator() != nullptr && info.dtype != DType::string))
     return;
   fail(ErrorCode::invalid_input, "{} \"{}\" is not in the CPU's memory, where this {} engine needs it", role,
-       info.name, engine_.backend());
+       info.name, in_use_->backend);
 }
 
 void Context::Impl::set_input(size_t index, const TensorView& view) {
@@ -88,7 +123,8 @@ void Context::Impl::set_input(size_t index, const TensorView& view) {
   check_device(view.device(), "input", info);
   check_input_type(info, view.dtype(), view.shape());
   check_memory("input", info.name, view.dtype(), view.raw(), view.byte_size());
-  runner_.set_input(index, view);
+  runner_->set_input(index, view);
+  values_[index].reset();
   inputs_[index] = view;
 }
 
@@ -96,9 +132,11 @@ void Context::Impl::set_input(size_t index, Value value) {
   check_input(settable_input(index), value);
   const TensorView view = value.is_tensor() ? value.tensor().view() : TensorView();
   if (value.is_tensor() && !value.tensor().owner()) {
-    runner_.set_input(index, view);
+    runner_->set_input(index, view);
+    values_[index].reset();
   } else {
-    runner_.set_input(index, std::move(value));
+    runner_->set_input(index, value);
+    values_[index] = std::move(value);
   }
   inputs_[index] = view;
 }
@@ -115,14 +153,15 @@ void Context::Impl::set_output(size_t index, void* memory, size_t capacity_bytes
     check_device(device, "output", info);
     check_memory("output", info.name, info.dtype, memory, capacity_bytes);
   }
-  runner_.set_output(index, memory, capacity_bytes, device);
+  runner_->set_output(index, memory, capacity_bytes, device);
+  buffer_devices_[index] = device;
   buffers_[index] = bytes_at(memory, memory == nullptr ? 0 : capacity_bytes);
 }
 
 void Context::Impl::clear() {
   for (std::optional<TensorView>& input : inputs_) input.reset();
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (std::exchange(buffers_[i], {}).data() != nullptr) runner_.set_output(i, nullptr, 0);
+    if (std::exchange(buffers_[i], {}).data() != nullptr) runner_->set_output(i, nullptr, 0);
   }
 }
 
@@ -138,17 +177,25 @@ void Context::Impl::prepare(const std::map<std::string, Shape>& shapes) {
     if (const std::optional<Shape> shape = given != shapes.end() ? given->second : fixed_shape(info)) {
       check_input_type(info, info.dtype, *shape);
       views[i].emplace(nullptr, info.dtype, *shape);
-    } else if (info.optional) {
-      runner_.set_input(i, Value());
-    } else if (!state_.has_input(i)) {
+    } else if (!info.optional && !state_.has_input(i)) {
       fail(ErrorCode::invalid_input, "input \"{}\" is {}, so its shape must be given", info.name, info);
     }
   }
-  state_.feed(runner_, views);
-  for (size_t i = 0; i < views.size(); ++i) {
-    if (views[i]) runner_.set_input(i, *views[i]);
+  Fallback::run(engine_.impl(), [&](const Engine::Impl& current) {
+    use(current);
+    leave_out_optional_inputs();
+    state_.feed(*runner_, views);
+    for (size_t i = 0; i < views.size(); ++i) {
+      if (views[i]) runner_->set_input(i, *views[i]);
+    }
+    runner_->prepare();
+  });
+}
+
+void Context::Impl::leave_out_optional_inputs() {
+  for (size_t i = 0; i < inputs_.size(); ++i) {
+    if (!inputs_[i] && !state_.has_input(i) && engine_.inputs()[i].optional) runner_->set_input(i, Value());
   }
-  runner_.prepare();
 }
 
 void Context::Impl::check_bindings() {
@@ -156,7 +203,6 @@ void Context::Impl::check_bindings() {
     if (inputs_[i] || state_.has_input(i)) continue;
     const TensorInfo& info = engine_.inputs()[i];
     if (!info.optional) fail(ErrorCode::invalid_input, "input \"{}\" is missing; it is {}", info.name, info);
-    runner_.set_input(i, Value());
   }
   for (size_t i = 0; i < buffers_.size(); ++i) {
     if (buffers_[i].empty()) continue;
@@ -178,10 +224,12 @@ void Context::Impl::run(const RunOptions& options) {
   has_outputs_ = false;
   limits_ = &limits;
   try {
-    checking_memory([&] {
-      state_.feed(runner_, inputs_);
-      runner_.run();
-      state_.advance(runner_);
+    Fallback::run(engine_.impl(), [this](const Engine::Impl& current) {
+      use(current);
+      leave_out_optional_inputs();
+      state_.feed(*runner_, inputs_);
+      runner_->run();
+      state_.advance(*runner_);
     });
   } catch (...) {
     limits_ = nullptr;
@@ -208,12 +256,12 @@ const Value& Context::Impl::output_anywhere(size_t index) const {
   if (!has_outputs_)
     fail(ErrorCode::invalid_input, "output \"{}\" needs a run that succeeds first", info.name);
   const Value* kept = state_.fed_by(index);
-  return kept != nullptr ? *kept : runner_.output(index);
+  return kept != nullptr ? *kept : runner_->output(index);
 }
 
 const Value& Context::Impl::output(size_t index) const {
   const Value& value = output_anywhere(index);
-  if (runner_.output_device(index) != Device::cpu) {
+  if (runner_->output_device(index) != Device::cpu) {
     fail(ErrorCode::invalid_input, "output \"{}\" is in the device's memory, so there is only a view of it",
          engine_.outputs()[index].name);
   }
@@ -227,12 +275,12 @@ TensorView Context::Impl::output_view(size_t index) const {
          engine_.outputs()[index].name, value.kind());
   }
   const Tensor& tensor = value.tensor();
-  return {tensor.raw(), tensor.dtype(), tensor.shape(), runner_.output_device(index)};
+  return {tensor.raw(), tensor.dtype(), tensor.shape(), runner_->output_device(index)};
 }
 
 Value Context::Impl::take_output(size_t index) {
   const Value& value = output(index);
-  return state_.fed_by(index) != nullptr ? deep_copy(value) : runner_.take_output(index);
+  return state_.fed_by(index) != nullptr ? deep_copy(value) : runner_->take_output(index);
 }
 
 }  // namespace planish

@@ -28,7 +28,8 @@ class Context::Impl {
 
   const Engine& engine() const { return engine_; }
   /// For what the public surface lacks, such as reports of each step.
-  Runner& runner() { return runner_; }
+  Runner& runner() { return *runner_; }
+  size_t threads() const { return threads_; }
   CarriedState& state() { return state_; }
 
   void set_input(size_t index, const TensorView& view);
@@ -48,17 +49,27 @@ class Context::Impl {
   const TensorInfo& settable_input(size_t index) const;
   const Value& output_anywhere(size_t index) const;
   void check_device(Device device, std::string_view role, const TensorInfo& info) const;
+  bool uses_device_memory() const;
+  void use(const Engine::Impl& engine);
+  void leave_out_optional_inputs();
   void check_bindings();
   void check_interrupt();
   void prepare_for_profile();
 
   Engine engine_;
-  Runner runner_;
+  RunnerOptions runner_options_;
+  /// The engine behind the runner: after a fallback, a later one in the list of backends.
+  const Engine::Impl* in_use_ = nullptr;
+  std::unique_ptr<Runner> runner_;
+  size_t threads_ = 0;
   CarriedState state_;
   /// An input that is not a tensor has an empty view.
   std::vector<std::optional<TensorView>> inputs_;
+  /// Those that are kept alive, for the runner that a fallback makes.
+  std::vector<std::optional<Value>> values_;
   /// Empty where the runner's own memory is used.
   std::vector<std::span<const std::byte>> buffers_;
+  std::vector<Device> buffer_devices_;
   bool has_outputs_ = false;
   RunLimits* limits_ = nullptr;
   std::atomic<Activity> activity_ = Activity::idle;

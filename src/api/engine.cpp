@@ -39,11 +39,11 @@ const BuildOptions& Engine::options() const {
 }
 
 const std::string& Engine::backend() const {
-  return impl_->backend;
+  return Fallback::current(*impl_).backend;
 }
 
 const std::string& Engine::target() const {
-  return impl_->target;
+  return Fallback::current(*impl_).target;
 }
 
 bool Engine::rebuilt() const {
@@ -51,7 +51,7 @@ bool Engine::rebuilt() const {
 }
 
 std::vector<FallbackEvent> Engine::fallback_events() const {
-  return impl_->fallback_events;
+  return Fallback::events(*impl_);
 }
 
 Context Engine::context(const ContextOptions& options) const {

@@ -2,9 +2,12 @@
 
 #include "api/compile.hpp"
 #include "api/context_pool.hpp"
+#include "api/fallback.hpp"
 #include "runtime/plan.hpp"
 
 namespace planish {
+
+class Delegate;
 
 struct Engine::Impl {
   /// With no backend, the graph runs on reference kernels.
@@ -16,7 +19,11 @@ struct Engine::Impl {
   std::string backend = "cpu";
   std::string target;
   bool rebuilt = false;
-  std::vector<FallbackEvent> fallback_events;
+  /// Set where ONNX Runtime does the work.
+  std::shared_ptr<const Delegate> delegate;
+  Fallback fallback;
+  /// The model, for a later backend to be built from.
+  std::function<Network()> network;
 
   /// Its file is these sections, made or read when they are wanted, and then those compiled in this process.
   std::function<std::vector<Section>()> stored_sections = [] { return std::vector<Section>(); };
@@ -25,14 +32,8 @@ struct Engine::Impl {
   mutable ContextPool pool;
 };
 
-using EngineDraft = std::shared_ptr<Engine::Impl>;
-
-/// A build without the cache, and with no source to save.
-EngineDraft compile_engine(const Network& network, const BuildOptions& options);
-
-/// Calls `attempt` for each of the options' backends until one does not throw, and records those passed over
-/// in what it returns, which may be null.
-EngineDraft with_first_backend(const BuildOptions& options, FunctionRef<EngineDraft(const Backend&)> attempt);
+/// A build on one backend, without the cache, and with no source to save.
+EngineDraft compile_engine(const Network& network, const BuildOptions& options, const std::string& backend);
 
 /// What the backend compiles for in this process.
 std::string running_target(const Backend& backend, const BuildOptions& options);

@@ -20,24 +20,13 @@ void check_plugins(const SavedOptions& options, const std::string& engine_name) 
   if (!missing.empty()) throw Error(std::move(missing));
 }
 
-EngineDraft load_compiled(const EngineFile& file, const BuildOptions& options, const LoadOptions& loading) {
-  return with_first_backend(options, [&](const Backend& backend) -> EngineDraft {
-    std::optional<Compiled> compiled = file.compiled(backend, running_target(backend, options), loading);
-    if (!compiled) return nullptr;
-    return std::make_shared<Engine::Impl>(std::move(*compiled), options,
-                                          options.optimize ? &backend : nullptr);
-  });
-}
-
-EngineDraft rebuild(const EngineFile& file, BuildOptions options) {
-  const std::vector<std::string> known = optimizations();
-  std::erase_if(options.disable, [&](const std::string& name) {
-    if (std::ranges::count(known, name) > 0) return false;
+EngineDraft rebuild(const EngineFile& file, BuildOptions options, const std::string& backend) {
+  for (const std::string& name : unknown_switches(options)) {
     log_message(Severity::warning, "the engine disables \"{}\", which this release lacks", name);
-    return true;
-  });
+    std::erase(options.disable, name);
+  }
   const std::vector<std::string> targets = std::exchange(options.targets, {});
-  EngineDraft engine = compile_engine(file.network(), options);
+  EngineDraft engine = compile_engine(file.network(), options, backend);
   engine->options.targets = targets;
   engine->rebuilt = true;
   return engine;
@@ -47,15 +36,22 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
   const EngineFile file(*source);
   SavedOptions saved = file.options();
   check_plugins(saved, source->name());
-  EngineDraft engine = load_compiled(file, saved.build, options);
-  if (!engine) {
+  saved.build.progress = options.progress;
+  const EngineDraft engine = with_first_backend(saved.build, [&](const std::string& name) {
+    if (is_delegated(name)) return compile_engine(file.network(), saved.build, name);
+    const Backend& backend = find_backend(name);
+    if (auto compiled = file.compiled(backend, running_target(backend, saved.build), options)) {
+      return std::make_shared<Engine::Impl>(std::move(*compiled), saved.build,
+                                            saved.build.optimize ? &backend : nullptr);
+    }
     const std::string problem =
         text("the engine {} was compiled for another machine or release", source->name());
     if (!options.rebuild) fail(ErrorCode::incompatible_engine, "{}, and may not be rebuilt", problem);
-    log_message(Severity::warning, "{}, so it is being rebuilt; save it again to load it quickly", problem);
-    saved.build.progress = options.progress;
-    engine = rebuild(file, saved.build);
-  }
+    EngineDraft rebuilt = rebuild(file, saved.build, name);
+    log_message(Severity::warning, "{}, so it has been rebuilt; save it again to load it quickly", problem);
+    return rebuilt;
+  });
+  engine->network = [source, file] { return file.network(); };
   // The file stays open rather than in memory. Its checksums tell if it has been written over since.
   engine->stored_sections = [source, file] { return file.lasting_sections(); };
   report(options.progress, "done", 1);

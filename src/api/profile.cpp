@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "api/backends.hpp"
 #include "api/context_impl.hpp"
 #include "api/engine_impl.hpp"
 #include "graph/operator.hpp"
@@ -104,10 +105,7 @@ class Tally {
 /// Holds a context, with its reports switched on, and leaves it with no inputs set.
 class Recording {
  public:
-  explicit Recording(Context& context) : context_(context.impl()) {
-    context_->clear();
-    context_->runner().set_report(&reports_);
-  }
+  explicit Recording(Context& context) : context_(context.impl()) { context_->clear(); }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() {
@@ -120,6 +118,8 @@ class Recording {
   }
 
   const std::vector<StepReport>& run() {
+    // The run before may have fallen back to another runner.
+    context_->runner().set_report(&reports_);
     context_->run({});
     return reports_;
   }
@@ -191,7 +191,15 @@ Profile profile(Context& context, const std::vector<Input>& inputs, const Profil
     const std::vector<StepReport>& reports = recording.run();
     tally.add(reports, seconds_since(start));
   }
-  return tally.finish();
+  Profile result = tally.finish();
+  if (is_delegated(context.engine().backend())) {
+    for (ProfileStep& step : result.steps) {
+      step.kernel = context.engine().backend();
+      step.nodes.clear();
+      step.is_reference = false;
+    }
+  }
+  return result;
 }
 
 }  // namespace planish

@@ -50,7 +50,7 @@ std::vector<Value> in_order(const Engine& engine, const std::vector<Input>& inpu
 Suspects suspects_of(const Engine& engine, const Network& network) {
   const BuildOptions& options = engine.options();
   Compiled model = normalised(network, options);
-  if (!options.optimize) {
+  if (!options.optimize || is_delegated(engine.backend())) {
     return {std::move(model), options, {}, [](Compiled same, const BuildOptions&) { return same; }};
   }
   return {std::move(model), options, pass_names(), optimised, &find_backend(engine.backend()),
@@ -97,6 +97,11 @@ Verification verify(const Engine& engine, const std::vector<Input>& inputs, cons
     settled.tolerance = result.tolerance;
     result.outputs = compare_run(engine, inputs, expected, settled);
     if (std::ranges::all_of(result.outputs, &std::string::empty, &OutputComparison::mismatch)) return result;
+    // Another runtime has no parts that we can switch off.
+    if (is_delegated(engine.backend())) {
+      result.fault = Fault{Fault::Kind::lowering};
+      return result;
+    }
     log_message(Severity::info, "the outputs differ; looking for the cause");
     result.fault = find_fault(suspects, values, settled);
     return result;

@@ -88,6 +88,16 @@ Model with_normalised_graph(Model model, Graph graph) {
   return model;
 }
 
+void lower_opset(Model& model, int64_t version) {
+  bool is_same = true;
+  for_each_node(model.graph, [&](const Node& node) {
+    is_same = is_same && (!node.domain.empty() || keeps_meaning(node, version));
+  });
+  if (!is_same) return;
+  model.opsets[""] = version;
+  relabel(model.graph, model.opsets);
+}
+
 Model unify_opsets(Model model) {
   for_each_node(model.graph, [&](const Node& node) { raise(model.opsets, node.domain, node.opset); });
   const Node* obstacle = nullptr;

@@ -14,4 +14,7 @@ Model unify_opsets(Model model);
 /// rise no further than the nodes need. Throws if a node is in a domain of Planish's own.
 Model with_normalised_graph(Model model, Graph graph);
 
+/// Relabels a unified model with this older version of the default domain, if no operator changes its form.
+void lower_opset(Model& model, int64_t version);
+
 }  // namespace planish::onnx
