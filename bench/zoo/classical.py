@@ -17,4 +17,6 @@ def pixel_rows(rng: np.random.Generator, batch: int = 1) -> Tensors:
 MODELS = [
     Model("sklearn-pipeline", pixel_rows, batches(1, 7, 200)),
     Model("random-forest", pixel_rows, batches(1, 7, 200)),
+    # Without ZipMap, whose Python dicts would take longer than the trees.
+    Model("random-forest-tensors", pixel_rows, batches(1, 1000)),
 ]

@@ -34,4 +34,7 @@ MODELS = [
     ),
     Model("densenet121", images, batches(1, 2), UNTRAINED_TOLERANCE),
     Model("convnext-tiny", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("regnet-y", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("googlenet", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("swin-tiny", images, batches(1, 2), UNTRAINED_TOLERANCE),
 ]

@@ -1,5 +1,6 @@
 """Classifiers fitted to scikit-learn's digits, converted with skl2onnx's defaults (ZipMap too)."""
 
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -18,10 +19,11 @@ from bench.zoo.classical import PIXELS
 from bench.zoo.export import Writer
 
 
-def write_fitted(classifier: BaseEstimator, path: Path) -> None:
+def write_fitted(classifier: BaseEstimator, path: Path, **options: bool) -> None:
     pixels, labels = load_digits(return_X_y=True)
     classifier.fit(pixels.astype(np.float32), labels)
-    model = to_onnx(classifier, initial_types=[("pixels", FloatTensorType([None, PIXELS]))])
+    inputs = [("pixels", FloatTensorType([None, PIXELS]))]
+    model = to_onnx(classifier, initial_types=inputs, options=options or None)
     path.write_bytes(model.SerializeToString())
 
 
@@ -30,8 +32,12 @@ def write_pipeline(path: Path) -> None:
     write_fitted(make_pipeline(*steps), path)
 
 
-def write_forest(path: Path) -> None:
-    write_fitted(RandomForestClassifier(random_state=0), path)
+def write_forest(path: Path, **options: bool) -> None:
+    write_fitted(RandomForestClassifier(random_state=0), path, **options)
 
 
-WRITERS: dict[str, Writer] = {"sklearn-pipeline": write_pipeline, "random-forest": write_forest}
+WRITERS: dict[str, Writer] = {
+    "sklearn-pipeline": write_pipeline,
+    "random-forest": write_forest,
+    "random-forest-tensors": partial(write_forest, zipmap=False),
+}

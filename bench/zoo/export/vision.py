@@ -91,4 +91,7 @@ WRITERS: dict[str, Writer] = {
     "densenet121": partial(write_untrained, "densenet121"),
     # At its initial scale of 1e-6, no block would affect the output.
     "convnext-tiny": partial(write_untrained, "convnext_tiny", layer_scale=0.5),
+    "regnet-y": partial(write_untrained, "regnet_y_1_6gf"),
+    "googlenet": partial(write_untrained, "googlenet", aux_logits=False, init_weights=False),
+    "swin-tiny": partial(write_untrained, "swin_t"),
 }

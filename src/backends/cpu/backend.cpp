@@ -14,7 +14,7 @@ class CpuBackend final : public Backend {
   CpuBackend() {
     for (const auto family :
          {attention_steps, byte_steps, convolution_steps, depthwise_steps, integer_product_steps, map_steps,
-          movement_steps, pooling_steps, product_steps, recurrent_steps, row_steps}) {
+          movement_steps, pooling_steps, product_steps, recurrent_steps, row_steps, tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
   }
@@ -32,10 +32,11 @@ class CpuBackend final : public Backend {
 
  private:
   void add(const StepKind& kind) {
-    const bool is_ours = kind.infer != nullptr;
-    const std::string_view domain = is_ours ? kDomain : "";
-    const std::string_view op = kind.qualified_op.substr(is_ours ? kDomain.size() + 2 : 0);
-    if (is_ours) {
+    const size_t colons = kind.qualified_op.find("::");
+    const std::string_view domain =
+        colons == std::string_view::npos ? "" : kind.qualified_op.substr(0, colons);
+    const std::string_view op = kind.qualified_op.substr(domain.empty() ? 0 : colons + 2);
+    if (domain == kDomain) {
       register_operators({{.domain = domain,
                            .name = op,
                            .inputs = {1, kAnyCount},

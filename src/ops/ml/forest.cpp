@@ -14,7 +14,6 @@ namespace {
 using namespace forest;
 using Aggregate = Trees::Aggregate;
 
-// A block of samples goes through a group of trees while both are in the nearest caches.
 constexpr int64_t kMostBlockRows = 128;
 constexpr int64_t kMostBlockKeys = 16384;
 
@@ -26,11 +25,6 @@ void infer_forest(InferContext& ctx) {
   require(!samples[1].is_constant() || samples[1].value() >= needed,
           "the trees read {} features, but the input's shape is {}", needed, samples);
   ctx.set_shape(0, {samples[0], targets});
-}
-
-template <class Row>
-std::span<const Row> rows_of(const Tensor& table) {
-  return {static_cast<const Row*>(table.raw()), static_cast<size_t>(table.dim(0))};
 }
 
 template <class T>
@@ -68,59 +62,86 @@ void walk(const Slot* slots, const Vote* votes, const int64_t* roots, const int6
   }
 }
 
-/// Leaves the combined votes of every sample in `scores`.
-template <class Combine>
-void score(const KernelContext& ctx, std::span<double> scores, Combine combine) {
-  const Tensor& samples = ctx.input(kSamples);
-  const std::span<const Column> columns = rows_of<Column>(ctx.input(kColumns));
-  const Slot* slots = rows_of<Slot>(ctx.input(kSlots)).data();
-  const Vote* votes = rows_of<Vote>(ctx.input(kVotes)).data();
-  const std::span<const int64_t> roots = ctx.input(kRoots).values<int64_t>();
-  const int64_t count = samples.dim(0), features = samples.dim(1), targets = ctx.input(kBaseValues).size();
-  // Leaves read column 0, even where nothing else does.
-  const int64_t width = std::max<int64_t>(std::ssize(columns), 1);
-  const int64_t block = std::min(count, std::clamp<int64_t>(kMostBlockKeys / width, 1, kMostBlockRows));
-  Ints keys(block * width);
-  for (int64_t first = 0; first < count; first += block) {
-    const int64_t rows = std::min(block, count - first);
-    dispatch<float, double, int32_t, int64_t>(samples.dtype(), [&]<class T>(T) {
-      const T* sample = samples.data<T>() + first * features;
-      for (int64_t row = 0; row < rows; ++row)
-        make_keys(sample + row * features, columns, &keys[row * width]);
-    });
-    for (size_t tree = 0; tree < roots.size(); tree += kLanes) {
-      for (int64_t row = 0; row < rows; ++row) {
-        walk(slots, votes, &roots[tree], &keys[row * width], &scores[(first + row) * targets], combine);
-      }
-    }
-  }
-}
-
 void run_forest(KernelContext& ctx) {
-  const auto aggregate = static_cast<Aggregate>(ctx.attrs().get_int("aggregate"));
+  std::array<Shape, kBaseValues + 1> shapes;
+  std::array<const void*, kBaseValues + 1> inputs;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    shapes[i] = ctx.input(i).shape();
+    inputs[i] = ctx.input(i).raw();
+  }
   Tensor& output = ctx.output(0);
-  // For the least and the greatest, NaN stands for no vote.
-  std::vector<double> scores(output.size(), aggregate <= Aggregate::sum ? 0 : std::nan(""));
-  if (aggregate <= Aggregate::sum) {
-    score(ctx, scores, [](double a, double b) { return a + b; });
-  } else {
-    const bool least = aggregate == Aggregate::min;
-    score(ctx, scores, [least](double a, double b) { return least ? std::fmin(a, b) : std::fmax(a, b); });
-    std::ranges::replace_if(scores, [](double value) { return std::isnan(value); }, 0.0);
+  const Scorer scorer(ctx.attrs(), ctx.input(kSamples).dtype(), output.dtype(), shapes);
+  Tensor scratch(DType::uint8, {static_cast<int64_t>(scorer.scratch_bytes())});
+  for (int64_t first = 0; first < output.dim(0); first += scorer.block_rows()) {
+    scorer.score(inputs.data(), first, std::min(scorer.block_rows(), output.dim(0) - first), output.raw(),
+                 static_cast<std::byte*>(scratch.raw()));
   }
-  const int64_t divisor =
-      aggregate == Aggregate::average ? std::max<int64_t>(ctx.attrs().get_int("trees"), 1) : 1;
-  const std::span<const double> base_values = ctx.input(kBaseValues).values<double>();
-  for (auto value = scores.begin(); value != scores.end();) {
-    for (const double base : base_values) {
-      *value = *value / static_cast<double>(divisor) + base;
-      ++value;
-    }
-  }
-  convert(DType::float64, scores.data(), output.dtype(), output.raw(), output.size());
 }
 
 }  // namespace
+
+Scorer::Scorer(const Attributes& attrs, DType sample_type, DType score_type,
+               std::span<const Shape> input_shapes)
+    : aggregate_(static_cast<Aggregate>(attrs.get_int("aggregate"))),
+      sample_type_(sample_type),
+      score_type_(score_type),
+      features_(input_shapes[kSamples][1]),
+      columns_(input_shapes[kColumns][0]),
+      trees_(input_shapes[kRoots][0]),
+      targets_(input_shapes[kBaseValues][0]),
+      divisor_(aggregate_ == Aggregate::average ? std::max<int64_t>(attrs.get_int("trees"), 1) : 1),
+      // Leaves read column 0, even where nothing else does.
+      key_stride_(std::max<int64_t>(columns_, 1)),
+      block_rows_(std::clamp<int64_t>(std::min(input_shapes[kSamples][0], kMostBlockKeys / key_stride_), 1,
+                                      kMostBlockRows)) {}
+
+size_t Scorer::scratch_bytes() const {
+  return static_cast<size_t>(block_rows_) * (key_stride_ * sizeof(int64_t) + targets_ * sizeof(double));
+}
+
+template <class Combine>
+void Scorer::walk_all(const void* const* inputs, const int64_t* keys, int64_t rows, double* scores,
+                      Combine combine) const {
+  const auto* const roots = static_cast<const int64_t*>(inputs[kRoots]);
+  for (int64_t tree = 0; tree < trees_; tree += kLanes) {
+    for (int64_t row = 0; row < rows; ++row) {
+      walk(static_cast<const Slot*>(inputs[kSlots]), static_cast<const Vote*>(inputs[kVotes]), roots + tree,
+           keys + row * key_stride_, scores + row * targets_, combine);
+    }
+  }
+}
+
+void Scorer::score(const void* const* inputs, int64_t first, int64_t rows, void* output,
+                   std::byte* scratch) const {
+  auto* const keys = reinterpret_cast<int64_t*>(scratch);
+  const std::span scores(reinterpret_cast<double*>(keys + block_rows_ * key_stride_),
+                         static_cast<size_t>(rows * targets_));
+  const std::span columns(static_cast<const Column*>(inputs[kColumns]), static_cast<size_t>(columns_));
+  dispatch<float, double, int32_t, int64_t>(sample_type_, [&]<class T>(T) {
+    const T* const samples = static_cast<const T*>(inputs[kSamples]) + first * features_;
+    for (int64_t row = 0; row < rows; ++row)
+      make_keys(samples + row * features_, columns, keys + row * key_stride_);
+  });
+  // For the least and the greatest, NaN stands for no vote.
+  std::ranges::fill(scores, aggregate_ <= Aggregate::sum ? 0 : std::nan(""));
+  if (aggregate_ <= Aggregate::sum) {
+    walk_all(inputs, keys, rows, scores.data(), [](double a, double b) { return a + b; });
+  } else {
+    const bool least = aggregate_ == Aggregate::min;
+    walk_all(inputs, keys, rows, scores.data(),
+             [least](double a, double b) { return least ? std::fmin(a, b) : std::fmax(a, b); });
+    std::ranges::replace_if(scores, [](double value) { return std::isnan(value); }, 0.0);
+  }
+  const std::span base_values(static_cast<const double*>(inputs[kBaseValues]), static_cast<size_t>(targets_));
+  for (auto value = scores.begin(); value != scores.end();) {
+    for (const double base : base_values) {
+      *value = *value / static_cast<double>(divisor_) + base;
+      ++value;
+    }
+  }
+  convert(DType::float64, scores.data(), score_type_,
+          static_cast<std::byte*>(output) + first * targets_ * element_size(score_type_), std::ssize(scores));
+}
 
 OpList forest_operators() {
   return {{.domain = "planish",

@@ -71,5 +71,27 @@ struct Vote {
   int32_t is_last;
 };
 
+/// Scores samples a block at a time, which goes through a group of trees while both are in the nearest
+/// caches.
+class Scorer {
+ public:
+  Scorer(const Attributes& attrs, DType sample_type, DType score_type, std::span<const Shape> input_shapes);
+
+  int64_t block_rows() const { return block_rows_; }
+  int64_t tree_count() const { return trees_; }
+  size_t scratch_bytes() const;
+  /// `inputs` and `output` are whole; `rows` are at most a block.
+  void score(const void* const* inputs, int64_t first, int64_t rows, void* output, std::byte* scratch) const;
+
+ private:
+  template <class Combine>
+  void walk_all(const void* const* inputs, const int64_t* keys, int64_t rows, double* scores,
+                Combine combine) const;
+
+  Trees::Aggregate aggregate_;
+  DType sample_type_, score_type_;
+  int64_t features_, columns_, trees_, targets_, divisor_, key_stride_, block_rows_;
+};
+
 }  // namespace forest
 }  // namespace planish

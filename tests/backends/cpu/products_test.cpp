@@ -64,6 +64,30 @@ TEST(FastKernels, Dense) {
   }
 }
 
+TEST(FastKernels, SkippingZerosChangesNoBit) {
+  for (int seed = 0; seed < 45; ++seed) {
+    Trial t(seed);
+    const int64_t k = t.one_of({32, 40, 64, 104, 576}), n = 16 * t.between(2, 13),
+                  side = t.between(3, k > 104 ? 6 : 15);
+    // From nearly all zeros to half; the tasks of a step may well decide differently.
+    const ValueId shift = t.builder.add_scalar(0.5 * static_cast<double>(t.between(0, 4)), DType::float32);
+    const ValueId x = t.op("Relu", {t.op("Sub", {t.input({1, k, side, side}), shift})});
+    const Attributes window{{"strides", Ints{2, 1}}, {"pads", Ints{1, 1, 0, 0}}};
+    const Ids y{
+        with_epilogue(t, t.maybe() ? convolved(t, x, n, {1, 1}) : convolved(t, x, n, {2, 3}, window))};
+    t.check(y);
+    t.expect_same_bits_without(y, "cpu-skip-zeros");
+  }
+}
+
+TEST(FastKernels, ZerosTimesInfiniteWeightsAreNaN) {
+  Trial t(0);
+  Tensor weights = Tensor::zeros(DType::float32, {64, 64});
+  weights.data<float>()[70] = INFINITY;
+  t.check({t.op("MatMul", {t.op("Relu", {t.input(Tensor::zeros(DType::float32, {16, 64}))}),
+                           t.builder.add_constant(weights)})});
+}
+
 TEST(FastKernels, MatMulOfTwoInputs) {
   for (int seed = 0; seed < 90; ++seed) {
     Trial t(seed);

@@ -5,6 +5,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/kernels/sparse-inl.hpp"
 #include "backends/cpu/kernels/unpacked-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -294,16 +295,24 @@ void multiply(const Gemm& gemm) {
     do {
       const int64_t depth = HWY_MIN(depth_block, gemm.depth - offset);
       const int64_t done = (tap + taps - 1) * gemm.depth + offset + depth;
-      Slice slice(gemm, tap, taps, offset, depth,
-                  done < gemm.taps * gemm.depth ? gemm.b + done * kPanel : gemm.next_b);
-      gemm.b_is_cached ? slice.by_rows() : slice.by_columns();
+      if (gemm.sparse_scratch == nullptr || !multiply_if_sparse(gemm, tap, taps, offset, depth)) {
+        Slice slice(gemm, tap, taps, offset, depth,
+                    done < gemm.taps * gemm.depth ? gemm.b + done * kPanel : gemm.next_b);
+        gemm.b_is_cached ? slice.by_rows() : slice.by_columns();
+      }
       offset += depth;
     } while (offset < gemm.depth);
   }
 }
 
 GemmKernels make_table() {
-  return {multiply, pack, transpose, dot_rows, sum_rows, HWY_MAX(kPanel, kVectors * kLanes)};
+  return {multiply,
+          pack,
+          transpose,
+          dot_rows,
+          sum_rows,
+          HWY_MAX(kPanel, kVectors * kLanes),
+          HWY_TARGET == HWY_AVX2};
 }
 
 }  // namespace

@@ -21,6 +21,10 @@ inline constexpr int64_t kTileRows = 6;
 /// The deepest slice that is multiplied at once: 32 KiB of a panel.
 inline constexpr int64_t kDepthBlock = 512;
 
+/// Skipping zeros works on this many columns at a time.
+inline constexpr int64_t kSparseColumns = 4 * kPanel;
+inline constexpr int64_t kSparseScratchBytes = 66 << 10;
+
 /// Outputs of a depthwise tile. It divides the widths that 224-pixel networks have.
 inline constexpr int64_t kDepthwiseWidth = 7;
 
@@ -64,6 +68,8 @@ struct Gemm {
   const float* next_b = nullptr;
   /// Whether `c` may be in no cache, or another core's.
   bool c_is_far = false;
+  /// `kSparseScratchBytes` with which to skip the zeros of `a`, where it has many; `b` must then be finite.
+  std::byte* sparse_scratch = nullptr;
 };
 
 struct GemmKernels {
@@ -82,6 +88,8 @@ struct GemmKernels {
                    float* out);
   /// Columns of a register tile; a multiple of `kPanel`.
   int64_t tile_columns;
+  /// Whether `multiply` makes use of `sparse_scratch`.
+  bool can_skip_zeros;
 };
 
 /// Functions of one, two or three values. Truth is 1 and falsehood 0.

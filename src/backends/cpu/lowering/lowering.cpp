@@ -45,6 +45,7 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {"cpu-bytes", fuse_quantisation},
     {"cpu-squeeze-excite", fuse_gates},
     {"cpu-bottlenecks", fuse_bottleneck},
+    {"cpu-skip-zeros", skip_zeros},
     {"cpu-elementwise", fuse_elementwise},
 });
 

@@ -60,6 +60,7 @@ Ids fuse_quantisation(Builder& builder, const Node& node);
 Ids fuse_epilogue(Builder& builder, const Node& node);
 Ids fuse_gates(Builder& builder, const Node& node);
 Ids fuse_bottleneck(Builder& builder, const Node& node);
+Ids skip_zeros(Builder& builder, const Node& node);
 Ids fuse_elementwise(Builder& builder, const Node& node);
 
 /// Not a rule, since the node that it leaves takes over the outputs of earlier ones.

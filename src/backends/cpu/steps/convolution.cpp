@@ -23,7 +23,7 @@ struct IndirectConvolution {
         depth(stretches.depth()),
         input_count(request.inputs.size()),
         epilogue(request.node.attrs),
-        blocks(sweep.output_pixels(), columns, taps * depth, request.threads) {
+        blocks(sweep.output_pixels(), columns, taps * depth, request.threads, skips_zeros(request)) {
     size_t bytes = 0;
     stretches.reserve(blocks.rows.longest(), bytes);
     crew = Crew(request, threads_for(flops / 32, request.threads), bytes);

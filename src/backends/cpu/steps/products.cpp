@@ -25,7 +25,7 @@ struct Dense {
         m(element_count(request.input_shape(0)) / k),
         input_count(request.inputs.size()),
         epilogue(request.node.attrs),
-        blocks(m, n, k, request.threads),
+        blocks(m, n, k, request.threads, skips_zeros(request)),
         rows_per_gate(request.has_input(kDenseGates) ? m / request.input_shape(0).front() : 0) {
     if (rows_per_gate > 0 && blocks.threads == 1) blocks.columns = Parts(n, 1);
     size_t bytes = 0;

@@ -77,5 +77,6 @@ StepKinds pooling_steps();
 StepKinds product_steps();
 StepKinds recurrent_steps();
 StepKinds row_steps();
+StepKinds tree_steps();
 
 }  // namespace planish::cpu

@@ -108,10 +108,13 @@ Call call_of(Step step, std::string_view kernel, double flops = 0) {
   return call;
 }
 
+/// Whether the step is to look for zeros to skip.
+bool skips_zeros(const BindRequest& request);
+
 /// The blocks of an [m, k] by [k, n] product.
 struct ProductBlocks {
   ProductBlocks() = default;
-  ProductBlocks(int64_t m, int64_t n, int64_t k, size_t available_threads);
+  ProductBlocks(int64_t m, int64_t n, int64_t k, size_t available_threads, bool is_sparse = false);
 
   int64_t count() const { return rows.count() * columns.count(); }
   Range rows_of(int64_t block) const { return rows[columns.count() == 1 ? block : block / columns.count()]; }
