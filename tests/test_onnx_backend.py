@@ -31,13 +31,12 @@ EXCEPTIONS = {
 # These run, and must fail: the stored answer is not what the graph, as it is spelled, comes to.
 DISPUTED = {
     r"dft_inverse(_opset19)?": "holds NumPy's own rounding error, 1.9e-7, where the true value is 0",
-    r"logsoftmax_small_log_probability_.*_expanded(_ver18)?": (
+    r"logsoftmax_small_log_probability_(?!float16).*_expanded(_ver18)?": (
         "the expansion rounds 1 + tiny to 1 before its Log; the onnx package's evaluator gives 0 as well"
     ),
     r"averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True": (
         "counts ceil_mode's overhang as padding; ONNX Runtime and Planish do not"
     ),
-    r"attention_4d_causal_fp16_expanded": "rounding at each node puts 2 of 192 values two steps off",
 }
 
 

@@ -25,10 +25,18 @@ void bind_building(nb::module_& module) {
       .def(nb::new_([](std::map<std::string, int64_t> dims, std::map<std::string, std::vector<Shape>> shapes,
                        std::string precision, std::vector<std::string> backend, size_t workspace,
                        bool optimize, std::vector<std::string> disable, std::vector<std::string> targets,
-                       nb::handle cache) {
-        return BuildOptions{std::move(dims),    std::move(shapes),  std::move(precision),
-                            std::move(backend), workspace,          optimize,
-                            std::move(disable), std::move(targets), to_path(cache)};
+                       nb::handle cache, std::vector<std::string> keep_fp32) {
+        return BuildOptions{std::move(dims),
+                            std::move(shapes),
+                            std::move(precision),
+                            std::move(backend),
+                            workspace,
+                            optimize,
+                            std::move(disable),
+                            std::move(targets),
+                            to_path(cache),
+                            {},
+                            std::move(keep_fp32)};
       }));
   module.def(
       "build",

@@ -86,6 +86,7 @@ def build(
     dims: Mapping[str, int] | None = None,
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     precision: str = "fp32",
+    keep_fp32: str | Sequence[str] = (),
     backend: str | Sequence[str] = "cpu",
     workspace: int = DEFAULT_WORKSPACE,
     optimize: bool = True,
@@ -99,6 +100,8 @@ def build(
 
     dims: sizes for symbolic dimensions.
     shapes: for an input, one shape that fixes it; or its smallest, usual and largest, which guide the build.
+    precision: "fp32"; "bf16" for products on the bf16 dot product; or "fp16" for weights of half size.
+    keep_fp32: names of nodes that stay in fp32 whatever the precision.
     backend: one name, which is required; or a list in order of fallback.
     workspace: the cap on a context's working memory, in bytes.
     optimize: if false, no rewrites, and reference kernels only.
@@ -106,7 +109,9 @@ def build(
     targets: what to compile for, such as ["avx2", "neon"]; by default, this machine.
     cache: a folder of engines, keyed by content, options, target and release.
     """
-    options = build_options(dims, shapes, precision, backend, workspace, optimize, disable, targets, cache)
+    options = build_options(
+        dims, shapes, precision, backend, workspace, optimize, disable, targets, cache, keep_fp32
+    )
     return _native.build(open_model(source, data_folder), options, progress)
 
 
@@ -155,6 +160,7 @@ def build_options(
     disable: str | Sequence[str] = (),
     targets: str | Sequence[str] | None = None,
     cache: Path | None = None,
+    keep_fp32: str | Sequence[str] = (),
 ) -> _native.BuildOptions:
     if _integer(workspace, "the workspace, in bytes,") < 0:
         raise error("invalid_option", f"the workspace is a number of bytes, not {workspace}")
@@ -168,6 +174,7 @@ def build_options(
         _names(disable or ()),
         _names(targets or ()),
         cache or "",
+        _names(keep_fp32 or ()),
     )
 
 

@@ -34,6 +34,7 @@ class BuildOptions:
         disable: list[str],
         targets: list[str],
         cache: _Path,
+        keep_fp32: list[str],
         /,
     ) -> None: ...
 

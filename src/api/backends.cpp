@@ -25,7 +25,7 @@ struct Entry {
 
 const std::vector<Entry>& table() {
   static const std::vector<Entry> kEntries{
-      {"cpu", {"fp32"}, cpu::backend},
+      {"cpu", {"fp32", "bf16", "fp16"}, cpu::backend},
       {"tensorrt", {"fp32", "fp16", "bf16"}, nullptr},
       {kAnyProvider, {"fp32"}, nullptr},
   };

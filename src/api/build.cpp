@@ -33,6 +33,8 @@ EngineDraft compile_for(const Backend& backend, const Network& network, const Bu
   if (options.optimize) {
     report(options.progress, "optimise", kNormalised);
     general = optimised(std::move(general), options);
+  } else {
+    general = for_reference(std::move(general));
   }
   std::vector<std::pair<std::string, Compiled>> sections;
   for (const std::string& target : targets) {
@@ -84,6 +86,7 @@ Engine build(const Network& network, const BuildOptions& options) {
     throw Error(std::move(problems));
   }
   check_sizes(network, options);
+  check_node_names(network, options);
   const auto build_afresh = [&] {
     const EngineDraft draft = with_first_backend(
         options, [&](const std::string& backend) { return compile_engine(network, options, backend); });
@@ -110,6 +113,7 @@ std::vector<Diagnostic> check(const Network& network, const BuildOptions& option
     usable = {.dims = options.dims, .shapes = options.shapes};
     if (std::ranges::any_of(options.backend, is_delegated)) return problems;
   }
+  collect_problems(problems, [&] { check_node_names(network, options); });
   const size_t before = problems.size();
   collect_problems(problems, [&] { check_sizes(network, options); });
   if (problems.size() > before) {

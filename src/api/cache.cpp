@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "api/engine_file.hpp"
+#include "backends/cpu/backend.hpp"
 #include "base/log.hpp"
 #include "base/release.hpp"
 #include "formats/engine/checksum.hpp"
@@ -14,6 +15,8 @@ namespace {
 std::string cache_key(const Network& network, const BuildOptions& options) {
   Checksum key;
   key.add(text("{} {}", kCodeHash, running_target(find_backend("cpu"), options)));
+  // Processors of one target differ in this, and may share the folder.
+  if (options.precision == "bf16" && cpu::runs_bf16()) key.add(text(" with bf16"));
   for (const auto& [name, content] : source_sections(network, options)) {
     key.add(text(" {}:{} {}:", name.size(), name, content.size())).add(content);
   }

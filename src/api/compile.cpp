@@ -5,6 +5,7 @@
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
 #include "ops/builder.hpp"
+#include "passes/halves.hpp"
 #include "passes/passes.hpp"
 
 namespace planish {
@@ -99,6 +100,10 @@ Compiled normalised(const Network& network, const BuildOptions& options) {
     compiled.outputs[i] = describe_output(compiled.outputs[i], graph->fact(graph->outputs[i]), symbols);
   }
   return compiled;
+}
+
+Compiled for_reference(Compiled compiled) {
+  return edited(std::move(compiled), [](Graph& graph) { widen_halves(graph); });
 }
 
 Compiled optimised(Compiled compiled, const BuildOptions& options) {

@@ -13,9 +13,15 @@ inline constexpr std::string_view kReferenceTarget = "reference";
 void apply_sizes(const BuildOptions& options, std::vector<TensorInfo>& inputs,
                  std::vector<TensorInfo>& outputs);
 
+/// Throws `invalid_option` unless each name in `keep_fp32` is that of a node.
+void check_node_names(const Network& network, const BuildOptions& options);
+
 /// A copy of the network's graph at the sizes that the options give, normalised. Each axis of an input that
 /// is still dynamic has a symbol of its own.
 Compiled normalised(const Network& network, const BuildOptions& options);
+
+/// What the reference kernels run: the same, but computing in float32 in place of float16 and bfloat16.
+Compiled for_reference(Compiled compiled);
 
 /// After the passes that `options.disable` does not name.
 Compiled optimised(Compiled compiled, const BuildOptions& options);

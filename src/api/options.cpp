@@ -1,5 +1,6 @@
 // What build options do to a model's interface.
 #include <algorithm>
+#include <set>
 
 #include "api/compile.hpp"
 #include "api/names.hpp"
@@ -34,6 +35,17 @@ void apply_shapes(TensorInfo& input, const std::vector<Shape>& shapes) {
 }
 
 }  // namespace
+
+void check_node_names(const Network& network, const BuildOptions& options) {
+  std::set<std::string> missing(options.keep_fp32.begin(), options.keep_fp32.end());
+  if (missing.empty()) return;
+  for_each_node(network.impl().model.graph, [&](const Node& node) {
+    if (node.origin && !node.origin->name.empty()) missing.erase(node.origin->name);
+  });
+  if (missing.empty()) return;
+  fail(ErrorCode::invalid_option, "cannot keep {} in fp32: the model has no such node",
+       quoted_list({missing.begin(), missing.end()}));
+}
 
 void apply_sizes(const BuildOptions& options, std::vector<TensorInfo>& inputs,
                  std::vector<TensorInfo>& outputs) {

@@ -13,6 +13,7 @@ void for_each_field(auto& options, const auto& visit) {
   visit("backend", options.build.backend);
   visit("dims", options.build.dims);
   visit("disable", options.build.disable);
+  visit("keep_fp32", options.build.keep_fp32);
   visit("optimize", options.build.optimize);
   visit("plugins", options.plugins);
   visit("precision", options.build.precision);

@@ -49,7 +49,7 @@ std::vector<Value> in_order(const Engine& engine, const std::vector<Input>& inpu
 
 Suspects suspects_of(const Engine& engine, const Network& network) {
   const BuildOptions& options = engine.options();
-  Compiled model = normalised(network, options);
+  Compiled model = for_reference(normalised(network, options));
   if (!options.optimize || is_delegated(engine.backend())) {
     return {std::move(model), options, {}, [](Compiled same, const BuildOptions&) { return same; }};
   }

@@ -32,7 +32,9 @@ Ids quantise_weights(Builder& builder, const Node& node) {
 
 /// These look at quantised constants before they are folded into floats.
 Passes early_passes() {
-  return {{"quantise-weights", quantise_weights}, {"integer-products", multiply_as_integers}};
+  return {{"quantise-weights", quantise_weights},
+          {"integer-products", multiply_as_integers},
+          {"block-weights", keep_block_weights}};
 }
 
 /// These share each sweep, and the first to accept a node has it.

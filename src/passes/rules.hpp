@@ -11,6 +11,7 @@ namespace planish {
 using SweepRule = std::function<Ids(Builder&, const Node&)>;
 
 Ids multiply_as_integers(Builder& builder, const Node& node);
+Ids keep_block_weights(Builder& builder, const Node& node);
 
 Ids remove_no_op(Builder& builder, const Node& node);
 SweepRule duplicate_merger();

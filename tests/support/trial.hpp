@@ -47,6 +47,8 @@ class Trial {
 
  public:
   Builder builder{graph_};
+  /// What `check` lowers with.
+  std::string precision = "fp32";
 };
 
 }  // namespace planish::testing

@@ -3,6 +3,7 @@
 #include "base/dtype.hpp"
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
+#include "ops/quantised/block_matmul.hpp"
 #include "ops/spelling.hpp"
 
 namespace planish {
@@ -37,32 +38,35 @@ ValueId first_rows(Builder& builder, ValueId x, int64_t count) {
   return builder.op("Slice", {x, builder.add_ints({0}), builder.add_ints({count})});
 }
 
-/// [K, N], from the blocks of each column.
-ValueId nbits_weights(Builder& builder, const Node& node, int64_t k, int64_t n) {
+ValueId nbits_product(Builder& builder, const Node& node, int64_t k, int64_t n) {
+  // The accuracy_level that allows int8.
+  constexpr int64_t kRoundingLevel = 4;
   const int64_t bits = setting(node.attrs, "bits", 2, 8, 4);
   const int64_t block = setting(node.attrs, "block_size", 8, INT32_MAX);
+  const ValueId a = node.inputs[0];
   const int64_t blocks = ceil_div(k, block);
   const auto by_column = [&](ValueId x, int64_t length) {
     return builder.op("Reshape", {x, builder.add_ints({n, length})});
   };
-  const auto codes_of = [&](ValueId bytes, int64_t count) {
-    return matrix_transposed(builder,
-                             unpacked(builder, by_column(bytes, ceil_div(count * bits, 8)), bits, count));
-  };
-  const ValueId codes = first_rows(builder, codes_of(node.inputs[1], blocks * block), k);
-  const ValueId scales = matrix_transposed(builder, by_column(node.inputs[2], blocks));
+  const ValueId bytes = by_column(node.inputs[1], ceil_div(blocks * block * bits, 8));
+  const ValueId scales = cast_to(builder, by_column(node.inputs[2], blocks), DType::float32);
   ValueId zeros = node.input(3);
-  if (zeros == kNoValue) {
-    zeros = middle_like(builder, scales, bits);
-  } else {
-    zeros = is_float(builder.dtype(zeros)) ? matrix_transposed(builder, by_column(zeros, blocks))
-                                           : codes_of(zeros, blocks);
+  if (zeros != kNoValue) {
+    zeros = is_float(builder.dtype(zeros))
+                ? cast_to(builder, by_column(zeros, blocks), DType::float32)
+                : unpacked(builder, by_column(zeros, ceil_div(blocks * bits, 8)), bits, blocks);
   }
-  if (node.input(4) == kNoValue && !is_float(builder.dtype(zeros))) {
-    return builder.op("DequantizeLinear", {codes, scales, zeros}, {{"axis", 0}, {"block_size", block}});
+  if (node.input(4) == kNoValue && 8 % bits == 0) {
+    const bool may_round = node.attrs.get_int("accuracy_level", 0) == kRoundingLevel;
+    const ValueId y = builder.op(kBlockMatMul, {widened(builder, a), bytes, scales, zeros},
+                                 {{"bits", bits}, {"block_size", block}, {"K", k}, {"may_round", may_round}});
+    return cast_to(builder, y, builder.dtype(a));
   }
 
-  // DequantizeLinear has neither fractional zero points nor rows that choose their block.
+  // Rows that choose their block, and codes that straddle bytes, are turned into floats.
+  if (zeros == kNoValue) zeros = middle_like(builder, scales, bits);
+  const ValueId codes =
+      first_rows(builder, matrix_transposed(builder, unpacked(builder, bytes, bits, blocks * block)), k);
   ValueId block_of_row = node.input(4);
   if (block_of_row == kNoValue) {
     block_of_row =
@@ -70,10 +74,12 @@ ValueId nbits_weights(Builder& builder, const Node& node, int64_t k, int64_t n) 
                            number(builder, block)});
   }
   const auto for_each_row = [&](ValueId x) {
-    return builder.op("Gather", {cast_to(builder, x, DType::float32), first_rows(builder, block_of_row, k)});
+    return builder.op("Gather", {matrix_transposed(builder, cast_to(builder, x, DType::float32)),
+                                 first_rows(builder, block_of_row, k)});
   };
   const ValueId centred = builder.op("Sub", {cast_to(builder, codes, DType::float32), for_each_row(zeros)});
-  return cast_to(builder, builder.op("Mul", {centred, for_each_row(scales)}), builder.dtype(scales));
+  const ValueId weights = builder.op("Mul", {centred, for_each_row(scales)});
+  return builder.op("MatMul", {a, cast_to(builder, weights, builder.dtype(a))});
 }
 
 Ids expand_matmul_nbits(Builder& builder, const Node& node) {
@@ -90,7 +96,7 @@ Ids expand_matmul_nbits(Builder& builder, const Node& node) {
         builder.op("Concat", {builder.op("Shape", {a}, {{"end", -1}}), builder.add_ints({n})}, {{"axis", 0}});
     y = builder.op("ConstantOfShape", {shape}, {{"value", scalar_tensor(0, builder.dtype(a))}});
   } else {
-    y = builder.op("MatMul", {a, nbits_weights(builder, node, k, n)});
+    y = nbits_product(builder, node, k, n);
   }
   return {node.input(5) == kNoValue ? y : builder.op("Add", {y, node.inputs[5]})};
 }
@@ -131,9 +137,18 @@ Ids expand_gather_block_quantized(Builder& builder, const Node& node) {
     zeros = middle_like(builder, scales, bits);
   }
   const auto axis = static_cast<int64_t>(block_axis > gather_axis ? block_axis - rank : block_axis);
-  const ValueId y = builder.op("DequantizeLinear",
-                               {unpacked(builder, early(node.inputs[0]), bits, shape.back()), scales, zeros},
-                               {{"axis", axis}, {"block_size", block}});
+  ValueId codes = kNoValue;
+  const Tensor* const table = builder.constant(node.inputs[0]);
+  if (table != nullptr && is_integer(table->dtype()) && bit_width(table->dtype()) == 4 && picks_first &&
+      gather_axis != rank - 1) {
+    // A tensor of four bits takes a byte for each.
+    codes = unpacked(builder, picked(builder.add_constant(packed_nibbles(*table))), 4, shape.back());
+    codes = cast_to(builder, codes, table->dtype());
+  } else {
+    codes = unpacked(builder, early(node.inputs[0]), bits, shape.back());
+  }
+  const ValueId y =
+      builder.op("DequantizeLinear", {codes, scales, zeros}, {{"axis", axis}, {"block_size", block}});
   const ValueId is_inside = with_trailing_units(builder, builder.op("Equal", {clipped, indices}),
                                                 static_cast<int64_t>(rank - 1 - gather_axis));
   return {
@@ -144,6 +159,7 @@ Ids expand_gather_block_quantized(Builder& builder, const Node& node) {
 
 OpList block_quantised_operators() {
   return {
+      block_matmul_operator(),
       microsoft_composite("MatMulNBits", {3, 6}, expand_matmul_nbits),
       microsoft_composite("GatherBlockQuantized", {3, 4}, expand_gather_block_quantized),
   };

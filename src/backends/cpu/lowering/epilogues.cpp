@@ -31,8 +31,8 @@ bool suits_lines(const Builder& builder, const Node& filter, const Node& product
 const Node* open_product(const Builder& builder, ValueId id) {
   const Node* const node = sole_producer(builder, id);
   return node != nullptr && builder.dtype(id) == DType::float32 &&
-                 (node->is(ops::kDense) || node->is(ops::kConv) || node->is(ops::kIntegerProduct) ||
-                  is_bare_depthwise(*node)) &&
+                 (node->is(ops::kDense) || node->is(ops::kBlockDense) || node->is(ops::kConv) ||
+                  node->is(ops::kIntegerProduct) || is_bare_depthwise(*node)) &&
                  !Epilogue::has_activation(node->attrs)
              ? node
              : nullptr;

@@ -2,7 +2,10 @@
 
 #include <algorithm>
 
+#include "backends/cpu/lowering/precision.hpp"
 #include "ops/evaluate.hpp"
+#include "passes/halves.hpp"
+#include "passes/passes.hpp"
 #include "passes/queries.hpp"
 #include "passes/typical_shapes.hpp"
 
@@ -24,6 +27,7 @@ constexpr auto kPackingRules = std::to_array<PackingRule>({
     {"cpu-transposed-convolution", lower_transposed_convolution},
     {"cpu-pooling", lower_pool},
     {"cpu-dense", lower_matmul},
+    {"cpu-block-dense", lower_block_matmul},
     {"cpu-recurrence", lower_recurrence},
     {"cpu-channels-last", carry_layout},
 });
@@ -64,20 +68,24 @@ void pack_weights(Graph& graph, const LowerOptions& options, bool is_subgraph) {
   });
 }
 
-void lower(Graph& graph, const LowerOptions& options, bool is_subgraph) {
+void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_halves) {
   if (is_on(options, kAttention.name)) rewrite(graph, kAttention.rule);
   pack_weights(graph, options, is_subgraph);
   for (const auto& [name, rule] : kFusions) {
     if (is_on(options, name)) rewrite(graph, rule);
   }
   if (is_on(options, kCacheAppend)) fuse_cache_appends(graph);
-  edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, {options.target, options.disabled}, true); });
+  narrow_weights(graph, options, had_halves);
+  options.typical_inputs.clear();
+  edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, options, true, had_halves); });
 }
 
 }  // namespace
 
-Packing::Packing(const Graph& graph, const LowerOptions& options, bool is_subgraph)
-    : expects_byte_products(options.target == "avx512" || options.target == "neon"), store(graph) {
+Packing::Packing(const Graph& graph, const LowerOptions& wishes, bool is_subgraph)
+    : options(wishes),
+      expects_byte_products(options.target == "avx512" || options.target == "neon"),
+      store(graph) {
   const auto convolves = [](const Node& node) {
     return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv"});
   };
@@ -95,7 +103,12 @@ std::vector<std::string> lowering_switches() {
 }
 
 void lower_graph(Graph& graph, const LowerOptions& options) {
-  lower(graph, options, false);
+  const bool had_halves = widen_halves(graph);
+  // Most passes leave narrow arithmetic alone, since each step of it rounds.
+  if (had_halves) optimise(graph, options.disabled);
+  LowerOptions attainable = options;
+  attainable.precision = attainable_precision(options);
+  lower(graph, std::move(attainable), false, had_halves);
 }
 
 const Tensor* float_weights(const Builder& builder, ValueId id) {

@@ -18,8 +18,9 @@ void lower_graph(Graph& graph, const LowerOptions& options);
 
 /// What the rules that pack weights share, for one sweep over one graph.
 struct Packing {
-  Packing(const Graph& graph, const LowerOptions& options, bool is_subgraph);
+  Packing(const Graph& graph, const LowerOptions& wishes, bool is_subgraph);
 
+  const LowerOptions& options;
   /// The shape that a value of the graph is expected to have; empty if there is no telling.
   std::vector<Shape> typical_shapes;
   /// Empty if Winograd's method is switched off.
@@ -36,6 +37,8 @@ struct ConvolutionCosts {
   double multiply_adds_per_cycle;
   /// Of one weight as it is, and once transformed.
   double weight_bytes, point_bytes;
+  /// How many times as many multiply-adds the direct method does in a cycle.
+  double direct_speedup = 1;
 };
 
 /// The indirect method or one of Winograd's, for a Conv's attributes and weights. `typical_output` may be
@@ -48,6 +51,7 @@ Ids lower_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing);
 Ids lower_matmul(Builder& builder, const Node& node, Packing& packing);
+Ids lower_block_matmul(Builder& builder, const Node& node, Packing& packing);
 Ids lower_recurrence(Builder& builder, const Node& node, Packing& packing);
 
 /// Null unless the value is a float32 constant with elements.

@@ -18,6 +18,9 @@ bool all_are(IntSpan values, int64_t wanted) {
 }
 
 constexpr ConvolutionCosts kFloatCosts{.multiply_adds_per_cycle = 16, .weight_bytes = 4, .point_bytes = 4};
+// Winograd's method stays in float32.
+constexpr ConvolutionCosts kBf16Costs{
+    .multiply_adds_per_cycle = 16, .weight_bytes = 2, .point_bytes = 4, .direct_speedup = 2};
 
 /// Rough cycles of a core that reads 5 bytes from memory in each.
 double estimated_cycles(ConvMethod method, const Shape& output, int64_t channels,
@@ -28,7 +31,8 @@ double estimated_cycles(ConvMethod method, const Shape& output, int64_t channels
   const double weights = points * static_cast<double>(channels * output[1]);
   const double transforms = size == 1 ? 0 : tiles * points * static_cast<double>(channels + output[1]) * 0.5;
   const double bytes = weights * (size == 1 ? costs.weight_bytes : costs.point_bytes);
-  return std::max(tiles * weights / costs.multiply_adds_per_cycle, bytes / 5) + transforms;
+  const double rate = costs.multiply_adds_per_cycle * (size == 1 ? costs.direct_speedup : 1);
+  return std::max(tiles * weights / rate, bytes / 5) + transforms;
 }
 
 /// Whole numbers are a mask or a count, whose results must be whole too. An infinity would spoil its whole
@@ -40,9 +44,10 @@ bool suits_winograd(const Tensor& weights) {
 }
 
 ConvMethod choose_method(const Attributes& attrs, const Tensor& weights, const Shape& typical_output,
-                         bool may_be_inexact) {
+                         bool may_be_inexact, bool is_bf16) {
   if (attrs.get_int("group", 1) == weights.dim(0) && weights.dim(1) == 1) return ConvMethod::depthwise;
-  const ConvMethod cheapest = cheapest_method(attrs, weights, typical_output, kFloatCosts);
+  const ConvMethod cheapest =
+      cheapest_method(attrs, weights, typical_output, is_bf16 ? kBf16Costs : kFloatCosts);
   return cheapest != ConvMethod::indirect && may_be_inexact && suits_winograd(weights) ? cheapest
                                                                                        : ConvMethod::indirect;
 }
@@ -62,7 +67,8 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   }
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
   const bool may_be_inexact = source < packing.must_be_exact.size() && !packing.must_be_exact[source];
-  const ConvMethod method = choose_method(attrs, weights, typical, may_be_inexact);
+  const ConvMethod method =
+      choose_method(attrs, weights, typical, may_be_inexact, packing.options.precision == "bf16");
   const Tensor packed = method == ConvMethod::indirect ? packing.store.convolution(weights, groups)
                         : method == ConvMethod::depthwise
                             ? packing.store.depthwise(weights)

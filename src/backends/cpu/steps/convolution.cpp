@@ -2,6 +2,7 @@
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/stretches.hpp"
+#include "backends/cpu/steps/weights.hpp"
 #include "backends/cpu/steps/winograd.hpp"
 
 namespace planish::cpu {
@@ -26,6 +27,7 @@ struct IndirectConvolution {
         blocks(sweep.output_pixels(), columns, taps * depth, request.threads, skips_zeros(request)) {
     size_t bytes = 0;
     stretches.reserve(blocks.rows.longest(), bytes);
+    weights = Weights(request, bytes, sweep.output_pixels(), blocks.rows.longest(), depth);
     crew = Crew(request, threads_for(flops / 32, request.threads), bytes);
   }
 
@@ -35,21 +37,22 @@ struct IndirectConvolution {
       const Range rows = blocks.rows_of(task / groups);
       const Range part = blocks.columns_of(task / groups);
       const int64_t position = (rows.first * groups + group) * columns + part.first;
-      const float* const weights = frame.input(1) + group * round_up(columns, kPanel) * taps * depth;
+      const int64_t group_start = group * round_up(columns, kPanel);
       Gemm gemm{.m = rows.count,
                 .n = part.count,
                 .depth = depth,
                 .taps = taps,
                 .stretches = stretches.list(frame.input(0) + group * depth, rows, 0, scratch),
-                .b = weights + part.first * taps * depth,
                 .bias = frame.input(Epilogue::kBias) + group * columns + part.first,
                 .c = frame.output() + position,
                 .c_stride = groups * columns,
                 .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
                 .b_is_cached = blocks.b_is_cached,
-                .next_b = weights + (part.end() < columns ? part.end() * taps * depth : 0),
                 .c_is_far = true};
-      epilogue.multiply(gemm);
+      epilogue.multiply(gemm, [&] {
+        weights.multiply(gemm, frame, group_start + part.first,
+                         group_start + (part.end() < columns ? part.end() : 0), scratch);
+      });
     });
   }
 
@@ -61,6 +64,7 @@ struct IndirectConvolution {
   size_t input_count;
   Epilogue epilogue;
   ProductBlocks blocks;
+  Weights weights;
   Crew crew;
 };
 
@@ -69,9 +73,13 @@ Call bind_convolution(const BindRequest& request) {
   const Sweep sweep(convolution_window(attrs), request.input_shape(0));
   const auto method = static_cast<ConvMethod>(attrs.get_int("method"));
   const double flops = convolution_flops(sweep, attrs);
-  Call call = method == ConvMethod::indirect
-                  ? call_of(IndirectConvolution(request, sweep, flops), "indirect gemm")
-                  : bind_winograd(request, sweep, method == ConvMethod::winograd2 ? 2 : 4);
+  Call call;
+  if (method == ConvMethod::indirect) {
+    const IndirectConvolution direct(request, sweep, flops);
+    call = call_of(direct, direct.weights.describe("indirect gemm"));
+  } else {
+    call = bind_winograd(request, sweep, method == ConvMethod::winograd2 ? 2 : 4);
+  }
   call.flops = flops;
   return Epilogue::in_place(std::move(call), request);
 }

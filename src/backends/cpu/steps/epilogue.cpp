@@ -41,12 +41,7 @@ void Epilogue::finish(float* values, int64_t rows, int64_t columns, int64_t stri
 }
 
 void Epilogue::multiply(Gemm& gemm) const {
-  gemm.clamp = clamp;
-  {
-    const FlushDenormals flush;
-    gemm_kernels().multiply(gemm);
-  }
-  finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
+  multiply(gemm, [&] { gemm_kernels().multiply(gemm); });
 }
 
 }  // namespace planish::cpu

@@ -32,6 +32,16 @@ struct Epilogue {
   void finish(float* values, int64_t rows, int64_t columns, int64_t stride) const;
   /// One block of a product, whole.
   void multiply(Gemm& gemm) const;
+  /// The same where `kernel()` computes it.
+  template <class Kernel>
+  void multiply(Gemm& gemm, const Kernel& kernel) const {
+    gemm.clamp = clamp;
+    {
+      const FlushDenormals flush;
+      kernel();
+    }
+    finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
+  }
 
   Clamp clamp;
   Operation activation;

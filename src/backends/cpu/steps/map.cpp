@@ -193,7 +193,7 @@ struct Map {
 
 Call bind_map(const BindRequest& request) {
   std::optional<Program> program = Program::of(request.node, request.inputs);
-  if (!program) return {};
+  if (!program) return request.node.is("Cast") ? bind_half_cast(request) : Call();
   Call call = call_of(Map(request, std::move(*program)), "elementwise");
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     if (request.has_input(i) && request.inputs[i]->dtype == request.outputs[0].dtype)

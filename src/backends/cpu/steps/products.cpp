@@ -2,6 +2,7 @@
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/matrices.hpp"
 #include "backends/cpu/steps/steps.hpp"
+#include "backends/cpu/steps/weights.hpp"
 #include "ops/matmul.hpp"
 
 namespace planish::cpu {
@@ -10,8 +11,9 @@ namespace {
 void infer_dense(InferContext& ctx) {
   Dims shape = ctx.shape(0);
   require(!shape.empty(), "cannot multiply a scalar");
-  // Packed weights are [panels, k, kPanel].
-  unify(shape.back(), ctx.shape(1, 3)[1], "the channels of the data and of the weights");
+  // Packed weights are [panels, k, kPanel], unless they are paired.
+  unify(shape.back(), ctx.attrs().get_int("K", ctx.shape(1, 3)[1].value()),
+        "the channels of the data and of the weights");
   if (ctx.has_input(kDenseGates))
     unify(product(ctx.shape(kDenseGates)), shape.front() * shape.back(), "the gates and the channels");
   shape.back() = ctx.attrs().get_int("columns");
@@ -30,6 +32,7 @@ struct Dense {
     if (rows_per_gate > 0 && blocks.threads == 1) blocks.columns = Parts(n, 1);
     size_t bytes = 0;
     gated = ScratchArray<float>(bytes, rows_per_gate > 0 ? blocks.rows.longest() * k : 0);
+    weights = Weights(request, bytes, m, blocks.rows.longest());
     crew = Crew(request, blocks.threads, bytes);
   }
 
@@ -57,15 +60,15 @@ struct Dense {
                 .depth = k,
                 .a = left_side(frame, rows, scratch),
                 .a_stride = k,
-                .b = frame.input(1) + columns.first * k,
                 .bias = Epilogue::optional_input(frame, Epilogue::kBias, input_count, columns.first),
                 .c = frame.output() + position,
                 .c_stride = n,
                 .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
                 .b_is_cached = blocks.b_is_cached,
-                .next_b = frame.input(1) + (columns.end() < n ? columns.end() * k : 0),
                 .c_is_far = true};
-      epilogue.multiply(gemm);
+      epilogue.multiply(gemm, [&] {
+        weights.multiply(gemm, frame, columns.first, columns.end() < n ? columns.end() : 0, scratch);
+      });
     });
   }
 
@@ -75,13 +78,15 @@ struct Dense {
   ProductBlocks blocks;
   int64_t rows_per_gate;
   ScratchArray<float> gated;
+  Weights weights;
   Crew crew;
 };
 
 Call bind_dense(const BindRequest& request) {
   const Dense dense(request);
   const double flops = 2.0 * static_cast<double>(dense.m) * static_cast<double>(dense.n * dense.k);
-  return Epilogue::in_place(call_of(dense, dense.m == 1 ? "gemv" : "gemm", flops), request);
+  return Epilogue::in_place(call_of(dense, dense.weights.describe(dense.m == 1 ? "gemv" : "gemm"), flops),
+                            request);
 }
 
 void infer_matmul(InferContext& ctx) {

@@ -5,6 +5,7 @@
 // operator's. A GRU has `linear_before_reset`, as PyTorch's does.
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/steps.hpp"
+#include "backends/cpu/steps/weights.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -42,6 +43,7 @@ struct Recurrence {
     size_t bytes = 0;
     gates = ScratchArray<float>(bytes, sequences.longest() * width);
     states = ScratchArray<float>(bytes, 2 * sequences.longest() * hidden);
+    weights = Weights(request, bytes, batch, sequences.longest());
     crew = Crew(request, threads, bytes);
   }
 
@@ -94,16 +96,16 @@ struct Recurrence {
     }
     for (int64_t done = 0; done < steps; ++done) {
       const int64_t step = is_reversed || direction == 1 ? steps - 1 - done : done;
-      gemm_kernels().multiply(
-          {.m = rows.count,
-           .n = width,
-           .depth = hidden,
-           .a = state[0],
-           .a_stride = hidden,
-           .b = frame.input(1) + direction * round_up(width, kPanel) * hidden,
-           .bias = Epilogue::optional_input(frame, kRecurrenceBias, input_count, direction * width),
-           .c = gates.in(scratch),
-           .c_stride = width});
+      Gemm gemm{.m = rows.count,
+                .n = width,
+                .depth = hidden,
+                .a = state[0],
+                .a_stride = hidden,
+                .bias = Epilogue::optional_input(frame, kRecurrenceBias, input_count, direction * width),
+                .c = gates.in(scratch),
+                .c_stride = width};
+      const int64_t start = direction * round_up(width, kPanel);
+      weights.multiply(gemm, frame, start, start, scratch);
       for (int64_t row = 0; row < rows.count; ++row) {
         const bool is_running = lengths == nullptr || step < lengths[rows.first + row];
         float* const h = state[0] + row * hidden;
@@ -140,12 +142,13 @@ struct Recurrence {
   const MapKernels* kernels = &map_kernels();
   Parts sequences;
   ScratchArray<float> gates, states;
+  Weights weights;
   Crew crew;
 };
 
 Call bind_recurrence(const BindRequest& request) {
   const Recurrence recurrence(request);
-  return call_of(recurrence, "recurrence", recurrence.flops());
+  return call_of(recurrence, recurrence.weights.describe("recurrence"), recurrence.flops());
 }
 
 }  // namespace

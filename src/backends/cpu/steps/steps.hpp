@@ -14,6 +14,8 @@ namespace ops {
 /// x[..., k] times weights[k, `columns`], with an epilogue. Input `kDenseGates`, [batch, 1..., k], scales x
 /// first.
 inline constexpr std::string_view kDense = "planish.cpu::Dense";
+/// A Dense whose weights are `BlockWeights`: codes, and inputs `kBlockScales` and perhaps `kBlockZeros`.
+inline constexpr std::string_view kBlockDense = "planish.cpu::BlockDense";
 /// Conv's attributes, `channels`, `columns` and a `ConvMethod`, with an epilogue.
 inline constexpr std::string_view kConv = "planish.cpu::Conv";
 /// A depthwise Conv, perhaps with an expanding Dense before it and a projecting one after, line by line.
@@ -41,6 +43,8 @@ inline constexpr std::string_view kByteAdd = "planish.cpu::ByteAdd";
 }  // namespace ops
 
 inline constexpr size_t kDenseGates = 4;
+inline constexpr size_t kBlockScales = 4;
+inline constexpr size_t kBlockZeros = 5;
 /// Each of these inputs of a Depthwise is a packed matrix, and the next one its bias.
 inline constexpr size_t kExpansion = 4;
 inline constexpr size_t kProjection = 6;
@@ -66,7 +70,11 @@ struct StepKind {
 
 using StepKinds = std::vector<StepKind>;
 
+/// Part of the elementwise steps, which bind every Cast.
+Call bind_half_cast(const BindRequest& request);
+
 StepKinds attention_steps();
+StepKinds block_product_steps();
 StepKinds byte_steps();
 StepKinds convolution_steps();
 StepKinds depthwise_steps();

@@ -3,6 +3,7 @@
 #include "backends/cpu/steps/winograd.hpp"
 
 #include "backends/cpu/steps/epilogue.hpp"
+#include "backends/cpu/steps/weights.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 struct Winograd {
   Winograd(const BindRequest& request, const Sweep& sweep, int64_t size, size_t bytes = 0)
       : zeros(bytes, sweep.channels),
+        weights(request, bytes),
         tiling(request, sweep, size, kFloatBytes, bytes),
         crew(tiling.crew),
         input_count(request.inputs.size()),
@@ -29,17 +31,16 @@ struct Winograd {
                     std::byte* scratch) const {
     const int64_t channels = tiling.sweep.channels;
     auto* const products = reinterpret_cast<float*>(tiling.products.in(scratch));
-    const float* weights = frame.input(1) + group.first * tiling.points * channels;
-    for (int64_t point = 0; point < tiling.points; ++point, weights += group.count * channels) {
-      gemm_kernels().multiply({.m = tiles.count,
-                               .n = group.count,
-                               .depth = channels,
-                               .a = inputs + point * tiling.point_stride,
-                               .a_stride = channels,
-                               .b = weights,
-                               .c = products + point * tiling.product_stride,
-                               .c_stride = group.count,
-                               .next_b = weights + group.count * channels});
+    for (int64_t point = 0; point < tiling.points; ++point) {
+      const int64_t start = group.first * tiling.points + point * group.count;
+      Gemm gemm{.m = tiles.count,
+                .n = group.count,
+                .depth = channels,
+                .a = inputs + point * tiling.point_stride,
+                .a_stride = channels,
+                .c = products + point * tiling.product_stride,
+                .c_stride = group.count};
+      weights.multiply(gemm, frame, start, start + group.count, scratch);
     }
     WinogradOutput output{.point_stride = tiling.product_stride,
                           .channels = group.count,
@@ -75,6 +76,7 @@ struct Winograd {
   }
 
   ScratchArray<float> zeros;
+  Weights weights;
   WinogradTiles tiling;
   Crew crew;
   size_t input_count;
@@ -85,7 +87,8 @@ struct Winograd {
 }  // namespace
 
 Call bind_winograd(const BindRequest& request, const Sweep& sweep, int64_t size) {
-  return call_of(Winograd(request, sweep, size), size == 2 ? "winograd F(2,3)" : "winograd F(4,3)");
+  const Winograd step(request, sweep, size);
+  return call_of(step, step.weights.describe(size == 2 ? "winograd F(2,3)" : "winograd F(4,3)"));
 }
 
 }  // namespace planish::cpu

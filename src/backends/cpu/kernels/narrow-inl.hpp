@@ -1,0 +1,72 @@
+// What the kernels for narrow weights share.
+#if defined(PLANISH_NARROW_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLANISH_NARROW_INL
+#undef PLANISH_NARROW_INL
+#else
+#define PLANISH_NARROW_INL
+#endif
+
+#include "backends/cpu/kernels/narrow.hpp"
+#include "backends/cpu/kernels/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace planish::cpu::HWY_NAMESPACE {
+
+using WordLanes = hn::Rebind<uint32_t, Floats>;
+using IntLanes = hn::Rebind<int32_t, Floats>;
+using Words = hn::Vec<WordLanes>;
+
+HWY_INLINE Words splat_word(uint32_t word) {
+  return hn::Set(WordLanes(), word);
+}
+HWY_INLINE Words load(const uint32_t* from) {
+  return hn::LoadU(WordLanes(), from);
+}
+HWY_INLINE Vec as_floats(Words bits) {
+  return hn::BitCast(Floats(), bits);
+}
+/// Of lanes that hold signed numbers.
+HWY_INLINE Vec to_floats(Words numbers) {
+  return hn::ConvertTo(Floats(), hn::BitCast(IntLanes(), numbers));
+}
+
+/// Finishes and stores a row's sums from `column` on, as far as the matrix has columns. It is kept out of
+/// line so that each tile need not have a copy for each of its sums.
+HWY_NOINLINE inline void store_sums(const Gemm& gemm, int64_t row, int64_t column, const float* sums,
+                                    int64_t count) {
+  const int64_t position = row * gemm.c_stride + column;
+  const Vec low = splat(gemm.clamp.low), high = splat(gemm.clamp.high);
+  for_each_vector(HWY_MIN(count, gemm.n - column), [&](int64_t i, auto io) HWY_ATTR {
+    Vec sum = load(sums + i);
+    if (gemm.bias != nullptr) sum += load(gemm.bias + column + i);
+    if (gemm.residual != nullptr) sum += io.load(gemm.residual + position + i);
+    io.store(clamped(sum, low, high), gemm.c + position + i);
+  });
+}
+
+template <int kRows, int kWidth>
+HWY_INLINE void store_tile(const Gemm& gemm, int64_t row, int64_t column, const Vec (&sums)[kRows][kWidth]) {
+  HWY_ALIGN float values[kRows][kWidth * kLanes];
+  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) store(sums[r][v], values[r] + v * kLanes);
+  }
+  for (int r = 0; r < kRows && row + r < gemm.m; ++r)
+    store_sums(gemm, row + r, column, values[r], kWidth * kLanes);
+}
+
+template <class Sum, int kRows, int kWidth>
+HWY_INLINE void clear(Sum (&sums)[kRows][kWidth]) {
+  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = hn::Zero(hn::DFromV<Sum>());
+  }
+}
+
+/// Where vector `v` of a tile lies, from the tile's first column.
+HWY_INLINE int64_t vector_offset(int v, int64_t panel_stride) {
+  return v * kLanes / kPanel * panel_stride + v * kLanes % kPanel;
+}
+
+}  // namespace planish::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,121 @@
+#include "passes/halves.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "base/dtype.hpp"
+#include "ops/spelling.hpp"
+#include "passes/queries.hpp"
+
+namespace planish {
+namespace {
+
+bool is_half(DType dtype) {
+  return dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
+bool computes(const Node& node) {
+  return is_elementwise(node) || is_any_of(node, {"AveragePool",
+                                                  "BatchNormalization",
+                                                  "Conv",
+                                                  "ConvTranspose",
+                                                  "Einsum",
+                                                  "GRU",
+                                                  "Gemm",
+                                                  "GlobalAveragePool",
+                                                  "GlobalMaxPool",
+                                                  "GroupNormalization",
+                                                  "InstanceNormalization",
+                                                  "IsNaN",
+                                                  "LSTM",
+                                                  "LayerNormalization",
+                                                  "LogSoftmax",
+                                                  "MatMul",
+                                                  "MaxPool",
+                                                  "RNN",
+                                                  "RMSNormalization",
+                                                  "ReduceMax",
+                                                  "ReduceMean",
+                                                  "ReduceSum",
+                                                  "Resize",
+                                                  "Softmax",
+                                                  "Sum"});
+}
+
+/// These follow their data: a table of halves is read as it is, and only the rows picked are widened.
+bool moves(const Node& node) {
+  return node.def->is_view || node.def->moved_inputs > 0 || is_any_of(node, {"Pad", "Shape", "Size"});
+}
+
+/// As opposed to one that an expansion ends with, to give its result the operator's type.
+bool is_spelt_out(const Node& cast) {
+  return !cast.origin || cast.origin->op == "Cast" || cast.origin->op == "CastLike";
+}
+
+class Widener {
+ public:
+  explicit Widener(const Graph& graph) : must_round_(feeds_decision(graph, false)) {}
+
+  Ids operator()(Builder& builder, const Node& node) {
+    if (node.is("Cast")) return cast(builder, node);
+    const auto is_narrow = [&](ValueId id) {
+      return id != kNoValue && builder.fact(id).is_tensor() && is_half(builder.dtype(id));
+    };
+    const auto is_computed = [&](ValueId id) { return unrounded_.contains(id); };
+    if (computes(node) ? std::ranges::none_of(node.inputs, is_narrow)
+                       : !moves(node) || std::ranges::none_of(node.inputs, is_computed))
+      return {};
+    Ids inputs = node.inputs;
+    for (ValueId& id : inputs) {
+      if (is_narrow(id)) id = wide(builder, id);
+    }
+    Ids results = builder.copy(node, std::move(inputs));
+    for (size_t i = 0; i < results.size(); ++i) {
+      if (is_narrow(node.output(i))) results[i] = narrow(builder, results[i], node.outputs[i]);
+    }
+    return results;
+  }
+
+ private:
+  Ids cast(Builder& builder, const Node& node) {
+    const ValueId x = node.inputs[0];
+    const DType to = builder.dtype(node.output());
+    if (unrounded_.contains(x)) {
+      if (to == builder.dtype(x)) return {x};
+      if (is_float(to) && bit_width(to) >= 32) return {cast_to(builder, unrounded_[x], to)};
+    }
+    if (!is_half(to) || builder.dtype(x) != DType::float32 || is_spelt_out(node)) return {};
+    return {narrow(builder, x, node.output())};
+  }
+
+  ValueId wide(Builder& builder, ValueId id) {
+    if (unrounded_.contains(id)) return unrounded_[id];
+    if (!widened_.contains(id)) widened_[id] = widened(builder, id);
+    return widened_[id];
+  }
+
+  /// The Cast goes by itself if every reader takes the wide value instead.
+  ValueId narrow(Builder& builder, ValueId result, ValueId original) {
+    const ValueId rounded = cast_to(builder, result, builder.dtype(original));
+    if (!must_round_[original] && builder.dtype(result) == DType::float32) unrounded_[rounded] = result;
+    return rounded;
+  }
+
+  std::vector<bool> must_round_;
+  /// By the narrow value: what it was rounded from, or else its Cast to float32.
+  std::map<ValueId, ValueId> unrounded_, widened_;
+};
+
+}  // namespace
+
+bool widen_halves(Graph& graph) {
+  bool changed = false;
+  if (std::ranges::any_of(graph.values, [](const ValueInfo& value) { return is_half(value.fact.dtype); })) {
+    Widener widener(graph);
+    changed = rewrite(graph, [&](Builder& builder, const Node& node) { return widener(builder, node); });
+  }
+  edit_subgraphs(graph, [&](Graph& subgraph) { changed = widen_halves(subgraph) || changed; });
+  return changed;
+}
+
+}  // namespace planish
