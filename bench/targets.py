@@ -12,6 +12,7 @@ from bench import memory, runtimes, timing
 from bench.agents import agent_cost
 from bench.finding import Finding
 from bench.latency import Settings
+from bench.provider import provider_overhead
 from bench.units import duration, size
 from bench.workload import repeated_call
 from bench.zoo import MODELS
@@ -159,5 +160,6 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "many-shapes": many_shapes,
     "idle": idle_cpu,
     "agents": agent_cost,
+    "provider": provider_overhead,
     "int8-speedup": int8_speedup,
 }

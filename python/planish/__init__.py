@@ -40,7 +40,7 @@ __all__ = [
 ]
 
 # These need packages that the rest does without, so each is imported on first use.
-_LAZY_MODULES = {"agents", "onnx_backend"}
+_LAZY_MODULES = {"agents", "onnx_backend", "ort"}
 
 
 def __getattr__(name: str) -> ModuleType:

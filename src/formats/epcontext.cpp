@@ -93,19 +93,26 @@ Message attribute(std::string_view name, const T& value) {
       .add(attribute_field::type, std::is_integral_v<T> ? kInt : kString);
 }
 
-Message write_node(const WrapperParts& parts) {
-  Message node;
+/// A name is defined once, so an output that repeats an input or another output gets a spare one, unread.
+std::vector<std::string> result_names(const WrapperParts& parts) {
   UniqueNames names;
   std::set<std::string_view> defined;
   for (const ValueInfo& input : parts.inputs) {
-    node.add(node_field::input, names.claim(input.name));
+    names.claim(input.name);
     defined.insert(input.name);
   }
   for (const ValueInfo& output : parts.outputs) names.claim(output.name);
-  // A name is defined once. An output that repeats an input or another output keeps its place, unread.
+  std::vector<std::string> results;
   for (const ValueInfo& output : parts.outputs) {
-    node.add(node_field::output, defined.insert(output.name).second ? output.name : names.claim(output.name));
+    results.push_back(defined.insert(output.name).second ? output.name : names.claim(output.name));
   }
+  return results;
+}
+
+Message write_node(const WrapperParts& parts, const std::vector<std::string>& results) {
+  Message node;
+  for (const ValueInfo& input : parts.inputs) node.add(node_field::input, input.name);
+  for (const std::string& name : results) node.add(node_field::output, name);
   const bool is_embedded = parts.file.empty();
   node.add(node_field::name, kName)
       .add(node_field::op_type, kName)
@@ -159,10 +166,16 @@ std::optional<Wrapper> open_wrapper(const OpenSource& source, std::string_view f
 }
 
 Rope write_wrapper(const WrapperParts& parts) {
+  const std::vector<std::string> results = result_names(parts);
   Message graph;
-  graph.add(graph_field::node, write_node(parts)).add(graph_field::name, "engine");
+  graph.add(graph_field::node, write_node(parts, results)).add(graph_field::name, "engine");
   for (const auto& [name, fact] : parts.inputs) graph.add(graph_field::input, write_value_info(name, fact));
-  for (const auto& [name, fact] : parts.outputs) graph.add(graph_field::output, write_value_info(name, fact));
+  for (size_t i = 0; i < results.size(); ++i) {
+    const auto& [name, fact] = parts.outputs[i];
+    graph.add(graph_field::output, write_value_info(name, fact));
+    // ONNX Runtime cannot infer the type of anything that the node makes.
+    if (results[i] != name) graph.add(graph_field::value_info, write_value_info(results[i], fact));
+  }
   Message model;
   model.add(model_field::ir_version, kIrVersion)
       .add(model_field::producer_name, "planish")

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernel.hpp"
+#include "settings.hpp"
+
+namespace planish::provider {
+
+/// Planish's part in one session: it claims nodes, and turns what it is given into kernels.
+class Provider : public OrtEp {
+ public:
+  Provider(const OrtSessionOptions* options, const OrtLogger* logger);
+
+ private:
+  void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
+  void compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes, OrtNodeComputeInfo** kernels,
+               OrtNode** context_nodes);
+  WiredEngine engine_for(const OrtGraph* graph, const OrtNode* fused_node) const;
+
+  Settings settings_;
+  const OrtLogger* logger_;
+  /// The names of the model's inputs and then its outputs, an order that engines keep to.
+  std::vector<std::string> interface_;
+  size_t context_count_ = 0;
+};
+
+}  // namespace planish::provider

@@ -1,0 +1,18 @@
+// Part of ONNX Runtime's graph as an ONNX model, which is what Planish builds and what an engine keeps.
+#pragma once
+
+#include "graph.hpp"
+#include "planish/source.hpp"
+
+namespace planish::provider {
+
+enum class Weights : uint8_t {
+  included,
+  /// All but the smallest become inputs: enough to tell whether it can be built, and nothing large is copied.
+  left_out,
+};
+
+/// Throws if ONNX Runtime cannot show something in it, such as an attribute that is a type.
+Source to_onnx(const OrtGraph* graph, const Part& part, Weights weights);
+
+}  // namespace planish::provider
