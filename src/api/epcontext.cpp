@@ -55,7 +55,6 @@ Shape trial_shape(const TensorInfo& input, const BuildOptions& options, int64_t 
 }
 
 std::vector<Input> trial_inputs(const Engine& engine, int64_t open_size) {
-  using Kind = TensorInfo::Kind;
   std::vector<Input> inputs;
   for (const TensorInfo& input : engine.inputs()) {
     if (input.optional) continue;
@@ -63,7 +62,8 @@ std::vector<Input> trial_inputs(const Engine& engine, int64_t open_size) {
     Value value = trial_tensor(input.dtype, shape);
     if (input.key_dtype != DType::undefined)
       value = Value::map(trial_tensor(input.key_dtype, shape), value.tensor());
-    if (input.kind == Kind::sequence || input.kind == Kind::map_sequence) value = Value::sequence({value});
+    if (input.kind == TensorInfo::Kind::sequence || input.kind == TensorInfo::Kind::map_sequence)
+      value = Value::sequence({value});
     inputs.emplace_back(input.name, value);
   }
   return inputs;

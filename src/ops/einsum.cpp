@@ -89,7 +89,7 @@ Equation parse_equation(const Builder& builder, const Node& node) {
 }
 
 /// A value whose axes go by their labels.
-struct Term {
+struct Subscripts {
   Builder* builder;
   ValueId value;
   Labels labels;
@@ -117,7 +117,7 @@ struct Term {
     return each;
   }
 
-  Term arranged(const Labels& order) const {
+  Subscripts arranged(const Labels& order) const {
     if (order == labels) return *this;
     Ints permutation;
     Labels unused = labels;
@@ -128,7 +128,7 @@ struct Term {
     return {builder, builder->op("Transpose", {value}, {{"perm", permutation}}), order};
   }
 
-  Term summed_over(const Labels& dropped) const {
+  Subscripts summed_over(const Labels& dropped) const {
     if (dropped.empty()) return *this;
     Ints axes;
     for (const char label : dropped) axes.push_back(static_cast<int64_t>(labels.find(label)));
@@ -152,7 +152,7 @@ ValueId reshaped(Builder& builder, ValueId x, std::initializer_list<Ids> parts) 
 }
 
 // Laid out in one row, the diagonal of an n by n matrix is every (n + 1)th element.
-Term diagonal(const Term& term, size_t repeat) {
+Subscripts diagonal(const Subscripts& term, size_t repeat) {
   Builder& builder = *term.builder;
   const Labels label{term.labels[repeat]};
   if (const std::optional<Dims>& shape = builder.fact(term.value).shape) {
@@ -160,7 +160,7 @@ Term diagonal(const Term& term, size_t repeat) {
   }
   Labels others = term.labels;
   others.erase(repeat, 1).erase(term.labels.find(label), 1);
-  const Term moved = term.arranged(others + label + label);
+  const Subscripts moved = term.arranged(others + label + label);
   const ValueId n = term.count(label);
   const ValueId leading = builder.op("Shape", {moved.value}, {{"end", -2}});
   const ValueId flat = reshaped(builder, moved.value, {{leading, builder.op("Mul", {n, n})}});
@@ -170,7 +170,7 @@ Term diagonal(const Term& term, size_t repeat) {
   return {&builder, reshaped(builder, picked, {{leading, n}}), others + label};
 }
 
-Term with_distinct_labels(Term term) {
+Subscripts with_distinct_labels(Subscripts term) {
   for (size_t axis = 0; axis < term.labels.size(); ++axis) {
     if (term.labels.find(term.labels[axis]) == axis) continue;
     term = diagonal(term, axis);
@@ -180,7 +180,7 @@ Term with_distinct_labels(Term term) {
 }
 
 /// Stretches those of `shared` that have size 1 in `term` to their size in `other`.
-Term stretched(Term term, const Term& other, const Labels& shared) {
+Subscripts stretched(Subscripts term, const Subscripts& other, const Labels& shared) {
   Ids sizes;
   for (const char label : term.labels) sizes.push_back(other.count(common({label}, shared)));
   term.value = term.builder->op("Expand", {term.value, term.builder->op("Concat", sizes, {{"axis", 0}})});
@@ -188,7 +188,7 @@ Term stretched(Term term, const Term& other, const Labels& shared) {
 }
 
 /// Every label of either is in the other or in `needed`.
-Term multiplied(Term a, Term b, const Labels& needed) {
+Subscripts multiplied(Subscripts a, Subscripts b, const Labels& needed) {
   Builder& builder = *a.builder;
   const Labels shared = common(a.labels, b.labels);
   const Labels batch = common(shared, needed);
@@ -211,7 +211,7 @@ Term multiplied(Term a, Term b, const Labels& needed) {
     a = stretched(a, b, inner);
     b = stretched(b, a, inner);
   }
-  const auto as_matrices = [&](const Term& term, const Labels& down, const Labels& across) {
+  const auto as_matrices = [&](const Subscripts& term, const Labels& down, const Labels& across) {
     const ValueId sorted = term.arranged(batch + down + across).value;
     if (down.size() == 1 && across.size() == 1) return sorted;
     return reshaped(builder, sorted, {term.counts(batch), {term.count(down), term.count(across)}});
@@ -227,13 +227,13 @@ Term multiplied(Term a, Term b, const Labels& needed) {
 Ids expand_einsum(Builder& builder, const Node& node) {
   const Equation equation = parse_equation(builder, node);
   const DType dtype = builder.dtype(node.inputs[0]);
-  Term result{&builder, kNoValue, ""};
+  Subscripts result{&builder, kNoValue, ""};
   for (size_t i = 0; i < node.inputs.size(); ++i) {
     require(builder.dtype(node.inputs[i]) == dtype, "operand {} must be {} like those before it, but is {}",
             i, dtype, builder.dtype(node.inputs[i]));
     Labels needed = equation.output;
     for (size_t later = i + 1; later < node.inputs.size(); ++later) needed += equation.inputs[later];
-    Term term = with_distinct_labels({&builder, widened(builder, node.inputs[i]), equation.inputs[i]});
+    Subscripts term = with_distinct_labels({&builder, widened(builder, node.inputs[i]), equation.inputs[i]});
     term = term.summed_over(without(term.labels, needed + result.labels));
     result = i == 0 ? term : multiplied(result, term, needed);
   }

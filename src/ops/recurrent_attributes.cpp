@@ -19,7 +19,7 @@ struct ActivationName {
   std::optional<float> beta{};
 };
 
-constexpr std::array<ActivationName, 11> kActivations{{
+constexpr std::array<ActivationName, 11> kActivationNames{{
     {"Sigmoid", Kind::sigmoid},
     {"Tanh", Kind::tanh},
     {"Relu", Kind::relu},
@@ -36,10 +36,10 @@ constexpr std::array<ActivationName, 11> kActivations{{
 // Converters write these names in either case.
 const ActivationName& find_activation(std::string_view name) {
   const auto lower = [](unsigned char c) { return std::tolower(c); };
-  const auto* found = std::ranges::find_if(kActivations, [&](const ActivationName& known) {
+  const auto* found = std::ranges::find_if(kActivationNames, [&](const ActivationName& known) {
     return std::ranges::equal(known.name, name, {}, lower, lower);
   });
-  require(found != kActivations.end(), "there is no activation '{}'", name);
+  require(found != kActivationNames.end(), "there is no activation '{}'", name);
   return *found;
 }
 

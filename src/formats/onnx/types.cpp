@@ -6,10 +6,8 @@
 namespace planish::onnx {
 namespace {
 
-using Kind = Fact::Kind;
-
 // The deepest that a fact goes: optional<sequence<map<key, tensor>>>.
-constexpr int kMostNesting = 4;
+constexpr int kMostTypeNesting = 4;
 
 /// Undefined for a type that is newer than we know.
 DType read_dtype(std::string_view message, uint32_t number) {
@@ -44,7 +42,7 @@ Fact read_tensor_type(std::string_view message) {
 
 Fact read_nested(std::string_view message, int depth) {
   Fact fact;
-  for (Fields fields(message); depth < kMostNesting && fields.next();) {
+  for (Fields fields(message); depth < kMostTypeNesting && fields.next();) {
     const auto inner = [&](uint32_t number) {
       return read_nested(bytes_of(fields.bytes(), number), depth + 1);
     };
@@ -58,11 +56,11 @@ Fact read_nested(std::string_view message, int depth) {
         return fact;
       case type_field::sequence:
         fact = inner(type_field::elem_type);
-        if (fact.optional || (fact.kind != Kind::tensor && fact.kind != Kind::map)) fact = {};
-        fact.kind = fact.kind == Kind::map ? Kind::map_sequence : Kind::sequence;
+        if (fact.optional || (fact.kind != Fact::Kind::tensor && fact.kind != Fact::Kind::map)) fact = {};
+        fact.kind = fact.kind == Fact::Kind::map ? Fact::Kind::map_sequence : Fact::Kind::sequence;
         return fact;
       case type_field::map:
-        fact.kind = Kind::map;
+        fact.kind = Fact::Kind::map;
         fact.key_dtype = read_dtype(fields.bytes(), type_field::key_type);
         if (const Fact value = inner(type_field::value_type); value.is_tensor()) fact.dtype = value.dtype;
         return fact;
@@ -100,14 +98,15 @@ Fact read_type(std::string_view message) {
 }
 
 Message write_type(const Fact& fact) {
-  if (fact.kind == Kind::unknown || fact.dtype == DType::undefined) return {};
+  if (fact.kind == Fact::Kind::unknown || fact.dtype == DType::undefined) return {};
   Message type = write_tensor_type(fact.dtype, fact.shape);
-  if (fact.kind == Kind::map || fact.kind == Kind::map_sequence) {
+  if (fact.kind == Fact::Kind::map || fact.kind == Fact::Kind::map_sequence) {
     Message map;
     map.add(type_field::key_type, static_cast<int64_t>(fact.key_dtype)).add(type_field::value_type, type);
     type = Message().add(type_field::map, map);
   }
-  if (fact.kind == Kind::sequence || fact.kind == Kind::map_sequence) type = wrap(type_field::sequence, type);
+  if (fact.kind == Fact::Kind::sequence || fact.kind == Fact::Kind::map_sequence)
+    type = wrap(type_field::sequence, type);
   return fact.optional ? wrap(type_field::optional, type) : type;
 }
 

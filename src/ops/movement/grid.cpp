@@ -9,7 +9,7 @@
 namespace planish {
 namespace {
 
-enum class Mode : uint8_t { linear, nearest, cubic };
+enum class Interpolation : uint8_t { linear, nearest, cubic };
 enum class Padding : uint8_t { zeros, border, reflection };
 
 struct Tap {
@@ -21,11 +21,11 @@ struct Tap {
 class Sampler {
  public:
   explicit Sampler(const Attributes& attrs)
-      : mode_(chosen<Mode>(attrs, "mode", {"linear", "nearest", "cubic"})),
+      : mode_(chosen<Interpolation>(attrs, "mode", {"linear", "nearest", "cubic"})),
         padding_(chosen<Padding>(attrs, "padding_mode", {"zeros", "border", "reflection"})),
         align_corners_(attrs.get_bool("align_corners")) {}
 
-  bool is_nearest() const { return mode_ == Mode::nearest; }
+  bool is_nearest() const { return mode_ == Interpolation::nearest; }
 
   /// The point lists its coordinates innermost axis first. Taps on zero padding are left out.
   const std::vector<Tap>& taps(IntSpan sizes, const double* point) {
@@ -46,15 +46,15 @@ class Sampler {
     const double exact =
         align_corners_ ? (normalised + 1) / 2 * (length - 1) : ((normalised + 1) * length - 1) / 2;
     const double coordinate = std::isnan(exact) ? -kFarthest : std::clamp(exact, -kFarthest, kFarthest);
-    const int reach = mode_ == Mode::cubic ? 2 : 1;
+    const int reach = mode_ == Interpolation::cubic ? 2 : 1;
     const double first = is_nearest() ? std::nearbyint(coordinate) : std::floor(coordinate) + 1 - reach;
     for (int i = 0; i < (is_nearest() ? 1 : 2 * reach); ++i) {
       const int64_t source = padded(static_cast<int64_t>(first) + i, size);
       if (source < 0) continue;
       const double distance = std::abs(first + i - coordinate);
-      const double weight = is_nearest()           ? 1
-                            : mode_ == Mode::cubic ? cubic_weight(distance, -0.75)
-                                                   : 1 - distance;
+      const double weight = is_nearest()                    ? 1
+                            : mode_ == Interpolation::cubic ? cubic_weight(distance, -0.75)
+                                                            : 1 - distance;
       for (const Tap& tap : previous_) taps_.push_back({tap.offset + source * stride, tap.weight * weight});
     }
   }
@@ -70,7 +70,7 @@ class Sampler {
     return std::min(phase, 2 * size - 1 - phase);
   }
 
-  Mode mode_;
+  Interpolation mode_;
   Padding padding_;
   bool align_corners_;
   std::vector<Tap> taps_;

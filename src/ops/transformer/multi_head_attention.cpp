@@ -41,7 +41,7 @@ AttentionResults attend_with_padding(const Attributes& attrs, AttentionInputs in
   return attend(in);
 }
 
-Ids expand_attention(Builder& builder, const Node& node) {
+Ids expand_packed_attention(Builder& builder, const Node& node) {
   const Attributes& attrs = node.attrs;
   for (const std::string_view feature : {"do_rotary", "past_present_share_buffer"}) {
     if (attrs.get_bool(feature)) fail(ErrorCode::unsupported_operator, "{} is not supported", feature);
@@ -112,7 +112,7 @@ OpList multi_head_attention_operators() {
        .name = "Attention",
        .inputs = {2, 7},
        .outputs = {1, 2},
-       .expand = expand_attention},
+       .expand = expand_packed_attention},
       {.domain = kMicrosoftDomain,
        .name = "MultiHeadAttention",
        .inputs = {1, 10},

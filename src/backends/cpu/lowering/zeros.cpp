@@ -8,12 +8,12 @@
 namespace planish::cpu {
 namespace {
 
-constexpr int kMostSteps = 4;
+constexpr int kMostViews = 4;
 
 /// A guess will do, since the kernel looks at the values themselves.
 bool is_rectified(const Builder& builder, ValueId id) {
   const Node* node = builder.producer(id);
-  for (int step = 0; node != nullptr && step < kMostSteps; ++step) {
+  for (int step = 0; node != nullptr && step < kMostViews; ++step) {
     if (Epilogue(node->attrs).clamp.low == 0 || node->is(ops::kPool)) return true;
     if (is_any_of(*node, {"Relu", "Clip"})) return true;
     if (!node->def->is_view && !is_any_of(*node, {"Transpose", "Concat"})) return false;

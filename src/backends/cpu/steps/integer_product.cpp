@@ -13,7 +13,7 @@ constexpr int64_t kChunk = 4 * kPanel;
 constexpr int64_t kMostRows = 24 * kTileRows;
 // Each task gathers its rows anew, which should stay small beside multiplying them.
 constexpr int64_t kLeastColumns = 2 * kChunk;
-constexpr double kMultiplyAddsPerCycle = 32;
+constexpr double kByteProductsPerCycle = 32;
 
 bool is_dense(const Attributes& attrs) {
   return !attrs.has("kernel_shape");
@@ -55,7 +55,7 @@ struct IntegerProduct {
     const int64_t m = sweep.output_pixels();
     const auto threads = static_cast<int64_t>(
         threads_for(static_cast<double>(std::max(m, kTileRows) * layer.columns()) *
-                        static_cast<double>(depth_groups * kGroupBytes) / kMultiplyAddsPerCycle,
+                        static_cast<double>(depth_groups * kGroupBytes) / kByteProductsPerCycle,
                     request.threads));
     const int64_t fitting = std::clamp(level2_cache_bytes() / 2 / row_stride, 4 * kTileRows, kMostRows);
     const int64_t least_blocks = ceil_div(m, fitting);

@@ -28,7 +28,7 @@ int64_t padded_taps(const SweepAxis& axis, int64_t position) {
                              axis.kernel);
 }
 
-Sweep sweep_of(const BindRequest& request) {
+Sweep pool_sweep(const BindRequest& request) {
   const Shape shape = request.input_shape(0);
   if (!is_global(request.node.attrs)) return {Window::of_pool(request.node.attrs), shape};
   Sweep whole;
@@ -42,7 +42,7 @@ Sweep sweep_of(const BindRequest& request) {
 template <class T>
 struct Pool {
   explicit Pool(const BindRequest& request)
-      : sweep(sweep_of(request)),
+      : sweep(pool_sweep(request)),
         is_max(request.node.attrs.get_bool("is_max")),
         counts_pads(request.node.attrs.get_bool("count_include_pad")) {
     if (const Attributes& attrs = request.node.attrs; attrs.has("encodings")) {

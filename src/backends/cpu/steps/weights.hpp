@@ -46,6 +46,7 @@ class Weights {
     if (dtype_ != DType::float32) return multiply_narrow(gemm, frame, column, scratch);
     gemm.b = frame.input(1) + column * gemm.taps * gemm.depth;
     gemm.next_b = frame.input(1) + next_column * gemm.taps * gemm.depth;
+    if (skips_zeros_) gemm.sparse_scratch = sparse_.in(scratch);
     gemm_kernels().multiply(gemm);
   }
 
@@ -56,6 +57,8 @@ class Weights {
   DType dtype_ = DType::float32;
   /// Decided for the step, so that a row's sums do not depend on the task that it falls to.
   bool has_few_rows_ = false;
+  bool skips_zeros_ = false;
+  ScratchArray<std::byte> sparse_;
   Widening widening_;
   ScratchArray<uint16_t> rounded_;
 };
