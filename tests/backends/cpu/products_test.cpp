@@ -57,7 +57,7 @@ TEST(FastKernels, Dense) {
     Trial t(seed);
     const int64_t m = t.one_of({1, 1, 2, 3, 4, 5, 6, 7, 13, 49, 300});
     const int64_t k = t.one_of({1, 2, 7, 16, 65, m > 49 ? 33 : 513, m > 13 ? 64 : 1100});
-    const int64_t n = t.between(1, t.maybe() ? 20 : 200);
+    const int64_t n = seed % 5 == 0 ? 24 : t.between(1, t.maybe() ? 20 : 200);
     ValueId y = t.op("MatMul", {t.input({m, k}), t.weights({k, n}, 0.1F)});
     if (t.maybe()) y = t.op("Add", {t.weights({n}), y});
     EXPECT_TRUE(t.check({with_epilogue(t, y)}).ends_with(m == 1 ? "gemv;" : "gemm;")) << seed;

@@ -37,16 +37,20 @@ HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
       : "v"(a.raw), "v"(b.raw));
 }
 HWY_INLINE void dot_tame_bytes(IntVec& sum, IntVec a, IntVec b) {
-  // The ones stay in memory, since a tile leaves no register for them.
-  HWY_ALIGN static constexpr auto kOnes = [] {
-    std::array<int16_t, 2 * kLanes> ones{};
-    ones.fill(1);
-    return ones;
-  }();
   IntVec products;
   asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
       : "+v"(sum.raw), "=&v"(products.raw)
-      : "v"(a.raw), "v"(b.raw), "m"(kOnes));
+      : "v"(a.raw), "v"(b.raw), "v"(hn::Set(Int32s(), 0x10001).raw));
+}
+/// The same for a row of AVX2's tile, whose sums leave four registers: so the second weights stay in memory.
+HWY_INLINE void dot_tame_row(IntVec (&sums)[2], IntVec a, IntVec b, const int32_t* second_b) {
+  IntVec products;
+  asm("vpmaddubsw %4, %2, %3\n\tvpmaddubsw %5, %2, %2\n\t"
+      "vpmaddwd %6, %3, %3\n\tvpmaddwd %6, %2, %2\n\t"
+      "vpaddd %3, %0, %0\n\tvpaddd %2, %1, %1"
+      : "+v"(sums[0].raw), "+v"(sums[1].raw), "+&v"(a.raw), "=&v"(products.raw)
+      : "v"(b.raw), "m"(*reinterpret_cast<const std::array<int32_t, kLanes>*>(second_b)),
+        "v"(hn::Set(Int32s(), 0x10001).raw));
 }
 #undef PLANISH_VNNI
 inline bool has_dot_products() {

@@ -138,6 +138,14 @@ constexpr std::array<TileKernel, 4> tiles_of() {
 constexpr std::array kTiles{tiles_of<1>(), tiles_of<2>(), tiles_of<3>(),
                             tiles_of<4>(), tiles_of<5>(), tiles_of<6>()};
 
+// On AVX2, 24 columns would be a tile of two vectors and a slow one of one. Four rows of three do better.
+constexpr int64_t kSquatVectors = 3;
+constexpr int64_t kSquatRows = 4;
+
+constexpr bool is_squat(const Gemm& gemm) {
+  return HWY_TARGET == HWY_AVX2 && gemm.n == kSquatVectors * kLanes && gemm.m >= kTileRows;
+}
+
 HWY_ALIGN constexpr float kZeros[kMostVectors * kLanes] = {};
 
 /// Runs a tile whose last vector overhangs the matrix, by way of a copy.
@@ -172,7 +180,8 @@ class Slice {
         next_b_(next_b),
         is_first_(tap == 0 && offset == 0),
         // Tiles of nearly equal height leave none too low to keep the multipliers busy.
-        row_tiles_((gemm.m + kTileRows - 1) / kTileRows),
+        row_tiles_(is_squat(gemm) ? (gemm.m + kSquatRows - 1) / kSquatRows
+                                  : (gemm.m + kTileRows - 1) / kTileRows),
         low_height_(gemm.m / row_tiles_),
         tall_tiles_(gemm.m % row_tiles_) {
     tile_.tap_stride = gemm.m;
@@ -225,6 +234,19 @@ class Slice {
     }
   }
 
+  HWY_INLINE void by_squat_tiles() {
+    tile_.ahead = reinterpret_cast<const char*>(next_b_ != nullptr ? next_b_ : b_);
+    tile_.ahead_step = gemm_.b_is_cached ? 0 : 2 * kLineBytes / row_tiles_;
+    tile_.columns = 0;
+    for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++)) {
+      set_rows(row, height(index));
+      aim(row, height(index), 0, gemm_.n);
+      height(index) == kSquatRows ? multiply_tiles<kSquatRows, kSquatVectors>(tile_)
+                                  : multiply_tiles<kSquatRows - 1, kSquatVectors>(tile_);
+      tile_.ahead += tile_.taps * tile_.depth / 2 * tile_.ahead_step;
+    }
+  }
+
  private:
   static constexpr int64_t kLookDown = 32 * kPanel;
 
@@ -246,11 +268,10 @@ class Slice {
       rows_[r] = gemm_.a + (row + r) * gemm_.a_stride;
   }
 
-  HWY_INLINE void run(int64_t row, int64_t rows, int64_t column, int size) {
+  HWY_INLINE void aim(int64_t row, int64_t rows, int64_t column, int64_t next_column) {
     const int64_t position = row * gemm_.c_stride + column;
     tile_.b = panel(column);
     tile_.c = gemm_.c + position;
-    const int64_t next_column = column + (kLanes << size);
     const bool has_next_column = !gemm_.b_is_cached && next_column < gemm_.n;
     tile_.next_c = !gemm_.c_is_far || !is_first_ ? nullptr
                    : row + rows < gemm_.m        ? tile_.c + rows * gemm_.c_stride
@@ -260,7 +281,10 @@ class Slice {
     // The residual may be `c` itself, so it goes in first. Summing each slice apart also keeps rounding
     // errors small.
     tile_.addend = !is_first_ ? tile_.c : gemm_.residual != nullptr ? gemm_.residual + position : nullptr;
+  }
 
+  HWY_INLINE void run(int64_t row, int64_t rows, int64_t column, int size) {
+    aim(row, rows, column, column + (kLanes << size));
     const TileKernel kernel = kTiles[rows - 1][size];
     if (column + (kLanes << size) <= gemm_.n) return kernel(tile_);
     multiply_ragged(kernel, tile_, rows, gemm_.n - column);
@@ -298,7 +322,7 @@ void multiply(const Gemm& gemm) {
       if (gemm.sparse_scratch == nullptr || !multiply_if_sparse(gemm, tap, taps, offset, depth)) {
         Slice slice(gemm, tap, taps, offset, depth,
                     done < gemm.taps * gemm.depth ? gemm.b + done * kPanel : gemm.next_b);
-        gemm.b_is_cached ? slice.by_rows() : slice.by_columns();
+        is_squat(gemm) ? slice.by_squat_tiles() : gemm.b_is_cached ? slice.by_rows() : slice.by_columns();
       }
       offset += depth;
     } while (offset < gemm.depth);

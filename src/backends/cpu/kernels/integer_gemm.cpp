@@ -46,6 +46,12 @@ HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
       int32_t values;
       hwy::CopyBytes<kGroupBytes>(rows[r] + group * kGroupBytes, &values);
       const IntVec a = hn::Set(Int32s(), values);
+#if HWY_TARGET == HWY_AVX2
+      if constexpr (kDot == dot_tame_bytes) {
+        dot_tame_row(sums[r], a, columns[0], b + kLanes);
+        continue;
+      }
+#endif
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) kDot(sums[r][v], a, columns[v]);
     }
     b += kPanel;
