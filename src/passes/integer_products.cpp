@@ -1,13 +1,11 @@
 // A product of dequantised operands is a product of integers, scaled. That is what a QDQ model asks for.
 #include "base/dtype.hpp"
+#include "ops/quantised/linear.hpp"
 #include "ops/spelling.hpp"
 #include "passes/rules.hpp"
 
 namespace planish {
 namespace {
-
-// Deeper sums might not fit 32 bits.
-constexpr int64_t kMostDepth = INT32_MAX / (255 * 255);
 
 const Node* dequantiser_of(const Builder& builder, ValueId id) {
   const Node* const node = builder.producer(id);
@@ -45,7 +43,7 @@ Ids multiply_as_integers(Builder& builder, const Node& node) {
   const Tensor& codes = *builder.constant(weights->inputs[0]);
   const size_t column_axis = is_convolution || is_transposed ? 0 : 1;
   if (codes.size() == 0 || (!is_convolution && codes.rank() != 2) ||
-      codes.size() / codes.shape()[column_axis] > kMostDepth) {
+      codes.size() / codes.shape()[column_axis] > kDeepestByteSum) {
     return {};
   }
   if (!is_per_tensor(builder, *weights) &&

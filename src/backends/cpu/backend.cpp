@@ -12,9 +12,10 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto family : {attention_steps, block_product_steps, byte_steps, convolution_steps,
-                              depthwise_steps, integer_product_steps, map_steps, movement_steps,
-                              pooling_steps, product_steps, recurrent_steps, row_steps, tree_steps}) {
+    for (const auto family :
+         {attention_steps, block_product_steps, byte_steps, convolution_steps, depthwise_steps,
+          integer_matmul_steps, integer_product_steps, map_steps, movement_steps, pooling_steps,
+          product_steps, recurrent_steps, row_steps, tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
   }

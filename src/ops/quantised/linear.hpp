@@ -5,6 +5,9 @@
 
 namespace planish {
 
+/// A sum of more products of bytes than this might not fit 32 bits.
+inline constexpr int64_t kDeepestByteSum = INT32_MAX / (255 * 255);
+
 /// Turns a number that has been divided by its scale into one that `dtype` holds. Floats are left for
 /// `convert` to round and saturate. NaN becomes the lowest integer.
 class Quantiser {

@@ -90,6 +90,22 @@ TEST(FastKernels, IntegerDense) {
   EXPECT_EQ(kernels, (std::set<std::string>{"int8 gemm;", "tamed int8 gemm;"}));
 }
 
+TEST(FastKernels, IntegerMatMulOfTwoInputs) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t m = t.one_of({1, 5, 13, 200}), k = t.between(1, 70), n = t.between(1, 150);
+    const DType left = byte_type(t), right = byte_type(t);
+    const ValueId a = t.input(bytes(t, left, {2, t.between(1, 2), m, k}));
+    const ValueId b = t.input(bytes(t, right, t.maybe() ? Shape{k, n} : Shape{2, 1, k, n}));
+    const ValueId y =
+        t.maybe()
+            ? t.op("MatMulInteger", {a, b, t.maybe() ? zero_point(t, left) : kNoValue})
+            : t.op("QLinearMatMul", {a, scales(t, {}, 0.05F), zero_point(t, left), b, scales(t, {}, 0.002F),
+                                     zero_point(t, right), scales(t, {}, 0.2F), zero_point(t, byte_type(t))});
+    EXPECT_EQ(t.check({y}), "pack+int8 gemm;") << seed;
+  }
+}
+
 TEST(FastKernels, IntegerConvolution) {
   for (int seed = 0; seed < 80; ++seed) {
     Trial t(seed);

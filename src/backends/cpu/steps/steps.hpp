@@ -78,6 +78,7 @@ StepKinds block_product_steps();
 StepKinds byte_steps();
 StepKinds convolution_steps();
 StepKinds depthwise_steps();
+StepKinds integer_matmul_steps();
 StepKinds integer_product_steps();
 StepKinds map_steps();
 StepKinds movement_steps();
