@@ -108,7 +108,7 @@ class Calibration {
   }
 
   Quantization run() {
-    const qdq::Rounding rounding{scheme_.grids(find_ranges()), options_.reduce_range ? 63 : 127};
+    const qdq::Rounding rounding = choose_rounding();
     // Reading it back proves that it can be written, and gives the network that a user of the file will have.
     Quantization result{network_from_blobs(source_blobs(
         make_network(onnx::with_normalised_graph(model_, qdq::quantised_graph(scheme_, rounding)))))};
@@ -160,7 +160,8 @@ class Calibration {
     }
   }
 
-  std::vector<qdq::Range> find_ranges() {
+  qdq::Rounding choose_rounding() {
+    qdq::Rounding rounding{.weight_limit = options_.reduce_range ? 63 : 127};
     Context observer = context_for(qdq::observing_graph(scheme_));
     std::vector<qdq::Range> ranges(scheme_.observed().size());
     for_each_sample("ranges", [&](const std::vector<Input>& inputs) {
@@ -170,9 +171,16 @@ class Calibration {
         fail(ErrorCode::invalid_input, "\"{}\" holds NaN or an infinity, which int8 cannot",
              graph_->values[scheme_.observed()[i]].name);
       }
+      size_t position = ranges.size();
+      for (const qdq::Unit& unit : scheme_.units()) {
+        const Tensor& input = values[position++];
+        if (unit.kind == qdq::Unit::Kind::layer)
+          rounding.input_means[unit.node].add(input, unit.node->is("Conv") ? 1 : -1);
+      }
     });
     if (options_.method != "minmax") narrow(observer, ranges);
-    return ranges;
+    rounding.grids = scheme_.grids(ranges);
+    return rounding;
   }
 
   void narrow(Context& observer, std::vector<qdq::Range>& ranges) {

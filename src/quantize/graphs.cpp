@@ -2,47 +2,15 @@
 // Gemm.
 #include "quantize/graphs.hpp"
 
-#include <algorithm>
 #include <numeric>
-#include <unordered_map>
 #include <utility>
 
 #include "base/convert.hpp"
 #include "ops/registry.hpp"
+#include "quantize/weights.hpp"
 
 namespace planish::qdq {
 namespace {
-
-// Half of int32, which leaves the other half for the products.
-constexpr double kLargestBias = 1 << 30;
-
-/// A layer's constants as integers, each with a scale for every output channel.
-struct IntegerLayer {
-  IntegerLayer(const Tensor& floats, size_t axis, const Tensor* float_bias, float input_scale, int limit)
-      : weights(DType::int8, floats.shape()), scales(floats.shape()[axis], kLeastScale) {
-    const std::span<const float> values = floats.values<float>();
-    const size_t inner = product(floats.shape(), axis + 1, floats.rank());
-    const auto scale_of = [&](size_t i) -> float& { return scales[i / inner % scales.size()]; };
-    for (size_t i = 0; i < values.size(); ++i) {
-      scale_of(i) = std::max(scale_of(i), std::abs(values[i]) / static_cast<float>(limit));
-    }
-    for (size_t c = 0; float_bias != nullptr && c < scales.size(); ++c) {
-      // Where training has all but switched a channel off, its bias would overflow at the weights' own scale.
-      const double term = float_bias->values<float>()[c];
-      scales[c] = std::max(scales[c], static_cast<float>(std::abs(term) / input_scale / kLargestBias));
-      bias_scales.push_back(scales[c] * input_scale);
-      bias.push_back(static_cast<int32_t>(std::lrint(term / bias_scales.back())));
-    }
-    auto* integers = weights.data<int8_t>();
-    for (size_t i = 0; i < values.size(); ++i)
-      integers[i] = static_cast<int8_t>(std::lrint(values[i] / scale_of(i)));
-  }
-
-  Tensor weights;
-  std::vector<float> scales;
-  std::vector<int32_t> bias;
-  std::vector<float> bias_scales;
-};
 
 /// A graph that starts with the values of the scheme's, under the same ids, and none of its nodes.
 class Draft {
@@ -101,8 +69,8 @@ class Draft {
   }
 
   std::string name_of(ValueId id, std::string_view suffix = {}) const {
-    const std::string& name = graph_.values[id].name;
-    return name.empty() ? name : name + std::string(suffix);
+    if (id == kNoValue || graph_.values[id].name.empty()) return {};
+    return graph_.values[id].name + std::string(suffix);
   }
 
   ValueId emit(Node node, Ids inputs, std::string output_name) {
@@ -147,16 +115,18 @@ class Draft {
       node.op = "Gemm";
       node.def = find_operator("", node.op, kOpset);
     }
-    const bool adds_bias = unit.bias != kNoValue && !node.is("MatMul");
-    const size_t axis = node.is("Conv") ? 0 : 1;
-    const IntegerLayer layer(graph_.fact(node.input(1)).constant, axis,
-                             adds_bias ? &graph_.fact(unit.bias).constant : nullptr,
-                             rounding.grids[unit.data.front()].scale, rounding.weight_limit);
-    Ids inputs{input, dequantised(node.input(1), layer.weights, layer.scales, axis)};
-    if (adds_bias) inputs.push_back(dequantised(unit.bias, tensor_of(layer.bias), layer.bias_scales, 0));
+    const IntegerLayer layer(*unit.node, graph_.fact(node.input(1)).constant,
+                             unit.bias == kNoValue ? Tensor() : graph_.fact(unit.bias).constant,
+                             {rounding.grids[unit.data.front()].scale, rounding.input_means.at(unit.node)},
+                             rounding.weight_limit);
+    Ids inputs{input, dequantised(node.input(1), layer.weights, layer.scales, layer.axis)};
+    const bool adds_bias = !node.is("MatMul");
+    if (adds_bias)
+      inputs.push_back(dequantised(unit.bias, tensor_of(layer.integer_bias), layer.bias_scales, 0));
     const ValueId result = emit(node, inputs, name_of(node.output()));
     if (unit.bias == kNoValue || adds_bias) return result;
-    return emit(*unit.bias_sum, {result, unit.bias}, name_of(unit.bias_sum->output()));
+    return emit(*unit.bias_sum, {result, constant(tensor_of(layer.bias), name_of(unit.bias))},
+                name_of(unit.bias_sum->output()));
   }
 
   Graph graph_;
@@ -169,6 +139,7 @@ class Draft {
 Graph observing_graph(const Scheme& scheme) {
   Graph graph = scheme.graph();
   graph.outputs = scheme.observed();
+  for (const Unit& unit : scheme.units()) graph.outputs.push_back(unit.data.front());
   remove_unused(graph);
   return graph;
 }

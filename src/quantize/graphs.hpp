@@ -2,6 +2,8 @@
 // facts.
 #pragma once
 
+#include <unordered_map>
+
 #include "quantize/scheme.hpp"
 
 namespace planish::qdq {
@@ -11,12 +13,14 @@ inline constexpr int64_t kOpset = 13;
 
 struct Rounding {
   /// From `Scheme::grids`.
-  std::vector<Grid> grids;
+  std::vector<Grid> grids{};
+  /// Of the input of each layer.
+  std::unordered_map<const Node*, ChannelMeans> input_means{};
   /// The largest weight.
-  int weight_limit;
+  int weight_limit = 0;
 };
 
-/// The float graph, whose outputs are the observed values.
+/// The float graph, whose outputs are the observed values, and then the first input of each unit.
 Graph observing_graph(const Scheme& scheme);
 
 /// With QuantizeLinear and DequantizeLinear around each unit.

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "base/shape.hpp"
+
 namespace planish::qdq {
 namespace {
 
@@ -38,6 +40,18 @@ Grid Grid::covering(Range range) {
 
 bool Grid::is_within(Range bounds) const {
   return (0.5 - zero_point) * scale >= bounds.low && (kLevels - 1.5 - zero_point) * scale <= bounds.high;
+}
+
+void ChannelMeans::add(const Tensor& tensor, int64_t axis) {
+  sums_.resize(tensor.dim(axis));
+  const size_t inner = product(tensor.shape(), normalise_axis(axis, tensor.rank()) + 1, tensor.rank());
+  for (std::span<const float> rest = tensor.values<float>(); !rest.empty();
+       count_ += static_cast<double>(inner)) {
+    for (double& total : sums_) {
+      total = std::accumulate(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(inner), total);
+      rest = rest.subspan(inner);
+    }
+  }
 }
 
 Histogram::Histogram(Range range)

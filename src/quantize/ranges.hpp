@@ -5,6 +5,8 @@
 #include <span>
 #include <vector>
 
+#include "planish/tensor.hpp"
+
 namespace planish::qdq {
 
 /// Scales are multiplied in pairs, and the product must still be a normal float.
@@ -27,6 +29,18 @@ struct Grid {
   static Grid covering(Range range);
   /// Whether rounding to it also clamps to these bounds, to within its own rounding.
   bool is_within(Range bounds) const;
+};
+
+/// The mean at each position along one axis.
+class ChannelMeans {
+ public:
+  void add(const Tensor& tensor, int64_t axis);
+  /// 0 if nothing was added.
+  double operator[](size_t channel) const { return count_ > 0 ? sums_.at(channel) / count_ : 0; }
+
+ private:
+  std::vector<double> sums_;
+  double count_ = 0;
 };
 
 class Histogram {

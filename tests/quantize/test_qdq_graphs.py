@@ -151,6 +151,18 @@ def test_awkward_graphs_keep_their_meaning(body):
     quantised(model, {"x": normal(1, 2, 9, 9)})
 
 
+@pytest.mark.parametrize("groups", [1, 2])
+def test_rounded_weights_do_not_shift_the_mean(groups):
+    """Beside the one large weight, all others round to 0."""
+    w = np.full((2, 8 // groups, 1, 1), 0.003, np.float32)
+    w[:, 0] = 1
+    text = f"g (float[1,8,40,40] x) => (float[1,2,40,40] y) {{ y = Conv<group={groups}>(x, w) }}"
+    model = from_text(text, {"w": w})
+    inputs = {"x": normal(1, 8, 40, 40) + np.float32([0, 1, 2, 3, 0, -4, -4, -4]).reshape(8, 1, 1)}
+    error = run(quantised(model, inputs), inputs)["y"] - run(model, inputs)["y"]
+    assert abs(error.mean(axis=(0, 2, 3))).max() < 0.002
+
+
 def test_a_fine_grid_gives_the_original_back():
     """Whole numbers that fill each range exactly lose nothing."""
     w = np.float32([[127, -3], [5, 127]])
