@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import planish
-from support import assert_close, from_text
+from support import assert_close, assert_runtimes_agree, from_text, run
 from support.calls import counting, ints
 
 TRUE = np.bool_(True)
@@ -291,3 +291,34 @@ def test_a_shape_computed_in_floats_follows_the_input():
         }""",
         *[([counting(1, side * side, 8)], [counting(1, side, side, 8)]) for side in (4, 3, 4)],
     )
+
+
+def collecting(body):
+    return from_text(f"""g (int64 n, float[2] x) => (items, others) {{
+      first = SequenceConstruct(x)
+      items, others = Loop(n, , first, first)<body = b (int64 i, bool go, seq(float[]) s, seq(float[]) u)
+          => (bool on, seq(float[]) t, seq(float[]) v) {{
+        on = Identity(go)  k = Cast<to=1>(i)  item = Mul(x, k)  {body} }}> }}""")
+
+
+@pytest.mark.parametrize("turns", [0, 1, 4])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "r = SequenceInsert(s, item)  t = SequenceInsert(r, k)  v = SequenceInsert(u, item, i)",
+        "last = SequenceAt(s, i)  t = SequenceInsert(s, item)  v = SequenceInsert(u, last)",
+        "t = SequenceInsert(s, item)  v = SequenceInsert(s, k)",
+        "t = SequenceInsert(u, item)  v = SequenceInsert(s, k)",
+        "t = SequenceInsert(s, item)  v = Identity(t)",
+    ],
+)
+def test_a_loop_collects_a_sequence(body, turns):
+    assert_runtimes_agree(collecting(body), {"n": np.array(turns), "x": np.float32([1, 2])})
+
+
+def test_a_loop_collects_more_items_than_copying_would_allow(optimize):
+    inputs = {"n": np.array(50_000), "x": np.float32([1, 2])}
+    items = run(collecting("t = SequenceInsert(s, item)  v = Identity(u)"), inputs, optimize=optimize)[
+        "items"
+    ]
+    np.testing.assert_array_equal(items[1:], np.arange(50_000)[:, None] * [1, 2])

@@ -66,6 +66,52 @@ void infer_loop(InferContext& ctx) {
   }
 }
 
+/// Whether the body does nothing with this input but append to it and hand it on as that output.
+bool only_appends(const Graph& body, ValueId input, ValueId output) {
+  ValueId sequence = input;
+  Ids stages{input};
+  const auto is_stage = [&](ValueId id) { return std::ranges::count(stages, id) > 0; };
+  for (const Node& node : body.nodes) {
+    if (node.is("SequenceInsert") && node.input(0) == sequence && node.input(2) == kNoValue) {
+      stages.push_back(sequence = node.output());
+    } else if (std::ranges::any_of(node.inputs, is_stage)) {
+      return false;
+    }
+  }
+  return sequence == output && std::ranges::count_if(body.outputs, is_stage) == 1;
+}
+
+/// An insertion copies its sequence, so a loop that collects n items would take n^2 steps. Where it can, the
+/// body is given an empty sequence at each turn, and what it appends is collected here.
+class Collections {
+ public:
+  Collections(const Graph& body, const Carried& carried, std::vector<Value>& state) : state_(state) {
+    for (size_t i = 0; i < state.size(); ++i) {
+      if (state[i].kind() == Value::Kind::sequence &&
+          only_appends(body, body.inputs.at(carried.first_input + i),
+                       body.outputs.at(carried.first_output + i))) {
+        items_.emplace_back(i, std::vector<Value>());
+      }
+    }
+  }
+
+  void take() {
+    for (auto& [i, items] : items_) {
+      items.insert(items.end(), state_[i].items().begin(), state_[i].items().end());
+      state_[i] = Value::sequence({});
+    }
+  }
+
+  void give_back() {
+    take();
+    for (auto& [i, items] : items_) state_[i] = Value::sequence(std::move(items));
+  }
+
+ private:
+  std::vector<Value>& state_;
+  std::vector<std::pair<size_t, std::vector<Value>>> items_;
+};
+
 void run_loop(KernelContext& ctx) {
   const Node& node = ctx.node();
   const Graph& body = node.attrs.get_graph("body");
@@ -80,15 +126,18 @@ void run_loop(KernelContext& ctx) {
   std::vector<Value> state;
   for (size_t i = 0; i < carried.count; ++i) state.push_back(ctx.values()[carried.first_input + i]);
   ScanOutputs scanned(ctx, carried);
+  Collections collections(body, carried, state);
   for (int64_t turn = 0; turn < trip_count && (condition || !heeds_condition); ++turn) {
     std::vector<Value> inputs{Tensor(TensorView(&turn, turn_shape)),
                               Tensor(TensorView(&condition, condition_shape))};
+    collections.take();
     std::ranges::move(state, std::back_inserter(inputs));
     std::vector<Value> results = run_with_captures(ctx, body, std::move(inputs));
     condition = to_int(results.front().tensor()) != 0;
     std::ranges::move(std::span(results).subspan(carried.first_output, carried.count), state.begin());
     scanned.add(results);
   }
+  collections.give_back();
   scanned.finish([&] {
     std::vector<Fact> inputs = control_facts(body);
     for (const Value& value : state) inputs.push_back(Fact::of(value));
