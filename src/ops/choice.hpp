@@ -19,4 +19,10 @@ size_t choice_of(std::string_view what, std::string_view value,
 size_t choice_of(const Attributes& attrs, std::string_view name,
                  std::initializer_list<std::string_view> choices);
 
+/// A string attribute as an enumerator of `Enum`, which lists the choices in this order, the default first.
+template <class Enum>
+Enum chosen(const Attributes& attrs, std::string_view name, std::initializer_list<std::string_view> choices) {
+  return static_cast<Enum>(choice_of(attrs, name, choices));
+}
+
 }  // namespace planish

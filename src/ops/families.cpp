@@ -55,7 +55,7 @@ OpList built_in_operators() {
       random_operators,
       linear_attention_operators,
       fused_norm_operators,
-      group_query_attention_operators,
+      cache_operators, group_query_attention_operators,
       multi_head_attention_operators,
       rotary_operators,
       attention_operators,

@@ -57,6 +57,7 @@ OpList transform_operators();
 OpList random_operators();
 OpList linear_attention_operators();
 OpList fused_norm_operators();
+OpList cache_operators();
 OpList group_query_attention_operators();
 OpList multi_head_attention_operators();
 OpList rotary_operators();

@@ -12,7 +12,7 @@ namespace {
 enum class Reduction : uint8_t { mean, sum, none };
 
 Reduction reduction_of(const Attributes& attrs) {
-  return static_cast<Reduction>(choice_of(attrs, "reduction", {"mean", "sum", "none"}));
+  return chosen<Reduction>(attrs, "reduction", {"mean", "sum", "none"});
 }
 
 void infer_likelihood_loss(InferContext& ctx) {

@@ -313,9 +313,13 @@ def test_stateful_layers_with_open_sizes():
         (one_node("CausalConvWithState", Q, normal(S + 1, 1, 2), outputs=2, opset=27), "weights must have"),
         (
             grouped([*grouped_inputs(1, PAST, [5, 3])[:5], i32(8, 2), i32(5)]),
-            "seqlens_k puts 1 new tokens after 8",
+            "1 new tokens cannot follow 8",
         ),
-        (grouped(grouped_inputs(1, PAST, [5, 3]), sliding_window_cache=1), "not supported"),
+        (
+            grouped(grouped_inputs(1, PAST, [5, 3]), sliding_window_cache=1, local_window_size=5),
+            "capacity of 4",
+        ),
+        (grouped(grouped_inputs(1, PAST, [5, 3]), k_quant_type="PER_TENSOR"), "needs a scale"),
     ],
 )
 def test_refusals(model_and_feeds, message):

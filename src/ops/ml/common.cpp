@@ -44,8 +44,8 @@ ValueId as_rows(Builder& builder, ValueId samples) {
 }
 
 PostTransform post_transform_of(const Attributes& attrs) {
-  return static_cast<PostTransform>(
-      choice_of(attrs, "post_transform", {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"}));
+  return chosen<PostTransform>(attrs, "post_transform",
+                               {"NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT"});
 }
 
 ValueId apply_transform(Builder& builder, ValueId scores, PostTransform transform) {

@@ -17,7 +17,7 @@ struct Machine {
   enum class Kernel : uint8_t { linear, polynomial, radial, sigmoid };
 
   explicit Machine(const Attributes& attrs)
-      : kernel(static_cast<Kernel>(choice_of(attrs, "kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"}))),
+      : kernel(chosen<Kernel>(attrs, "kernel_type", {"LINEAR", "POLY", "RBF", "SIGMOID"})),
         coefficients(attrs.get_floats("coefficients")),
         offsets(attrs.get_floats("rho")),
         platt_slopes(attrs.get_floats("prob_a")),

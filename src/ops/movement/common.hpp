@@ -21,12 +21,6 @@ inline int64_t checked_index(int64_t index, int64_t length) {
   return index < 0 ? index + length : index;
 }
 
-/// A string attribute as an enumerator of `Enum`, which lists the choices in this order, the default first.
-template <class Enum>
-Enum chosen(const Attributes& attrs, std::string_view name, std::initializer_list<std::string_view> choices) {
-  return static_cast<Enum>(choice_of(attrs, name, choices));
-}
-
 /// The value of an input that must have just one, perhaps symbolic.
 Dim only_element(const InferContext& ctx, size_t i);
 

@@ -80,7 +80,7 @@ void run_split(KernelContext& ctx) {
 }
 
 LetterCase case_action(const Attributes& attrs) {
-  return static_cast<LetterCase>(choice_of(attrs, "case_change_action", {"NONE", "LOWER", "UPPER"}));
+  return chosen<LetterCase>(attrs, "case_change_action", {"NONE", "LOWER", "UPPER"});
 }
 
 void infer_normalizer(InferContext& ctx) {

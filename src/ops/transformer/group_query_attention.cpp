@@ -1,59 +1,13 @@
-// ONNX Runtime's GroupQueryAttention, whose cache may grow or be of a fixed capacity, and whose batch entries
-// may hold different numbers of tokens.
+// ONNX Runtime's GroupQueryAttention, whose cache may grow, be of a fixed capacity or slide, and whose
+// batch entries may hold different numbers of tokens.
 #include <algorithm>
-#include <cstring>
 
-#include "base/convert.hpp"
 #include "ops/families.hpp"
 #include "ops/transformer/attend.hpp"
+#include "ops/transformer/cache.hpp"
 
 namespace planish {
 namespace {
-
-// planish::AppendToCache takes the fresh rows, how many rows each entry keeps before them, the least capacity
-// of the result, and the past if there is one.
-void infer_append_to_cache(InferContext& ctx) {
-  ctx.require_same_dtype({0, 3});
-  Dims shape = ctx.shape(0, 4);
-  unify(shape[0], product(ctx.shape(1)), "the batch and the size of seqlens_k");
-  shape[2] = ctx.elements(2).at(0);
-  if (ctx.has_input(3)) {
-    const Dims& past = ctx.shape(3, 4);
-    for (const size_t axis : {0, 1, 3})
-      shape[axis] = unify(shape[axis], past[axis], "the sizes of the cache and its new rows");
-    shape[2] = max(shape[2], past[2]);
-  }
-  ctx.set_shape(0, shape);
-}
-
-// The rest of the cache is cleared: a masked score hides a stale row, but not a NaN in one.
-void run_append_to_cache(KernelContext& ctx) {
-  const Tensor& fresh = ctx.input(0);
-  const Tensor& past = ctx.has_input(3) ? ctx.input(3) : fresh;
-  const Ints kept_rows = to_ints(ctx.input(1));
-  Tensor& cache = ctx.output(0);
-  const int64_t heads = fresh.dim(1), rows = fresh.dim(2), size = fresh.dim(3), capacity = cache.dim(2);
-  const int64_t past_rows = ctx.has_input(3) ? past.dim(2) : 0;
-  for (int64_t head = 0; head < fresh.dim(0) * heads; ++head) {
-    const int64_t kept = kept_rows[head / heads];
-    require(kept >= 0 && kept <= past_rows && kept + rows <= capacity,
-            "seqlens_k puts {} new tokens after {}, but the past has {} and the total length is {}", rows,
-            kept, past_rows, capacity);
-    const auto row = [&](int64_t index) { return element_at(cache, (head * capacity + index) * size); };
-    copy_elements(cache.dtype(), element_at(past, head * past_rows * size), row(0), kept * size);
-    copy_elements(cache.dtype(), element_at(fresh, head * rows * size), row(kept), rows * size);
-    std::memset(row(kept + rows), 0, (capacity - kept - rows) * size * element_size(cache.dtype()));
-  }
-}
-
-void refuse_special_caches(const Attributes& attrs) {
-  if (attrs.get_string("k_quant_type", "NONE") != "NONE" ||
-      attrs.get_string("v_quant_type", "NONE") != "NONE") {
-    fail(ErrorCode::unsupported_operator, "a quantised cache is not supported");
-  }
-  if (attrs.get_bool("sliding_window_cache"))
-    fail(ErrorCode::unsupported_operator, "sliding_window_cache is not supported");
-}
 
 /// The queries, keys and values by head, which may all come in the first input.
 std::vector<Term> by_head(const Attributes& attrs, Term q, Term k, Term v) {
@@ -76,9 +30,40 @@ Term token_positions(Term given, Term first_positions, Term length, Term total_l
       .unsqueeze({1});
 }
 
+/// Where tokens lie in the cache: at their positions, less those that a sliding cache has dropped.
+class CacheRows {
+ public:
+  /// Each entry has `before` tokens at the start of the step, and `after` at its end.
+  CacheRows(const Attributes& attrs, Term past, Term before, Term after) : before_(before) {
+    if (!attrs.get_bool("sliding_window_cache")) return;
+    require(static_cast<bool>(past), "sliding_window_cache needs past_key and past_value");
+    capacity_ = past.size(2);
+    dropped_ = evicted_count(before, capacity_, attrs.get_int("local_window_size", -1));
+    dropping_ = evicted_count(after, capacity_, attrs.get_int("local_window_size", -1)) - dropped_;
+  }
+
+  Term of(Term positions) const { return dropped_ ? positions - dropped_ : positions; }
+
+  /// All that the step attends to. A sliding cache drops rows only afterwards, since early queries need them.
+  Term extended(Term past, Term fresh, Term total_length) const {
+    return appended(past, of(before_), fresh, dropped_ ? capacity_ + fresh.size(2) : total_length);
+  }
+
+  Term present(Term extended) const {
+    return dropped_ ? run_from(extended, 2, dropping_, capacity_) : extended;
+  }
+
+  /// A bias has a column for each position.
+  Term columns_of(Term bias, Term keys) const {
+    return dropped_ && bias ? run_from(bias, 3, dropped_, keys.size(2)) : cover_keys(bias, keys, 0);
+  }
+
+ private:
+  Term before_, capacity_, dropped_, dropping_;
+};
+
 Ids expand_group_query_attention(Builder& builder, const Node& node) {
   const Attributes& attrs = node.attrs;
-  refuse_special_caches(attrs);
   const auto [q, k, v, past_key, past_value, last_positions, total, cos, sin, position_ids, bias, head_sink,
               k_scale, v_scale, q_norm, k_norm, query_lengths] = input_terms<17>(builder, node);
   const std::vector<Term> heads = by_head(attrs, q, k, v);
@@ -98,18 +83,24 @@ Ids expand_group_query_attention(Builder& builder, const Node& node) {
   }
   // A layer that only reads another's cache brings no keys of its own.
   const Term kept = lengths - fresh.op("Min", {key.size(2)});
-  key = key.op("planish::AppendToCache", {kept, total_length, past_key});
-  const Term value = heads[2].op("planish::AppendToCache", {kept, total_length, past_value});
+  const CacheRows rows(attrs, past_key, kept, lengths);
+  const auto extend = [&](const CacheFormat& format, Term past, Term fresh_rows) {
+    const Term cache = rows.extended(past, format.encoded(fresh_rows), total_length);
+    return std::pair(format.decoded(cache), rows.present(cache));
+  };
+  const auto [keys, present_key] = extend({attrs, "k_quant_type", k_scale, past_key}, past_key, key);
+  const auto [values, present_value] =
+      extend({attrs, "v_quant_type", v_scale, past_value}, past_value, heads[2]);
 
   // The window counts the query's own position.
   const int64_t left = std::max<int64_t>(attrs.get_int("local_window_size", -1), 0) - 1;
-  const Term allowed =
-      both(within_length(key, lengths),
-           within_window(query, key, first_positions, left, attrs.get_bool("causal", true) ? 0 : -1));
+  const Term allowed = both(
+      within_length(keys, rows.of(lengths)),
+      within_window(query, keys, rows.of(first_positions), left, attrs.get_bool("causal", true) ? 0 : -1));
   const AttentionResults results = attend({.query = query,
-                                           .key = key,
-                                           .value = value,
-                                           .bias = cover_keys(bias, key, 0),
+                                           .key = keys,
+                                           .value = values,
+                                           .bias = rows.columns_of(bias, keys),
                                            .allowed = allowed,
                                            .scale = nonzero_scale(attrs),
                                            .softcap = attrs.get_float("softcap", 0),
@@ -123,21 +114,18 @@ Ids expand_group_query_attention(Builder& builder, const Node& node) {
   }
   Term scores;
   if (const int64_t stage = attrs.get_int("qk_output", 0); stage != 0) {
+    if (attrs.get_bool("sliding_window_cache"))
+      fail(ErrorCode::unsupported_operator, "qk_output is not supported with sliding_window_cache");
     scores = stage == 1 ? where(allowed, results.masked_scores, output.scalar(0)) : probabilities;
     scores = scores.slice(3, q.ints({0}), total_length);
   }
-  return ids_of({merge_heads(output).cast(q.dtype()), key, value, scores.cast(q.dtype())});
+  return ids_of({merge_heads(output).cast(q.dtype()), present_key, present_value, scores.cast(q.dtype())});
 }
 
 }  // namespace
 
 OpList group_query_attention_operators() {
   return {
-      {.domain = "planish",
-       .name = "AppendToCache",
-       .inputs = {3, 4},
-       .infer = infer_append_to_cache,
-       .run = run_append_to_cache},
       {.domain = kMicrosoftDomain,
        .name = "GroupQueryAttention",
        .inputs = {7, 17},

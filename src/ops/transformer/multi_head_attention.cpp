@@ -1,6 +1,7 @@
 // ONNX Runtime's Attention and MultiHeadAttention.
 #include "ops/families.hpp"
 #include "ops/transformer/attend.hpp"
+#include "ops/transformer/cache.hpp"
 
 namespace planish {
 namespace {
@@ -28,8 +29,8 @@ Term unpadded_keys(Term mask, Term key, Term past_length) {
 }
 
 /// Padding is only made very unlikely, so a query that sees nothing else still attends to it.
-AttentionResults attend_with_padding(const Attributes& attrs, AttentionInputs in, Term mask, Term past_key) {
-  const Term past_length = past_key ? past_key.size(2) : in.key.ints({0});
+AttentionResults attend_with_padding(const Attributes& attrs, AttentionInputs in, Term mask,
+                                     Term past_length) {
   if (mask) {
     const Term wide = widened(in.query);
     const Term penalty = wide.scalar(attrs.get_float("mask_filter_value", -10000));
@@ -41,12 +42,57 @@ AttentionResults attend_with_padding(const Attributes& attrs, AttentionInputs in
   return attend(in);
 }
 
+/// The past of the keys or the values: all of a tensor, or the first rows of a buffer that the present
+/// shares.
+class Past {
+ public:
+  /// Either may be left out.
+  Past(Term rows, Term used)
+      : rows_(rows), used_(rows && used ? used.reshape({1}).cast(DType::int64) : Term()) {}
+
+  Term length(Term like) const { return used_ ? used_ : rows_ ? rows_.size(2) : like.ints({0}); }
+
+  Term present(Term fresh) const {
+    return used_ ? appended(rows_, used_.op("Expand", {fresh.size(0)}), fresh, fresh.ints({0}))
+                 : after_past(rows_, fresh);
+  }
+
+  /// What is attended to. In a beam search, row `t` of a beam is that of beam `sources[entry, beam, t]`.
+  Term attended(Term present, Term fresh, Term sources = {}) const {
+    if (!used_) return present;
+    const Term zero = fresh.ints({0}), one = fresh.ints({1});
+    if (!sources) return present.slice(2, zero, used_ + fresh.size(2));
+    require(sources.rank() == 3, "cache_indirection must have rank 3, but its shape is {}", sources.shape());
+    const Term beams = sources.slice(2, zero, used_).cast(DType::int64).unsqueeze({2, 4});
+    const Term by_beam = present.op(
+        "Reshape",
+        {concat({sources.size(0), sources.size(1), present.size(1), present.size(2), present.size(3)})});
+    const Term indices = beams.op("Expand", {concat({one, one, present.size(1), one, present.size(3)})});
+    const Term shape = concat({present.size(0), present.size(1), used_, present.size(3)});
+    return after_past(
+        by_beam.op("GatherElements", {indices}, {{"axis", 1}}).op("Reshape", {shape}, {{"allowzero", 1}}),
+        fresh);
+  }
+
+ private:
+  Term rows_, used_;
+};
+
+/// GPT-NeoX's rotary embedding, whose angles the operator computes itself.
+Term rotated(const Attributes& attrs, Term x, Term first_position) {
+  constexpr double kBase = 10000;
+  const int64_t stated = attrs.get_int("rotary_embedding_dim", 0);
+  const int64_t size = x.dim(3).value(), width = stated != 0 ? stated : size;
+  require(width > 0 && width <= size && width % 2 == 0, "cannot rotate {} of {} features", width, size);
+  const Term pairs = count_up(x.ints({width / 2})).cast(DType::float64);
+  const Term rates = pairs.scalar(kBase).op("Pow", {pairs * pairs.scalar(-2.0 / static_cast<double>(width))});
+  const Term angles = (first_position + count_up(x.size(2))).cast(DType::float64).unsqueeze({1}) * rates;
+  return rotate(x, angles.op("Cos"), angles.op("Sin"), false);
+}
+
 Ids expand_packed_attention(Builder& builder, const Node& node) {
   const Attributes& attrs = node.attrs;
-  for (const std::string_view feature : {"do_rotary", "past_present_share_buffer"}) {
-    if (attrs.get_bool(feature)) fail(ErrorCode::unsupported_operator, "{} is not supported", feature);
-  }
-  const auto [x, weights, bias, mask, past, attention_bias] = input_terms<6>(builder, node);
+  const auto [x, weights, bias, mask, past, attention_bias, past_length] = input_terms<7>(builder, node);
   const Ints& sizes = attrs.get_ints("qkv_hidden_sizes");
   require(sizes.empty() || sizes.size() == 3, "qkv_hidden_sizes must have 3 values, but has {}",
           sizes.size());
@@ -57,11 +103,19 @@ Ids expand_packed_attention(Builder& builder, const Node& node) {
                     : projected.split(2, {x.ints({sizes[0]}), x.ints({sizes[1]}), x.ints({sizes[2]})});
   for (Term& part : parts) part = split_heads(part, attrs.get_int("num_heads"));
 
-  const Term past_key = past ? past.pick(0, 0) : past;
-  const Term key = after_past(past_key, parts[1]),
-             value = after_past(past ? past.pick(0, 1) : past, parts[2]);
-  const AttentionResults results =
-      attend_with_padding(attrs, {parts[0], key, value, attention_bias}, mask, past_key);
+  const bool shares_buffer = attrs.get_bool("past_present_share_buffer");
+  require(!shares_buffer || !past || past_length, "past_present_share_buffer needs past_sequence_length");
+  const auto past_at = [&, both = past, used = shares_buffer ? past_length : Term()](int64_t position) {
+    return Past(both ? both.pick(0, position) : both, used);
+  };
+  const Past keys = past_at(0), values = past_at(1);
+  if (attrs.get_bool("do_rotary")) {
+    for (const size_t i : {0, 1}) parts[i] = rotated(attrs, parts[i], keys.length(x));
+  }
+  const Term key = keys.present(parts[1]), value = values.present(parts[2]);
+  const AttentionResults results = attend_with_padding(
+      attrs, {parts[0], keys.attended(key, parts[1]), values.attended(value, parts[2]), attention_bias}, mask,
+      keys.length(x));
   const Term present =
       node.output(1) == kNoValue ? Term() : concat({key.unsqueeze({0}), value.unsqueeze({0})});
   return ids_of({merge_heads(results.output).cast(x.dtype()), present});
@@ -74,11 +128,10 @@ Term unpack(Term packed, int64_t position) {
 }
 
 Ids expand_multi_head_attention(Builder& builder, const Node& node) {
-  auto [q, k, v, bias, mask, attention_bias, past_key, past_value] = input_terms<8>(builder, node);
-  if (node.inputs.size() > 8) {
-    fail(ErrorCode::unsupported_operator, "past_sequence_length and cache_indirection are not supported");
-  }
+  auto [q, k, v, bias, mask, attention_bias, past_key, past_value, past_length, sources] =
+      input_terms<10>(builder, node);
   require(!past_key == !past_value, "past_key and past_value must be given together");
+  require(!sources || !past_key || past_length, "cache_indirection needs past_sequence_length");
   if (!k) {
     k = unpack(q, 1);
     v = unpack(q, 2);
@@ -96,10 +149,13 @@ Ids expand_multi_head_attention(Builder& builder, const Node& node) {
     if (!is_cache) k = k + biases[1], v = v + biases[2];
   }
   const int64_t heads = node.attrs.get_int("num_heads");
-  const Term key = after_past(past_key, is_cache ? k : split_heads(k, heads));
-  const Term value = after_past(past_value, is_cache ? v : split_heads(v, heads));
-  const AttentionResults results =
-      attend_with_padding(node.attrs, {split_heads(q, heads), key, value, attention_bias}, mask, past_key);
+  if (!is_cache) k = split_heads(k, heads), v = split_heads(v, heads);
+  const Past keys(past_key, past_length), values(past_value, past_length);
+  const Term key = keys.present(k), value = values.present(v);
+  const AttentionResults results = attend_with_padding(node.attrs,
+                                                       {split_heads(q, heads), keys.attended(key, k, sources),
+                                                        values.attended(value, v, sources), attention_bias},
+                                                       mask, keys.length(q));
   return ids_of(
       {merge_heads(results.output).cast(q.dtype()), key, value, results.masked_scores.cast(q.dtype())});
 }

@@ -13,7 +13,7 @@ namespace {
 enum class PixelFormat : uint8_t { rgb, bgr, grey };
 
 PixelFormat pixel_format(const Attributes& attrs) {
-  return static_cast<PixelFormat>(choice_of(attrs, "pixel_format", {"RGB", "BGR", "Grayscale"}));
+  return chosen<PixelFormat>(attrs, "pixel_format", {"RGB", "BGR", "Grayscale"});
 }
 
 void infer_image(InferContext& ctx) {
