@@ -1,0 +1,133 @@
+// Building, loading and saving; and what serves the whole process.
+#include "base/fail.hpp"
+#include "c/arguments.hpp"
+#include "c/descriptions.hpp"
+#include "planish/log.hpp"
+#include "planish/plugin.hpp"
+
+using namespace planish;
+using namespace planish::c;
+
+namespace {
+
+static_assert(PLANISH_LOG_ERROR == static_cast<int>(Severity::error));
+
+struct OwnedBytes : PlanishBytes {
+  explicit OwnedBytes(std::vector<std::byte> content)
+      : PlanishBytes{reinterpret_cast<const char*>(content.data()), content.size()},
+        bytes(std::move(content)) {}
+
+  std::vector<std::byte> bytes;
+};
+
+ProgressCallback to_callback(PlanishProgress listener, void* user) {
+  if (listener == nullptr) return nullptr;
+  return [listener, user](const Progress& progress) {
+    if (listener(user, std::string(progress.stage).c_str(), progress.fraction) == 0) return;
+    fail(ErrorCode::cancelled, "the work was stopped by its progress callback");
+  };
+}
+
+BuildOptions to_options(const PlanishBuildOptions* from) {
+  const PlanishBuildOptions given = read_struct(from, "PlanishBuildOptions");
+  check_flags(given.flags, PLANISH_BUILD_NO_OPTIMIZE | PLANISH_BUILD_TUNE);
+  BuildOptions options{.optimize = (given.flags & PLANISH_BUILD_NO_OPTIMIZE) == 0,
+                       .disable = to_texts(given.disable, given.disable_count, "disable"),
+                       .targets = to_texts(given.targets, given.target_count, "targets"),
+                       .progress = to_callback(given.progress, given.user),
+                       .keep_fp32 = to_texts(given.keep_fp32, given.keep_fp32_count, "keep_fp32"),
+                       .tune = (given.flags & PLANISH_BUILD_TUNE) != 0};
+  for (const auto& [name, size] : array_of(given.dims, given.dim_count, "dims")) {
+    options.dims[to_text(name, "a dimension's name")] = size;
+  }
+  for (const PlanishNamedShape& shape : array_of(given.shapes, given.shape_count, "shapes")) {
+    options.shapes[to_text(shape.name, "a shape's name")].push_back(to_shape(shape));
+  }
+  if (given.precision != nullptr) options.precision = given.precision;
+  if (given.backend_count > 0) options.backend = to_texts(given.backends, given.backend_count, "backends");
+  if (given.workspace > 0) options.workspace = given.workspace;
+  if (given.cache != nullptr) options.cache = given.cache;
+  return options;
+}
+
+LoadOptions to_options(const PlanishLoadOptions* from) {
+  const PlanishLoadOptions given = read_struct(from, "PlanishLoadOptions");
+  check_flags(given.flags, PLANISH_LOAD_MMAP | PLANISH_LOAD_NO_REBUILD | PLANISH_LOAD_IGNORE_COMPILED);
+  return {.mmap = (given.flags & PLANISH_LOAD_MMAP) != 0,
+          .rebuild = (given.flags & PLANISH_LOAD_NO_REBUILD) == 0,
+          .progress = to_callback(given.progress, given.user),
+          .use_compiled = (given.flags & PLANISH_LOAD_IGNORE_COMPILED) == 0};
+}
+
+}  // namespace
+
+const char* planish_version() {
+  return version().data();
+}
+
+PlanishError* planish_set_log_sink(PlanishLogSink sink, void* user, int32_t least_severity) {
+  return attempt([&] {
+    if (sink == nullptr) return set_log_sink(nullptr);
+    if (least_severity < PLANISH_LOG_DEBUG || least_severity > PLANISH_LOG_ERROR) {
+      fail(ErrorCode::invalid_option, "there is no severity {}", least_severity);
+    }
+    const auto forward = [sink, user](Severity severity, std::string_view message) {
+      sink(user, static_cast<int32_t>(severity), std::string(message).c_str());
+    };
+    set_log_sink(forward, static_cast<Severity>(least_severity));
+  });
+}
+
+PlanishError* planish_register_plugin(const PlanishPlugin* plugin) {
+  return attempt([&] { register_plugin(required(plugin, "the plugin")); });
+}
+
+PlanishError* planish_load_plugin(const char* path) {
+  return attempt([&] { load_plugin(to_text(path, "the path")); });
+}
+
+PlanishError* planish_check(const PlanishSource* source, const PlanishBuildOptions* options) {
+  return attempt([&] {
+    std::vector<Diagnostic> problems = check(to_source(source), to_options(options));
+    if (!problems.empty()) throw Error(std::move(problems));
+  });
+}
+
+PlanishError* planish_build(const PlanishSource* source, const PlanishBuildOptions* options,
+                            PlanishEngine** engine) {
+  return create(engine, [&] { return new PlanishEngine(build(to_source(source), to_options(options))); });
+}
+
+PlanishError* planish_load(const PlanishSource* source, const PlanishLoadOptions* options,
+                           PlanishEngine** engine) {
+  return create(engine, [&] { return new PlanishEngine(load(to_source(source), to_options(options))); });
+}
+
+void planish_engine_free(PlanishEngine* engine) {
+  delete engine;
+}
+
+PlanishError* planish_engine_input_index(const PlanishEngine* engine, const char* name, size_t* index) {
+  return attempt(
+      [&] { required(index, "the index") = engine_of(engine).input_index(to_text(name, "the name")); });
+}
+
+PlanishError* planish_engine_output_index(const PlanishEngine* engine, const char* name, size_t* index) {
+  return attempt(
+      [&] { required(index, "the index") = engine_of(engine).output_index(to_text(name, "the name")); });
+}
+
+PlanishError* planish_engine_save(const PlanishEngine* engine, const char* path, uint64_t flags) {
+  return attempt([&] {
+    check_flags(flags, PLANISH_SAVE_NO_OVERWRITE);
+    engine_of(engine).save(to_text(path, "the path"), (flags & PLANISH_SAVE_NO_OVERWRITE) == 0);
+  });
+}
+
+PlanishError* planish_engine_serialize(const PlanishEngine* engine, const PlanishBytes** bytes) {
+  return create(bytes, [&] { return new OwnedBytes(engine_of(engine).serialize()); });
+}
+
+void planish_bytes_free(const PlanishBytes* bytes) {
+  delete static_cast<const OwnedBytes*>(bytes);
+}

@@ -1,0 +1,239 @@
+#include <cstdlib>
+
+#include "support/allocations.hpp"
+#include "support/files.hpp"
+#include "support/handles.hpp"
+
+namespace planish::testing {
+namespace {
+
+constexpr std::string_view kDoubler = "x = float32[n,2]; x + x";
+
+TEST(C, DescribesModelsAndEngines) {
+  const ModelFile model(kDoubler);
+  Owned<const PlanishModelInfo, planish_model_info_free> info;
+  ok(planish_inspect(&model.source, &info.handle));
+  EXPECT_STREQ(info.handle->format, "onnx");
+  ASSERT_EQ(info.handle->opset_count, 1U);
+  EXPECT_EQ(info.handle->opsets[0].value, parse(model.bytes).impl().model.opsets.at(""));
+  const PlanishTensorInfo& x = *info.handle->signature->inputs[0];
+  EXPECT_STREQ(x.name, "x0");
+  EXPECT_EQ(Shape(x.shape, x.shape + x.rank), (Shape{-1, 2}));
+  EXPECT_STREQ(x.symbols[0], "n");
+
+  const PlanishNamedShape shape{"x0", 2, {3, 2}};
+  const PlanishBuildOptions options{
+      .struct_size = sizeof options, .flags = PLANISH_BUILD_NO_OPTIMIZE, .shapes = &shape, .shape_count = 1};
+  OwnedEngine engine;
+  ok(planish_build(&model.source, &options, &engine.handle));
+  EXPECT_STREQ(planish_engine_info(engine)->target, "reference");
+  EXPECT_EQ(planish_engine_info(engine)->signature->outputs[0]->shape[0], 3);
+  size_t index = 9;
+  ok(planish_engine_output_index(engine, "y0", &index));
+  EXPECT_EQ(index, 0U);
+  EXPECT_EQ(code_of(planish_engine_input_index(engine, "y0", &index)), PLANISH_ERROR_INVALID_INPUT);
+}
+
+TEST(C, SavesLoadsAndLogs) {
+  const ModelFile model(kDoubler);
+  const char* const elsewhere = build(model.bytes).target() == "neon" ? "avx2" : "neon";
+  const PlanishBuildOptions options{.struct_size = sizeof options, .targets = &elsewhere, .target_count = 1};
+  OwnedEngine engine;
+  ok(planish_build(&model.source, &options, &engine.handle));
+  const TemporaryFolder folder;
+  ok(planish_engine_save(engine, (folder / "e").c_str(), 0));
+  EXPECT_EQ(code_of(planish_engine_save(engine, (folder / "e").c_str(), PLANISH_SAVE_NO_OVERWRITE)),
+            PLANISH_ERROR_FILE_EXISTS);
+
+  Owned<const PlanishBytes, planish_bytes_free> bytes;
+  ok(planish_engine_serialize(engine, &bytes.handle));
+  const PlanishSource file{sizeof file, nullptr, bytes.handle->data, bytes.handle->size};
+  engine.free();
+  PlanishLoadOptions loading{sizeof loading, PLANISH_LOAD_NO_REBUILD};
+  EXPECT_EQ(code_of(planish_load(&file, &loading, &engine.handle)), PLANISH_ERROR_INCOMPATIBLE_ENGINE);
+
+  std::string log;
+  const auto sink = [](void* user, int32_t, const char* line) { *static_cast<std::string*>(user) += line; };
+  ok(planish_set_log_sink(sink, &log, PLANISH_LOG_WARNING));
+  for (const uint64_t flags : {PLANISH_LOAD_IGNORE_COMPILED, 0}) {
+    loading.flags = flags;
+    engine.free();
+    EXPECT_EQ(code_of(planish_load(&file, &loading, &engine.handle)), PLANISH_OK);
+    EXPECT_EQ(log.find("rebuilt") != std::string::npos, flags == 0);
+  }
+  ok(planish_set_log_sink(nullptr, nullptr, 0));
+  EXPECT_TRUE(planish_engine_info(engine)->was_rebuilt);
+
+  OwnedContext context;
+  ok(planish_context_new(engine, nullptr, &context.handle));
+  engine.free();
+  bytes.free();
+  EXPECT_EQ(run_on(context, {1, 2}), (Floats{2, 4}));
+}
+
+TEST(C, AnErrorListsEveryProblem) {
+  const ModelFile model("a = float32[n]; b = float32[m]; a + b");
+  const PlanishNamedInt dims[] = {{"n", 2}, {"m", 3}};
+  const PlanishBuildOptions options{
+      .struct_size = sizeof options, .dims = dims, .dim_count = 2, .precision = "fp7"};
+  OwnedError error;
+  error.handle = planish_check(&model.source, &options);
+  EXPECT_EQ(planish_error_code(error), PLANISH_ERROR_INVALID_OPTION);
+  EXPECT_EQ(planish_error_diagnostic(error, 0)->node_index, -1);
+  const PlanishDiagnostic& second = *planish_error_diagnostic(error, 1);
+  EXPECT_STREQ(second.op, "Add");
+  EXPECT_NE(std::string(planish_error_message(error)).find(second.message), std::string::npos);
+  EXPECT_EQ(planish_error_diagnostic(error, 2), nullptr);
+  ok(planish_check(&model.source, nullptr));
+}
+
+TEST(C, OptionsMayBeOlderOrNewer) {
+  const ModelFile model(kDoubler);
+  struct {
+    PlanishBuildOptions known;
+    uint64_t added;
+  } options{{.precision = "nonsense"}, 0};
+  const auto outcome = [&](size_t size) {
+    options.known.struct_size = size;
+    OwnedEngine engine;
+    return code_of(planish_build(&model.source, &options.known, &engine.handle));
+  };
+  EXPECT_EQ(outcome(offsetof(PlanishBuildOptions, precision)), PLANISH_OK);
+  EXPECT_EQ(outcome(sizeof options.known), PLANISH_ERROR_INVALID_OPTION);
+  options.known.precision = nullptr;
+  EXPECT_EQ(outcome(sizeof options), PLANISH_OK);
+  for (const size_t size : {size_t{0}, size_t{9}, SIZE_MAX})
+    EXPECT_EQ(outcome(size), PLANISH_ERROR_INVALID_OPTION);
+  options.added = 1;
+  EXPECT_EQ(outcome(sizeof options), PLANISH_ERROR_INVALID_OPTION);
+  options.known.flags = uint64_t{1} << 40;
+  EXPECT_EQ(outcome(sizeof options.known), PLANISH_ERROR_INVALID_OPTION);
+}
+
+TEST(C, ProgressCanStopABuildAndNoExceptionEscapes) {
+  const ModelFile model(kDoubler);
+  PlanishBuildOptions options{.struct_size = sizeof options};
+  auto* engine = reinterpret_cast<PlanishEngine*>(&options);
+  options.progress = [](void*, const char* stage, double) -> int32_t {
+    return stage == std::string("lower");
+  };
+  EXPECT_EQ(code_of(planish_build(&model.source, &options, &engine)), PLANISH_ERROR_CANCELLED);
+  EXPECT_EQ(engine, nullptr);
+  options.progress = [](void*, const char*, double) -> int32_t { throw 1; };
+  EXPECT_EQ(code_of(planish_build(&model.source, &options, &engine)), PLANISH_ERROR_INTERNAL);
+}
+
+TEST(C, MistakesAreErrors) {
+  const BuiltEngine engine(kDoubler);
+  OwnedContext context;
+  ok(planish_context_new(engine, nullptr, &context.handle));
+  const Floats x{1, 2};
+  const auto with = [&](const auto& change) {
+    PlanishTensor tensor = pairs(x);
+    change(tensor);
+    return planish_context_set_input(context, 0, &tensor);
+  };
+  const PlanishAllocator empty{};
+  const PlanishContextOptions options{.struct_size = sizeof options, .allocator = &empty};
+  PlanishEngine* no_engine = nullptr;
+  PlanishContext* no_context = nullptr;
+  PlanishTensor tensor{};
+  for (PlanishError* error : {
+           planish_build(nullptr, nullptr, &no_engine),
+           planish_context_new(nullptr, nullptr, &no_context),
+           planish_context_new(engine, nullptr, nullptr),
+           planish_context_new(engine, &options, &no_context),
+           planish_context_run(nullptr, nullptr),
+           planish_context_run(context, nullptr),
+           planish_context_prepare(context, nullptr, 1),
+           planish_context_set_input(context, 0, nullptr),
+           planish_context_output(context, 7, &tensor),
+           planish_context_get_state(context, &tensor, 0),
+           planish_engine_save(engine, nullptr, 0),
+           planish_load_plugin(nullptr),
+           planish_register_plugin(nullptr),
+           with([](PlanishTensor& t) { t.dtype = 256 + PLANISH_FLOAT32; }),
+           with([](PlanishTensor& t) { t.device = 256; }),
+           with([](PlanishTensor& t) { t.shape[0] = -1; }),
+           with([](PlanishTensor& t) { t.data = nullptr; }),
+       }) {
+    EXPECT_EQ(code_of(error), PLANISH_ERROR_INVALID_INPUT);
+  }
+  EXPECT_EQ(code_of(with([](PlanishTensor& t) { t.rank = 17; })), PLANISH_ERROR_LIMIT_EXCEEDED);
+  EXPECT_EQ(run_on(context, x), (Floats{2, 4}));
+}
+
+TEST(C, StateStringsAndTimeouts) {
+  const BuiltEngine engine(
+      "x = float32[n,2]; h = float32[n,2]; s = x + h; s + s, s, Cast(Cast(s, to=6), to=8)");
+  const PlanishNamedText state{"x1", "y1"};
+  const PlanishContextOptions options{.struct_size = sizeof options, .state = &state, .state_count = 1};
+  OwnedContext context;
+  ok(planish_context_new(engine, &options, &context.handle));
+  run_on(context, {1, 20});
+  PlanishTensor saved[2];
+  ok(planish_context_get_state(context, saved, 2));
+  EXPECT_EQ(saved[0].dtype, 0);
+  EXPECT_EQ(run_on(context, {1, 1}), (Floats{4, 42}));
+  ok(planish_context_set_state(context, saved, 2));
+  EXPECT_EQ(run_on(context, {0, 0}), (Floats{2, 40}));
+
+  PlanishTensor words;
+  ok(planish_context_output(context, 2, &words));
+  const PlanishBytes second = static_cast<const PlanishBytes*>(words.data)[1];
+  EXPECT_EQ(std::string(second.data, second.size), "20");
+  const BuiltEngine reader("x = string[n,2]; Cast(x, to=1)");
+  OwnedContext reading;
+  ok(planish_context_new(reader, nullptr, &reading.handle));
+  ok(planish_context_set_input(reading, 0, &words));
+
+  ok(planish_context_reset_state(context));
+  EXPECT_EQ(run_on(context, {1, 1}), (Floats{2, 2}));
+  ok(planish_context_run(reading, nullptr));
+  ok(planish_context_output(reading, 0, &words));
+  EXPECT_EQ(floats_of(words), (Floats{1, 20}));
+  const PlanishRunOptions hurried{sizeof hurried, 1e-300};
+  EXPECT_EQ(code_of(planish_context_run(context, &hurried)), PLANISH_ERROR_TIMEOUT);
+}
+
+TEST(C, RunsOnTheHostsThreadsAndMemoryAndAllocatesNothing) {
+  const BuiltEngine engine("x = float32[n,2]; Tanh(x + x) + x");
+  CountingExecutor executor;
+  size_t held = 0;
+  const PlanishAllocator allocator{[](void* user, size_t bytes, size_t alignment) {
+                                     *static_cast<size_t*>(user) += bytes;
+                                     return std::aligned_alloc(alignment,
+                                                               (bytes / alignment + 1) * alignment);
+                                   },
+                                   [](void* user, void* memory, size_t bytes) {
+                                     *static_cast<size_t*>(user) -= bytes;
+                                     std::free(memory);
+                                   },
+                                   &held};
+  const PlanishContextOptions options{
+      .struct_size = sizeof options, .executor = &executor.table, .allocator = &allocator};
+  OwnedContext context;
+  ok(planish_context_new(engine, &options, &context.handle));
+  const Floats x(1 << 19, 100);
+  const PlanishNamedShape shape{"x0", 2, {1 << 18, 2}};
+  ok(planish_context_prepare(context, &shape, 1));
+  EXPECT_GT(held, 0U);
+  Floats y(x.size());
+  ok(planish_context_set_output(context, 0, y.data(), y.size() * sizeof(float), PLANISH_DEVICE_CPU));
+  run_on(context, x);
+
+  const size_t before = allocation_count();
+  PlanishTensor tensor = pairs(x);
+  ok(planish_context_set_input(context, 0, &tensor));
+  ok(planish_context_run(context, nullptr));
+  ok(planish_context_output(context, 0, &tensor));
+  EXPECT_EQ(allocation_count(), before);
+  EXPECT_EQ(tensor.data, y.data());
+  EXPECT_EQ(y, Floats(x.size(), 101));
+  EXPECT_GT(executor.tasks, 0U);
+  context.free();
+  EXPECT_EQ(held, 0U);
+}
+
+}  // namespace
+}  // namespace planish::testing
