@@ -49,6 +49,9 @@ void ModelSettings::declare(Options& options) {
   });
   options.flag("--no-optimize", "No rewrites, and reference kernels only",
                [this] { changes_.emplace_back([](BuildOptions& build) { build.optimize = false; }); });
+  options.flag("--ignore-compiled",
+               "Build an engine afresh from the model inside; for a file that is not trusted",
+               [this] { use_compiled_ = false; });
   options.optional("--cache", "DIR", "A folder of engines to reuse and add to", store_in(cache_));
 }
 
@@ -73,7 +76,7 @@ Engine ModelSettings::open() {
   declared_inputs_ = info.inputs;
   const bool wraps_ours = info.ep_contexts.size() == 1 && info.ep_contexts.front().provider == kProviderName;
   if (info.format != Format::engine && !wraps_ours) return build(opened, build_options());
-  Engine engine = load(opened, {.progress = show_progress});
+  Engine engine = load(opened, {.progress = show_progress, .use_compiled = use_compiled_});
   if (changes_.empty()) return engine;
   tell(Severity::info, "building the engine's model again, with the options given");
   return build(opened, changed(engine.options()));

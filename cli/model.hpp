@@ -37,6 +37,7 @@ class ModelSettings {
   std::map<std::string, int64_t> dims_;
   std::map<std::string, std::vector<Shape>> shapes_;
   std::string cache_;
+  bool use_compiled_ = true;
   std::vector<Change> changes_;
   std::vector<TensorInfo> declared_inputs_;
 };

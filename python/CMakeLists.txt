@@ -15,7 +15,7 @@ file(GLOB sources CONFIGURE_DEPENDS native/*.cpp)
 nanobind_add_module(planish_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sources})
 # The project's warnings are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)
-target_link_libraries(planish_python PRIVATE planish Python::NumPy)
+target_link_libraries(planish_python PRIVATE planish planish_command Python::NumPy)
 set_target_properties(planish_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY planish)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The library's symbols stay private, so that calls to them are direct and clash with no other copy.
@@ -24,6 +24,7 @@ endif()
 
 if(SKBUILD)
   install(TARGETS planish_python LIBRARY DESTINATION planish)
+  include(${PROJECT_SOURCE_DIR}/cmake/wheel.cmake)
 else()
   # The package can be imported from this build folder, and sees edits to its Python files at once.
   file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} planish/*.py planish/*.pyi)

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void bind_network(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_tools(nb::module_& module);
 void bind_quantize(nb::module_& module);
 
 /// Something from the package's Python side, such as `helper("_types", "TensorInfo")`.
@@ -23,6 +24,8 @@ nb::str to_str(std::string_view bytes);
 std::string from_str(nb::handle str);
 
 nb::object to_bytes(const std::vector<std::byte>& bytes);
+/// For pickle: the object's `serialize()`, and the function of the package that reads those bytes.
+nb::tuple reduce(nb::handle object, const char* reader);
 /// From a `str`, `bytes` or `os.PathLike`.
 std::string to_path(nb::handle path);
 

@@ -50,10 +50,11 @@ void bind_building(nb::module_& module) {
   });
   module.def(
       "load",
-      [](const Source& source, bool mmap, bool rebuild, nb::handle progress) {
-        return without_gil([&] { return load(source, {mmap, rebuild, progress_callback(progress)}); });
+      [](const Source& source, bool mmap, bool rebuild, bool use_compiled, nb::handle progress) {
+        const LoadOptions options{mmap, rebuild, progress_callback(progress), use_compiled};
+        return without_gil([&] { return load(source, options); });
       },
-      "source"_a, "mmap"_a, "rebuild"_a, "progress"_a.none());
+      "source"_a, "mmap"_a, "rebuild"_a, "use_compiled"_a, "progress"_a.none());
   module.def("optimizations", optimizations, "backend"_a = "cpu",
              "The names that `disable` takes, in the order in which they act.");
 }
@@ -107,6 +108,7 @@ void bind_engine(nb::module_& module) {
            "Runs on a context borrowed from a bounded pool; safe from any thread.")
       .def("context", context, nb::kw_only(), "threads"_a = nb::none(), "state"_a = nb::none(),
            "seed"_a = nb::none(), "Working memory and state for one caller at a time.")
+      .def("__reduce__", [](nb::handle self) { return reduce(self, "load"); })
       .def("save", save, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes an engine file, atomically.")
       .def("save_epcontext", save_epcontext, "path"_a, "embed"_a = true, nb::kw_only(), "overwrite"_a = false,
            "Writes an ONNX model of one EPContext node, with the engine inside it or in `<path>.planish`.")

@@ -1,6 +1,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include "agents.hpp"
+#include "program.hpp"
 #include "values.hpp"
 
 namespace planish::python {
@@ -33,6 +34,12 @@ void log_from(int level) {
   set_log_sink(sink, static_cast<Severity>(least));
 }
 
+int run_program(const nb::list& words) {
+  std::vector<std::string> arguments;
+  for (const nb::handle word : words) arguments.push_back(to_path(word));
+  return cli::run_program(arguments);
+}
+
 }  // namespace
 
 nb::object helper(const char* module, const char* name) {
@@ -54,6 +61,10 @@ std::string from_str(nb::handle str) {
 
 nb::object to_bytes(const std::vector<std::byte>& bytes) {
   return nb::bytes(bytes.data(), bytes.size());
+}
+
+nb::tuple reduce(nb::handle object, const char* reader) {
+  return nb::make_tuple(helper("_entry", reader), nb::make_tuple(object.attr("serialize")()));
 }
 
 std::string to_path(nb::handle path) {
@@ -101,9 +112,11 @@ NB_MODULE(_native, module) {
   module.attr("__version__") = planish::version();
   module.def("log_from", log_from);
   module.def("load_plugin", [](nanobind::handle path) { planish::load_plugin(to_path(path)); });
+  module.def("run_program", run_program);
   bind_network(module);
   bind_context(module);
   bind_engine(module);
+  bind_tools(module);
   bind_quantize(module);
   bind_agents(module);
 }

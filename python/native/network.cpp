@@ -138,6 +138,7 @@ void bind_network(nb::module_& module) {
           "serialize",
           [](const Network& self) { return to_bytes(without_gil([&] { return self.serialize(); })); },
           "The bytes of an ONNX file.")
+      .def("__reduce__", [](nb::handle self) { return reduce(self, "parse"); })
       .def("__str__", [](const Network& self) { return to_str(to_string(self)); });
 
   module.def("parse", [](const Source& source) { return without_gil([&] { return parse(source); }); });

@@ -11,6 +11,7 @@ from planish._entry import build, check, export_nnef, inspect, load, load_plugin
 from planish._errors import Diagnostic, Error
 from planish._native import Context, Engine, Network, __version__, optimizations
 from planish._quantize import LayerError, Quantization, quantize
+from planish._tools import Profile, Verification, profile, verify
 from planish._types import EpContextInfo, FallbackEvent, ModelInfo, NodeInfo, TensorInfo
 
 __all__ = [
@@ -24,8 +25,10 @@ __all__ = [
     "ModelInfo",
     "Network",
     "NodeInfo",
+    "Profile",
     "Quantization",
     "TensorInfo",
+    "Verification",
     "__version__",
     "build",
     "check",
@@ -35,7 +38,9 @@ __all__ = [
     "load_plugin",
     "optimizations",
     "parse",
+    "profile",
     "quantize",
+    "verify",
     "wrap_engine",
 ]
 

@@ -121,14 +121,20 @@ def check(source: Source | Network, *, data_folder: Path | None = None, **option
 
 
 def load(
-    source: Source, *, mmap: bool = False, rebuild: bool = True, progress: ProgressCallback | None = None
+    source: Source,
+    *,
+    mmap: bool = False,
+    rebuild: bool = True,
+    use_compiled: bool = True,
+    progress: ProgressCallback | None = None,
 ) -> Engine:
     """Opens an engine. A model is built with the default options.
 
     mmap: use the weights where they lie in the file, which must then be replaced only by a rename.
     rebuild: whether an engine from another machine or release may be compiled again from the model inside it.
+    use_compiled: if false, the model inside is built afresh. Do so for a file that is not trusted.
     """
-    return _native.load(open_source(source), mmap, rebuild, progress)
+    return _native.load(open_source(source), mmap, rebuild, use_compiled, progress)
 
 
 def load_plugin(path: Path) -> None:

@@ -102,7 +102,7 @@ Engine build(const Network& network, const BuildOptions& options) {
 
 Engine build(const Source& source, const BuildOptions& options) {
   report(options.progress, "parse", 0);
-  return build(checking_memory([&] { return parse(source); }), options);
+  return build(parse(source), options);
 }
 
 std::vector<Diagnostic> check(const Network& network, const BuildOptions& options) {

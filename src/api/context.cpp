@@ -2,6 +2,7 @@
 #include <utility>
 
 #include "api/context_impl.hpp"
+#include "api/engine_impl.hpp"
 #include "api/names.hpp"
 #include "api/signature.hpp"
 
@@ -37,7 +38,7 @@ const Value& Outputs::value(size_t position) const {
 }
 
 Context::Context(const Engine& engine, const ContextOptions& options)
-    : impl_(std::make_unique<Impl>(engine, options)) {}
+    : impl_(checking_memory([&] { return std::make_unique<Impl>(engine, options); })) {}
 Context::Context(Context&&) noexcept = default;
 Context& Context::operator=(Context&&) noexcept = default;
 Context::~Context() = default;
@@ -110,7 +111,7 @@ Value Context::take_output(size_t index) {
 }
 
 void Context::prepare(const std::map<std::string, Shape>& shapes) {
-  Turn(*impl_)->prepare(shapes);
+  checking_memory([&] { Turn(*impl_)->prepare(shapes); });
 }
 
 void Context::cancel() {

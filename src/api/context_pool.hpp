@@ -1,7 +1,6 @@
 #pragma once
 
-#include <condition_variable>
-#include <mutex>
+#include <atomic>
 
 #include "planish/engine.hpp"
 
@@ -10,16 +9,19 @@ namespace planish {
 /// The contexts behind `Engine::run`: made when all are busy, up to about one for each core.
 class ContextPool {
  public:
+  ContextPool() = default;
+  ContextPool(const ContextPool&) = delete;
+  ContextPool& operator=(const ContextPool&) = delete;
+  ~ContextPool();
+
   Outputs run(const Engine::Impl& engine, const std::vector<Input>& inputs, const RunOptions& options);
 
  private:
-  std::optional<Context> borrow(const RunOptions& options);
-  void give_back(std::optional<Context> context);
+  class Shelf;
 
-  std::mutex mutex_;
-  std::condition_variable returned_;
-  std::vector<Context> idle_;
-  size_t borrowed_ = 0;
+  Shelf& shelf();
+
+  std::atomic<Shelf*> shelf_ = nullptr;
 };
 
 }  // namespace planish

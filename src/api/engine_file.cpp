@@ -96,10 +96,11 @@ std::optional<Compiled> EngineFile::compiled(const Backend& backend, std::string
   }
 }
 
-std::vector<Section> EngineFile::lasting_sections() const {
+std::vector<Section> EngineFile::lasting_sections(bool with_compiled) const {
   std::vector<Section> sections;
   for (const Container::Entry& entry : container_.entries()) {
-    if (entry.name.starts_with(kCompiledPrefix) && !entry.name.starts_with(our_prefix())) continue;
+    const bool is_usable = with_compiled && entry.name.starts_with(our_prefix());
+    if (entry.name.starts_with(kCompiledPrefix) && !is_usable) continue;
     try {
       sections.push_back({entry.name, Rope(container_.read(entry))});
     } catch (const Error& error) {

@@ -26,8 +26,8 @@ class EngineFile {
   /// Nothing if this release has not compiled it for that target.
   std::optional<Compiled> compiled(const Backend& backend, std::string_view target,
                                    const LoadOptions& options) const;
-  /// All but what other releases compiled.
-  std::vector<Section> lasting_sections() const;
+  /// All but what other releases compiled; or all but what any did.
+  std::vector<Section> lasting_sections(bool with_compiled) const;
 
  private:
   std::vector<Container::Entry> source_entries() const;

@@ -37,8 +37,12 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
   SavedOptions saved = file.options();
   check_plugins(saved, source->name());
   saved.build.progress = options.progress;
+  // A file that is not trusted does not get to raise the cap on its own memory.
+  if (!options.use_compiled)
+    saved.build.workspace = std::min(saved.build.workspace, BuildOptions().workspace);
   const EngineDraft engine = with_first_backend(saved.build, [&](const std::string& name) {
     if (is_delegated(name)) return compile_engine(file.network(), saved.build, name);
+    if (!options.use_compiled) return rebuild(file, saved.build, name);
     const Backend& backend = find_backend(name);
     if (auto compiled = file.compiled(backend, running_target(backend, saved.build), options)) {
       return std::make_shared<Engine::Impl>(std::move(*compiled), saved.build,
@@ -53,7 +57,9 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
   });
   engine->network = [source, file] { return file.network(); };
   // The file stays open rather than in memory. Its checksums tell if it has been written over since.
-  engine->stored_sections = [source, file] { return file.lasting_sections(); };
+  engine->stored_sections = [source, file, with_compiled = options.use_compiled] {
+    return file.lasting_sections(with_compiled);
+  };
   report(options.progress, "done", 1);
   return Engine(engine);
 }
@@ -61,6 +67,9 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
 }  // namespace
 
 Engine load(const Source& source, const LoadOptions& options) {
+  if (!options.use_compiled && !options.rebuild) {
+    fail(ErrorCode::invalid_option, "an engine whose compiled sections are ignored has to be rebuilt");
+  }
   report(options.progress, "read", 0);
   return checking_memory([&] {
     const auto opened = std::make_shared<const OpenSource>(source);

@@ -2,6 +2,7 @@
 #include <filesystem>
 #include <utility>
 
+#include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
 #include "formats/epcontext.hpp"
@@ -47,13 +48,15 @@ Network make_network(Model model, std::vector<Blob> blobs) {
 }
 
 Network parse(const Source& source) {
-  const OpenSource open(source);
-  if (open.format() == Format::engine) return parse_engine(open);
-  if (open.format() == Format::nnef) return read_nnef(open.name(), open.read());
-  onnx::check_file_size(open.name(), open.size());
-  const Bytes file = open.read();
-  if (const auto wrapper = epcontext::open_wrapper(open, file.view)) return parse_engine(wrapper->engine);
-  return read_network(open.name(), file, DataFiles(open));
+  return checking_memory([&] {
+    const OpenSource open(source);
+    if (open.format() == Format::engine) return parse_engine(open);
+    if (open.format() == Format::nnef) return read_nnef(open.name(), open.read());
+    onnx::check_file_size(open.name(), open.size());
+    const Bytes file = open.read();
+    if (const auto wrapper = epcontext::open_wrapper(open, file.view)) return parse_engine(wrapper->engine);
+    return read_network(open.name(), file, DataFiles(open));
+  });
 }
 
 Network network_from_blobs(std::vector<Blob> blobs) {  // NOLINT(performance-unnecessary-value-param)

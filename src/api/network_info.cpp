@@ -2,6 +2,7 @@
 #include <set>
 #include <utility>
 
+#include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
 #include "formats/epcontext.hpp"
@@ -143,12 +144,14 @@ ModelInfo inspect_blob(const Blob& blob) {
 }
 
 ModelInfo inspect(const Source& source, const InspectOptions& options) {
-  const OpenSource open(source);
-  ModelInfo info = open.format() == Format::engine ? inspect_engine(open)
-                   : open.format() == Format::nnef ? inspect_nnef(open.name(), open.map())
-                                                   : inspect_onnx(open.name(), open.map());
-  fix_dims(options.dims, info.inputs, info.outputs);
-  return info;
+  return checking_memory([&] {
+    const OpenSource open(source);
+    ModelInfo info = open.format() == Format::engine ? inspect_engine(open)
+                     : open.format() == Format::nnef ? inspect_nnef(open.name(), open.map())
+                                                     : inspect_onnx(open.name(), open.map());
+    fix_dims(options.dims, info.inputs, info.outputs);
+    return info;
+  });
 }
 
 }  // namespace planish

@@ -4,6 +4,8 @@
 #include <mutex>
 #include <utility>
 
+#include "base/fork.hpp"
+
 namespace planish {
 namespace {
 
@@ -12,12 +14,11 @@ struct Listener {
   Severity least;
 };
 
-std::mutex listener_mutex;
 std::shared_ptr<const Listener> listener;
 
 // The sink is called outside the lock, so that it may log or replace itself.
 std::shared_ptr<const Listener> listener_for(Severity severity) {
-  const std::lock_guard lock(listener_mutex);
+  const std::lock_guard lock(tables_mutex());
   return listener && severity >= listener->least ? listener : nullptr;
 }
 
@@ -25,7 +26,7 @@ std::shared_ptr<const Listener> listener_for(Severity severity) {
 
 void set_log_sink(LogSink sink, Severity least) {
   auto next = sink ? std::make_shared<const Listener>(Listener{std::move(sink), least}) : nullptr;
-  const std::lock_guard lock(listener_mutex);
+  const std::lock_guard lock(tables_mutex());
   listener.swap(next);
 }
 

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <tuple>
 
+#include "base/fork.hpp"
 #include "ops/families.hpp"
 
 namespace planish {
@@ -14,7 +15,7 @@ class Registry {
   Registry() { add(built_in_operators()); }
 
   void add(const OpList& operators) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(tables_mutex());
     for (const OpDef& def : operators) {
       if (!forms_.try_emplace({def.domain, def.name, def.since}, def).second) {
         fail(ErrorCode::invalid_option, "the operator {} already has a form for opset {}",
@@ -24,7 +25,7 @@ class Registry {
   }
 
   const OpDef* find(std::string_view domain, std::string_view name, int64_t opset) {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(tables_mutex());
     auto after = forms_.upper_bound({domain, name, opset});
     if (after == forms_.begin()) return nullptr;
     const OpDef& def = (--after)->second;
@@ -32,7 +33,7 @@ class Registry {
   }
 
   std::vector<const OpDef*> all() {
-    const std::lock_guard lock(mutex_);
+    const std::lock_guard lock(tables_mutex());
     std::vector<const OpDef*> result;
     result.reserve(forms_.size());
     for (const auto& [key, def] : forms_) result.push_back(&def);
@@ -40,7 +41,6 @@ class Registry {
   }
 
  private:
-  std::mutex mutex_;
   std::map<std::tuple<std::string_view, std::string_view, int64_t>, OpDef> forms_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "passes/folding.hpp"
 #include "passes/rules.hpp"
 
 namespace planish {
@@ -19,26 +20,18 @@ struct Pass {
 
 using Passes = std::vector<Pass>;
 
-Ids fold_constants(Builder& builder, const Node& node) {
-  const auto is_fixed = [&](ValueId id) { return id == kNoValue || builder.constant(id) != nullptr; };
-  if (!std::ranges::all_of(node.inputs, is_fixed) || node.has_subgraphs()) return {};
-  const Ids results = builder.copy(node, node.inputs);
-  return std::ranges::all_of(results, is_fixed) ? results : Ids();
-}
-
-Ids quantise_weights(Builder& builder, const Node& node) {
-  return node.is("QuantizeLinear") ? fold_constants(builder, node) : Ids();
-}
-
 /// These look at quantised constants before they are folded into floats.
-Passes early_passes() {
+Passes early_passes(const SweepRule& fold_constants) {
+  const auto quantise_weights = [fold_constants](Builder& builder, const Node& node) {
+    return node.is("QuantizeLinear") ? fold_constants(builder, node) : Ids();
+  };
   return {{"quantise-weights", quantise_weights},
           {"integer-products", multiply_as_integers},
           {"block-weights", keep_block_weights}};
 }
 
 /// These share each sweep, and the first to accept a node has it.
-Passes simplifying_passes() {
+Passes simplifying_passes(const SweepRule& fold_constants) {
   return {
       {"fold-constants", fold_constants},
       {"no-ops", remove_no_op},
@@ -71,10 +64,11 @@ Passes size_passes() {
 
 class Optimiser {
  public:
-  explicit Optimiser(const std::vector<std::string>& disabled) : disabled_(disabled) {}
+  Optimiser(const Graph& graph, const std::vector<std::string>& disabled)
+      : disabled_(disabled), folder_(constant_folder(graph)) {}
 
   void run(Graph& graph, bool is_subgraph) const {
-    sweep(graph, is_subgraph, early_passes());
+    sweep(graph, is_subgraph, early_passes(folder_));
     simplify(graph, is_subgraph);
     if (sweep(graph, is_subgraph, size_passes())) simplify(graph, is_subgraph);
     edit_subgraphs(graph, [&](Graph& subgraph) { run(subgraph, true); });
@@ -83,7 +77,7 @@ class Optimiser {
  private:
   void simplify(Graph& graph, bool is_subgraph) const {
     for (int i = 0; i < kMostSweeps; ++i) {
-      if (!sweep(graph, is_subgraph, simplifying_passes())) return;
+      if (!sweep(graph, is_subgraph, simplifying_passes(folder_))) return;
     }
   }
 
@@ -105,20 +99,21 @@ class Optimiser {
   }
 
   const std::vector<std::string>& disabled_;
+  SweepRule folder_;
 };
 
 }  // namespace
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
-  for (const Passes& passes : {early_passes(), simplifying_passes(), size_passes()}) {
+  for (const Passes& passes : {early_passes(nullptr), simplifying_passes(nullptr), size_passes()}) {
     for (const Pass& pass : passes) names.emplace_back(pass.name);
   }
   return names;
 }
 
 void optimise(Graph& graph, const std::vector<std::string>& disabled) {
-  Optimiser(disabled).run(graph, false);
+  Optimiser(graph, disabled).run(graph, false);
 }
 
 }  // namespace planish

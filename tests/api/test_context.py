@@ -7,16 +7,13 @@ import pytest
 
 import planish
 from support import assert_close, from_text, normal
+from support.loops import COUNTER, FOREVER
 
 ADD = from_text("g (float[n,3] a, float[n,3] b) => (sum, same) { sum = Add(a, b)  same = Identity(a) }")
 SUMMER = from_text("""g (float[n,2] x, float[n,2] total) => (y, next) {
     next = Add(total, x)  y = Identity(total) }""")
 CACHE = from_text("""g (float[batch,1] x, float[batch,length] past) => (y, present) {
     present = Concat<axis = 1>(past, x)  y = ReduceSum<keepdims = 0>(present) }""")
-COUNTER = from_text("""g (int64 turns, float[1] x) => (y) {
-    y = Loop<body = b (int64 i, bool go, float[1] v) => (bool more, float[1] w) {
-        more = Identity(go)  w = Neg(v) }>(turns, "", x) }""")
-FOREVER = {"turns": np.array(2**62), "x": normal(1)}
 
 
 def assert_counts(runner):

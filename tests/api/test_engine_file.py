@@ -7,6 +7,7 @@ import pytest
 
 import planish
 from support import assert_close, from_nodes, from_text, node, normal
+from support.command import command
 
 W = normal(3, 5)
 DENSE = from_text("g (float[batch,3] x) => (y) { h = MatMul(x, w)  y = Relu(h) }", {"w": W})
@@ -155,6 +156,28 @@ def test_damage_is_refused_by_name_or_is_harmless(tmp_path, mmap):
         except planish.Error as error:
             assert error.code in ("damaged_engine", "truncated_file", "incompatible_engine")
             assert str(path) in str(error)
+
+
+def test_compiled_sections_can_be_ignored_and_are_not_passed_on(tmp_path, caplog):
+    honest = planish.build(DENSE).serialize()
+    offset, _ = next(place for name, place in sections(honest).items() if name.startswith("compiled/"))
+    (tmp_path / "engine").write_bytes(flipped(honest, offset))
+    engine = planish.load(tmp_path / "engine", use_compiled=False)
+    assert engine.rebuilt and not caplog.records
+    assert_close(engine.run(X), Y)
+    assert engine.serialize() == honest
+    command("run", tmp_path / "engine", status=1)
+    command("run", tmp_path / "engine", "--ignore-compiled")
+    with pytest.raises(ValueError, match="has to be rebuilt"):
+        planish.load(honest, use_compiled=False, rebuild=False)
+
+
+def test_a_file_that_is_not_trusted_cannot_raise_its_workspace():
+    greedy = from_text("g (int64[1] n) => (y) { a = ConstantOfShape(n)  y = CumSum(a, zero) }", {"zero": 0})
+    engine = planish.load(planish.build(greedy, workspace=1 << 60).serialize(), use_compiled=False)
+    with pytest.raises(planish.Error) as caught:
+        engine.run({"n": np.array([1 << 46])})
+    assert caught.value.code == "workspace_exceeded"
 
 
 def test_a_damaged_source_is_found_when_it_is_needed():

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+
+import planish
 from support.command import command, command_json, saved
 from support.compare import assert_close
 from support.models import from_text, normal
-
-import planish
 
 ORT = "onnxruntime:cpu"
 NEGATE = from_text("g (float[n] x) => (y) { y = Neg(x) }")

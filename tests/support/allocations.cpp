@@ -1,12 +1,15 @@
 #include "support/allocations.hpp"
 
 #include <atomic>
+#include <cstdint>
 #include <cstdlib>
 #include <new>
 
 namespace {
 
 std::atomic<size_t> count = 0;
+std::atomic<size_t> doomed = SIZE_MAX;
+std::atomic<size_t> doomed_bytes = 0;
 
 }  // namespace
 
@@ -14,9 +17,14 @@ size_t planish::testing::allocation_count() {
   return count;
 }
 
+void planish::testing::fail_allocation_at(size_t at, size_t least_bytes) {
+  doomed = at;
+  doomed_bytes = least_bytes;
+}
+
 // The forms for arrays call these.
 void* operator new(size_t bytes, const std::nothrow_t& /*tag*/) noexcept {
-  ++count;
+  if (count++ == doomed && bytes >= doomed_bytes) return nullptr;
   return std::malloc(bytes == 0 ? 1 : bytes);
 }
 

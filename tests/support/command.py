@@ -1,6 +1,7 @@
 """Running the `planish` command that was built beside the Python package."""
 
 import json
+import resource
 import subprocess
 from pathlib import Path
 
@@ -28,3 +29,13 @@ def command_json(*arguments, **options):
 def saved(model, path="model.onnx"):
     Path(path).write_bytes(model.SerializeToString())
     return path
+
+
+def capped(**limits):
+    """Options for `command` that hold it to limits such as `AS=1 << 30` (bytes) and `CPU=10` (seconds)."""
+
+    def apply():
+        for name, most in ({"CORE": 0} | limits).items():
+            resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))
+
+    return {"preexec_fn": apply}

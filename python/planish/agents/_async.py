@@ -13,8 +13,8 @@ from typing import Any
 
 from planish._errors import error
 from planish._native import Context, Engine
+from planish._options import count
 from planish._values import as_dict
-from planish.agents._options import count
 
 
 class Future(concurrent.futures.Future[dict[str, Any]]):

@@ -12,8 +12,8 @@ from planish import _logging, _native
 from planish._entry import Source, build, load
 from planish._errors import error
 from planish._native import Engine, Network
+from planish._options import count
 from planish._types import TensorInfo
-from planish.agents._options import count
 
 Row = Mapping[str, ArrayLike]
 Answers = dict[int, dict[str, NDArray[Any]]]

@@ -6,8 +6,8 @@ from collections.abc import Callable
 
 from planish import _native
 from planish._logging import logger
+from planish._options import count
 from planish.agents._inferers import Answers, Inferer, Row
-from planish.agents._options import count
 
 
 class Outcomes(dict[int, Answers]):

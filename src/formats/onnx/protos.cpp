@@ -3,11 +3,21 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/fail.hpp"
 #include "formats/onnx/schema.hpp"
 #include "formats/onnx/wire.hpp"
 
 namespace planish::onnx {
 namespace {
+
+// A node can be two bytes in a file, and takes a kilobyte or two in a build.
+constexpr size_t kMostNodes = 1'000'000;
+
+void add_node(std::string_view message, std::vector<NodeProto>& nodes) {
+  if (nodes.size() == kMostNodes)
+    fail(ErrorCode::limit_exceeded, "a graph has more than {} nodes", kMostNodes);
+  nodes.emplace_back(message);
+}
 
 std::string_view canonical_domain(std::string_view domain) {
   return domain == "ai.onnx" ? "" : domain;
@@ -60,7 +70,7 @@ NodeProto::NodeProto(std::string_view message) {
 void GraphProto::merge(std::string_view message) {
   for (Fields fields(message); fields.next();) {
     const uint32_t number = fields.number();
-    if (number == graph_field::node) nodes.emplace_back(fields.bytes());
+    if (number == graph_field::node) add_node(fields.bytes(), nodes);
     if (number == graph_field::name) name = fields.bytes();
     if (number == graph_field::initializer) initializers.push_back(fields.bytes());
     if (number == graph_field::sparse_initializer) sparse_initializers.push_back(fields.bytes());
@@ -79,7 +89,7 @@ FunctionProto::FunctionProto(std::string_view message) {
     if (number == function_field::input) inputs.push_back(fields.bytes());
     if (number == function_field::output) outputs.push_back(fields.bytes());
     if (number == function_field::attribute_proto) defaults.emplace_back(fields.bytes());
-    if (number == function_field::node) nodes.emplace_back(fields.bytes());
+    if (number == function_field::node) add_node(fields.bytes(), nodes);
     if (number == function_field::opset_import) add_opset(fields.bytes(), opsets);
   }
 }
