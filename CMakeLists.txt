@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(planish VERSION 0.1.0 LANGUAGES C CXX)
+project(planish VERSION 0.1.0 DESCRIPTION "A compiler and runtime for ONNX models" LANGUAGES C CXX)
 
 option(PLANISH_WERROR "Treat compiler warnings as errors" OFF)
 option(PLANISH_TESTS "Build the tests" OFF)
@@ -10,15 +10,23 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 
+include(GNUInstallDirs)
 include(cmake/compiler.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+if(NOT SKBUILD)
+  include(cmake/shared_library.cmake)
+endif()
 foreach(part cli python ort-provider examples bench)
   if(EXISTS ${PROJECT_SOURCE_DIR}/${part}/CMakeLists.txt)
     add_subdirectory(${part})
   endif()
 endforeach()
+
+if(PROJECT_IS_TOP_LEVEL AND NOT SKBUILD)
+  include(cmake/install.cmake)
+endif()
 
 if(PLANISH_TESTS)
   enable_testing()

@@ -5,6 +5,9 @@
 #   make test                           every test that needs no model download
 #   make test-models [ARGS='-k vit']    real models against ONNX Runtime
 #   make test-arm                       the NEON kernels, under QEMU
+#   make test-install                   CMake's install, the .deb and pip, each tried outside the checkout
+#   make test-ray                       the Ray Data example, on a local cluster that loses a worker
+#   make test-scale                     a million runs, and graphs of 100,000 nodes
 #   make bench [ARGS='--help']          Planish beside ONNX Runtime, OpenVINO and tract
 #   make lint, make format
 
@@ -15,16 +18,20 @@ PLANISH_CACHE ?= $(HOME)/.cache/planish
 
 BUILD := build/dev
 MODELS_ENV := $(PLANISH_CACHE)/venv
+RAY_ENV := $(PLANISH_CACHE)/ray
+OTHER_SUITES := models install ray scale
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
 CPP_SOURCES := '*.cpp' '*.c'
 CPP_HEADERS := '*.hpp' '*.h'
 
 export PYTHONPATH := $(CURDIR)/$(BUILD)/python
+# Lets the copies of the sources that test-install makes under build/ reuse what ccache has.
+export CCACHE_BASEDIR ?= $(or $(shell ccache --get-config base_dir 2>/dev/null),$(CURDIR))
 # The path reaches the script through the environment, so that no character in it needs quoting.
 unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
-.PHONY: build configure demo test test-models test-arm bench lint format
+.PHONY: build configure demo test test-models test-arm test-install test-ray test-scale bench lint format
 .NOTPARALLEL:
 
 build: configure
@@ -41,7 +48,7 @@ demo: configure
 test: build
 	@scripts/setup.sh test
 	ctest --preset dev
-	ONNX_BACKEND_DATA=.venv/onnx-cases/onnx/backend/test/data .venv/bin/python -m pytest -rfEs tests --ignore=tests/models $(ARGS)
+	ONNX_BACKEND_DATA=.venv/onnx-cases/onnx/backend/test/data .venv/bin/python -m pytest -rfEs tests $(OTHER_SUITES:%=--ignore=tests/%) $(ARGS)
 
 test-models: build
 	@scripts/setup.sh models "$(MODELS_ENV)"
@@ -52,6 +59,24 @@ test-arm:
 	cmake -S tests/arm -B build/arm -G Ninja
 	cmake --build build/arm
 	qemu-aarch64 build/arm/arm_tests --gtest_brief=1
+
+test-install: build
+	@scripts/setup.sh test
+	@scripts/setup.sh install
+	.venv/bin/python -m pytest tests/install $(ARGS)
+
+# The cluster gets a network of its own, which holds only the loopback device. Despite its name, the second variable
+# holds on Linux too, and keeps Ray from looking for an outside address.
+test-ray: build
+	@scripts/setup.sh ray "$(RAY_ENV)"
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
+	  env RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 PYTHONPATH="$(PYTHONPATH):$(CURDIR)" \
+	  "$(RAY_ENV)/bin/python" -m pytest tests/ray $(ARGS)
+
+test-scale: build
+	@scripts/setup.sh test
+	@scripts/setup.sh scale
+	.venv/bin/python -m pytest tests/scale -s $(ARGS)
 
 bench: build
 	@scripts/setup.sh models "$(MODELS_ENV)"

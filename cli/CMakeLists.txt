@@ -16,6 +16,12 @@ target_link_libraries(planish_command PRIVATE planish CLI11::CLI11 fmt::fmt nloh
 set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 target_precompile_headers(planish_command PRIVATE ${PLANISH_COMMON_HEADERS})
 
+# In a wheel the command is part of the extension module.
+if(SKBUILD)
+  return()
+endif()
+
 add_executable(planish_cli main.cpp)
 target_link_libraries(planish_cli PRIVATE planish_command)
 set_target_properties(planish_cli PROPERTIES OUTPUT_NAME planish RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+install(TARGETS planish_cli)

@@ -9,3 +9,8 @@ target_link_libraries(example_plugin PRIVATE m)
 
 add_executable(crowd agents/crowd.cpp)
 target_link_libraries(crowd PRIVATE planish::planish)
+
+add_executable(classify c/classify.c)
+target_link_libraries(classify PRIVATE planish_shared)
+set_target_properties(classify PROPERTIES C_STANDARD 99 C_EXTENSIONS OFF)
+target_compile_options(classify PRIVATE -pedantic)

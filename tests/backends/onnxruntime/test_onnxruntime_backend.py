@@ -10,11 +10,11 @@ import numpy as np
 import onnx
 import pytest
 from onnx import TensorProto, helper
+
+import planish
 from support.command import command, command_json, saved
 from support.compare import assert_close, run_onnxruntime
 from support.models import from_nodes, from_text, node, normal
-
-import planish
 
 pytestmark = pytest.mark.usefixtures("ort_library")
 

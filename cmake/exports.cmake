@@ -1,0 +1,47 @@
+# A script that writes exports.map: those functions of the static LIBRARY that the HEADERS folder declares.
+# Public and internal code share a namespace and even names, so the parameters' types have a say too.
+cmake_minimum_required(VERSION 3.25)
+
+# Appends to `names` what `pattern` captures in `content`, qualified by `scope`.
+function(collect names pattern)
+  string(REGEX MATCHALL "${pattern}" found "${content}")
+  list(TRANSFORM found REPLACE "${pattern}" "${scope}::\\1")
+  set(${names} ${${names}} ${found} PARENT_SCOPE)
+endfunction()
+
+file(GLOB headers ${HEADERS}/*.hpp)
+foreach(header IN LISTS headers)
+  file(READ ${header} content)
+  string(REGEX REPLACE "//[^\n]*|;" "" content "${content}")
+  string(REGEX MATCH "planish[a-z:]* {" scope "${content}")
+  string(REPLACE " {" "" scope "${scope}")
+  # A type that is named but not defined is internal.
+  collect(types "\n[a-z ]+ ([A-Z][A-Za-z0-9]+) [:{]")
+  collect(functions "\n[^ \n][^\n(]*[ &*]([a-z0-9_]+)\\(")
+endforeach()
+list(JOIN types "|" types)
+list(JOIN functions "|" functions)
+
+foreach(form no-demangle demangle)
+  execute_process(COMMAND ${NM} --${form} --no-sort --extern-only --defined-only ${LIBRARY} OUTPUT_VARIABLE listing
+                  COMMAND_ERROR_IS_FATAL ANY)
+  string(REGEX MATCHALL " T [^\n]+" ${form} "${listing}")
+  list(TRANSFORM ${form} REPLACE " T |\\[abi:[a-z0-9]+\\]|detail::" "")
+endforeach()
+
+foreach(symbol signature IN ZIP_LISTS no-demangle demangle)
+  if(signature MATCHES "^((${types})::[^:(]+|${functions})(\\(.*)")
+    string(REGEX REPLACE "(${types})(::[A-Za-z]+)?[ ,>)*&]" "" other_types "${CMAKE_MATCH_3}")
+    if(NOT other_types MATCHES "planish::" AND NOT signature MATCHES "::Impl")
+      string(APPEND symbols "    ${symbol};\n")
+    endif()
+  endif()
+endforeach()
+
+file(WRITE exports.map "{
+  global:
+    planish_*;
+    _ZT[ISV]N7planish5ErrorE;
+${symbols}  local: *;
+};
+")

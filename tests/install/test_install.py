@@ -1,0 +1,149 @@
+"""Every way to install Planish, each tried outside the checkout: `make test-install`."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).parents[2]
+BUILD = ROOT / "build/dev"
+DIGITS = ROOT / "examples/digits"
+C_EXAMPLE = ROOT / "examples/c/classify.c"
+CONSUMER = Path(__file__).parent / "consumer"
+SYSTEM_LIBRARIES = {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++", "libz"}
+
+
+def call(*arguments, cwd=None, **variables):
+    inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    environment = inherited | {name: str(value) for name, value in variables.items()}
+    done = subprocess.run(arguments, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(autouse=True)
+def elsewhere(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def check_command(command):
+    call(command, "build", DIGITS / "digits.onnx", "-o", "digits.planish")
+    call(command, "run", "digits.planish", "-i", DIGITS / "images.npy", "-o", "out")
+    assert (np.load("out/probabilities.npy").argmax(1) == np.load(DIGITS / "labels.npy")).all()
+
+
+def check_c_example(program, **variables):
+    assert call(program, DIGITS / "digits.onnx", "engine", **variables) == "The picture shows a 7.\n"
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Moved after it was installed."""
+    folder = tmp_path_factory.mktemp("cmake")
+    call("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "moved")
+
+
+def test_the_command(prefix):
+    check_command(prefix / "bin/planish")
+
+
+def test_find_package(prefix):
+    call("cmake", "-S", CONSUMER, "-B", ".", "-G", "Ninja", f"-DCMAKE_PREFIX_PATH={prefix}")
+    call("cmake", "--build", ".")
+    for program in ("./with_planish", "./with_static"):
+        assert call(program, DIGITS / "digits.onnx", DIGITS / "images.npy") == "0123456789 file_not_found\n"
+    assert "libplanish" not in call("ldd", "with_static")
+
+
+@pytest.mark.parametrize("static", [False, True])
+def test_pkg_config(prefix, static):
+    folder = next(prefix.glob("**/pkgconfig"))
+    flags = call(
+        "pkg-config", "--cflags", "--libs", "planish", *["--static"] * static, PKG_CONFIG_PATH=folder
+    )
+    if static:
+        flags = flags.replace("-lplanish", "-l:libplanish.a")
+    call("cc", C_EXAMPLE, "-o", "classify", *shlex.split(flags))
+    check_c_example("./classify", LD_LIBRARY_PATH="" if static else folder.parent)
+
+
+def test_the_deb():
+    call("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", Path.cwd())
+    (package,) = Path().glob("*.deb")
+    assert "libfmt" in call("dpkg-deb", "--field", package, "Depends")
+    call("dpkg-deb", "--extract", package, "root")
+    check_command("root/usr/bin/planish")
+    libraries = next(Path("root").glob("**/libplanish.so")).parent
+    call("cc", C_EXAMPLE, "-o", "classify", "-Iroot/usr/include", f"-L{libraries}", "-lplanish")
+    check_c_example("./classify", LD_LIBRARY_PATH=libraries)
+
+
+def built(kind, source):
+    """By this environment's build tools: in a new one, ccache would have nothing for the extension module."""
+    folder = Path(kind).absolute()
+    if kind == "sdist":
+        hook = "import sys, scikit_build_core.build as backend; backend.build_sdist(sys.argv[1])"
+        call(sys.executable, "-c", hook, folder, cwd=source)
+    else:
+        # pip unpacks the sources there, which is under ccache's base folder.
+        with tempfile.TemporaryDirectory(dir=BUILD.parent) as scratch:
+            options = ["--no-deps", "--no-build-isolation", "--no-cache-dir", "--wheel-dir", folder]
+            call(sys.executable, "-m", "pip", "wheel", *options, source, TMPDIR=scratch)
+    (result,) = folder.iterdir()
+    return result
+
+
+def sdist():
+    archive = built("sdist", ROOT)
+    with tarfile.open(archive) as content:
+        assert not [name for name in content.getnames() if Path(name).parts[1] in ("build", ".venv")]
+    return archive
+
+
+def git_url():
+    """Of the files as they are now, committed or not."""
+    for name in call("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=ROOT).split("\0"):
+        if (ROOT / name).is_file():
+            Path("origin", name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, Path("origin", name))
+    for step in (
+        ["init"],
+        ["add", "."],
+        ["-c", "user.name=test", "-c", "user.email=", "commit", "-m", "All"],
+    ):
+        call("git", *step, cwd="origin")
+    return f"git+{Path('origin').absolute().as_uri()}"
+
+
+PYTHON_SOURCES = {
+    "checkout": lambda: ROOT,
+    "sdist": lambda: built("wheel", sdist()),
+    "git": lambda: built("wheel", git_url()),
+}
+
+
+@pytest.mark.parametrize("source", PYTHON_SOURCES)
+def test_pip(source):
+    environment = Path("environment").absolute()
+    python = environment / "bin/python"
+    call(sys.executable, "-m", "venv", environment)
+    call(python, "-m", "pip", "install", "--no-compile", PYTHON_SOURCES[source]())
+    check_command(environment / "bin/planish")
+    job = "import sys, numpy, planish; x = numpy.load(sys.argv[1]);"
+    job += "print(*planish.load('digits.planish').run({'images': x})['probabilities'].argmax(1))"
+    assert call(python, "-c", job, DIGITS / "images.npy") == "0 1 2 3 4 5 6 7 8 9\n"
+
+    (module,) = environment.glob("lib/*/site-packages/planish/_native*.so")
+    found = [line.split() for line in call("ldd", module).splitlines() if "=>" in line]
+    outside = {
+        name.split(".")[0] for name, _, path, *_ in found if not Path(path).is_relative_to(environment)
+    }
+    assert outside <= SYSTEM_LIBRARIES
