@@ -20,4 +20,10 @@ inline constexpr const char* kProviderName = "PlanishExecutionProvider";
 std::vector<std::byte> wrap_engine(const Source& model, std::span<const std::byte> engine,
                                    std::string_view provider, const InspectOptions& options = {});
 
+/// The same round the engine that ONNX Runtime's TensorRT provider left in its cache `folder`. `profile` is
+/// the path of ONNX Runtime's profile of a run. Throws `invalid_model` unless that shows the whole model as
+/// one TensorRT partition, and the folder holds exactly one .engine file.
+std::vector<std::byte> wrap_profiled(const Source& model, const std::string& folder,
+                                     const std::string& profile, const InspectOptions& options = {});
+
 }  // namespace planish

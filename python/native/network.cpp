@@ -94,6 +94,13 @@ nb::object wrap(const Source& model, const nb::bytes& engine, nb::handle provide
   return to_bytes(without_gil([&] { return wrap_engine(model, content, name, {dims}); }));
 }
 
+nb::object wrap_after_check(const Source& model, nb::handle folder, nb::handle profile,
+                            const std::map<std::string, int64_t>& dims) {
+  const std::string cache = to_path(folder);
+  const std::string trace = to_path(profile);
+  return to_bytes(without_gil([&] { return wrap_profiled(model, cache, trace, {dims}); }));
+}
+
 /// `bytes` never change, so they are shared.
 Source from_bytes(const nb::bytes& bytes) {
   const std::shared_ptr<const void> owner(bytes.inc_ref().ptr(), [](PyObject* object) {
@@ -145,6 +152,7 @@ void bind_network(nb::module_& module) {
   module.def("write_nnef", write_nnef, "network"_a, "path"_a.none(), "batch"_a.none(), "is_strict"_a,
              "dims"_a, "overwrite"_a);
   module.def("wrap_engine", wrap);
+  module.def("wrap_profiled", wrap_after_check);
   module.def("inspect", describe);
 }
 

@@ -7,7 +7,17 @@ outputs = engine.run({"x": array})
 import importlib
 from types import ModuleType
 
-from planish._entry import build, check, export_nnef, inspect, load, load_plugin, parse, wrap_engine
+from planish._entry import (
+    build,
+    check,
+    export_nnef,
+    inspect,
+    load,
+    load_plugin,
+    parse,
+    wrap_engine,
+    wrap_profiled,
+)
 from planish._errors import Diagnostic, Error
 from planish._native import Context, Engine, Network, __version__, optimizations
 from planish._quantize import LayerError, Quantization, quantize
@@ -42,6 +52,7 @@ __all__ = [
     "quantize",
     "verify",
     "wrap_engine",
+    "wrap_profiled",
 ]
 
 # These need packages that the rest does without, so each is imported on first use.

@@ -80,6 +80,16 @@ def wrap_engine(
     return _native.wrap_engine(open_source(model), bytes(engine_bytes), provider, _dims(dims))
 
 
+def wrap_profiled(
+    model: Source, folder: Path, profile: Path, *, dims: Mapping[str, int] | None = None
+) -> bytes:
+    """An EPContext model round the engine that ONNX Runtime's TensorRT provider left in its cache folder.
+
+    profile: the file that `end_profiling` names. It must show the whole model as one TensorRT partition.
+    """
+    return _native.wrap_profiled(open_source(model), folder, profile, _dims(dims))
+
+
 def build(
     source: Source | Network,
     *,

@@ -6,6 +6,7 @@
 #include "api/signature.hpp"
 #include "base/log.hpp"
 #include "base/workers.hpp"
+#include "formats/epcontext.hpp"
 #include "formats/onnx/opsets.hpp"
 #include "formats/onnx/writer.hpp"
 #include "ops/registry.hpp"
@@ -82,6 +83,9 @@ Compiled interface_of(const Network& network, const BuildOptions& options) {
 std::vector<Blob> onnx_files(const Network& network, const std::vector<TensorInfo>& inputs) {
   constexpr const char* kDataName = "model.onnx.data";
   Model model = onnx::unify_opsets(network.impl().model);
+  // Engines that could be read are inside already. ONNX Runtime would seek the rest in the working folder.
+  DataFiles none{std::span<const Blob>()};
+  epcontext::embed_engines(model.graph, none);
   // What Planish made itself, such as a model from NNEF, has an opset that ONNX Runtime may not know yet.
   if (const auto opset = model.opsets.find("");
       opset != model.opsets.end() && opset->second == kLatestOpset) {

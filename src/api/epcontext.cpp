@@ -9,6 +9,8 @@
 #include "api/engine_file.hpp"
 #include "api/names.hpp"
 #include "api/network_impl.hpp"
+#include "api/tensorrt_export.hpp"
+#include "backends/onnxruntime/providers.hpp"
 #include "base/convert.hpp"
 #include "base/log.hpp"
 #include "base/release.hpp"
@@ -100,7 +102,7 @@ void prove_export(const Engine& engine, const Bytes& file) {
               obstacle);
 }
 
-/// The engine's file, with the interface to show round it.
+/// The engine's file, or TensorRT's plan, with the interface to show round it.
 epcontext::WrapperParts parts_of(const Engine& engine) {
   const Bytes file = engine_file(engine.impl()).join();
   ModelInfo model = inspect(source_of(file));
@@ -109,6 +111,11 @@ epcontext::WrapperParts parts_of(const Engine& engine) {
     if (engine.outputs()[i].shape) model.outputs[i] = engine.outputs()[i];
   }
   epcontext::WrapperParts parts = parts_of(model);
+  if (const std::optional<Bytes> plan = tensorrt_plan(engine, [&] { return trial_inputs(engine, 1); })) {
+    parts.provider = ort::kTensorRtProvider;
+    parts.engine = *plan;
+    return parts;
+  }
   parts.provider = kProviderName;
   parts.sdk_version = kVersion;
   parts.engine = file;
@@ -116,8 +123,9 @@ epcontext::WrapperParts parts_of(const Engine& engine) {
 }
 
 Bytes embedded_model(const Engine& engine) {
-  Bytes model = epcontext::write_wrapper(parts_of(engine)).join();
-  prove_export(engine, model);
+  const epcontext::WrapperParts parts = parts_of(engine);
+  Bytes model = epcontext::write_wrapper(parts).join();
+  if (parts.provider == kProviderName) prove_export(engine, model);
   return model;
 }
 
@@ -153,10 +161,11 @@ void Engine::save_epcontext(const std::string& path, bool embed, bool overwrite)
     fail(ErrorCode::is_a_directory, "{} is a directory", path);
   checking_memory([&] {
     if (embed) return write_file(path, embedded_model(*this).view, overwrite);
-    const std::string engine_path = path + ".planish";
     epcontext::WrapperParts parts = parts_of(*this);
+    const bool is_ours = parts.provider == kProviderName;
+    const std::string engine_path = path + (is_ours ? ".planish" : ".engine");
     parts.file = std::filesystem::path(engine_path).filename().string();
-    prove_export(*this, parts.engine);
+    if (is_ours) prove_export(*this, parts.engine);
     // The engine comes first, so that the model never appears without it.
     write_file(engine_path, parts.engine.view, overwrite);
     write_file(path, epcontext::write_wrapper(parts).pieces(), overwrite);

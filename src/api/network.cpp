@@ -4,7 +4,7 @@
 
 #include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
-#include "base/fail.hpp"
+#include "base/log.hpp"
 #include "formats/epcontext.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/reader.hpp"
@@ -23,6 +23,12 @@ constexpr const char* kDataBlob = "model.onnx.data";
 Network read_network(std::string_view name, const Bytes& file, DataFiles data_files) {
   onnx::TensorReader tensors(file, &data_files);
   Model model = onnx::read_model(name, file.view, tensors);
+  try {
+    epcontext::embed_engines(model.graph, data_files);
+  } catch (const Error& error) {
+    // Most builds refuse another provider's node anyway, and that is the more useful thing to hear.
+    log_message(Severity::warning, "an EPContext node's engine cannot be read: {}", error.what());
+  }
   std::vector<Blob> blobs = data_files.blobs();
   blobs.insert(blobs.begin(), {kModelBlob, file});
   return make_network(std::move(model), std::move(blobs));

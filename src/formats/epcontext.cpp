@@ -165,6 +165,17 @@ std::optional<Wrapper> open_wrapper(const OpenSource& source, std::string_view f
   }
 }
 
+void embed_engines(Graph& graph, DataFiles& files) {
+  for (Node& node : graph.nodes) {
+    if (!node.is(kOperator) || node.attrs.get_bool("embed_mode", true)) continue;
+    if (node.attrs.get_bool("main_context", true)) {
+      const Bytes& engine = files.get(normalise_location(node.attrs.get_string("ep_cache_context")));
+      node.attrs.set({"ep_cache_context", engine.view});
+    }
+    node.attrs.set({"embed_mode", 1});
+  }
+}
+
 Rope write_wrapper(const WrapperParts& parts) {
   const std::vector<std::string> results = result_names(parts);
   Message graph;

@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "base/rope.hpp"
-#include "formats/source.hpp"
+#include "formats/data_files.hpp"
 #include "graph/graph.hpp"
 #include "planish/network.hpp"
 
@@ -26,6 +26,9 @@ struct Wrapper {
 /// Nothing for any other file, a damaged one included. `file` is the content of `source`; no more of it is
 /// touched than the start of the graph.
 std::optional<Wrapper> open_wrapper(const OpenSource& source, std::string_view file);
+
+/// Moves each engine that a node of this graph names into that node. Throws `external_data`.
+void embed_engines(Graph& graph, DataFiles& files);
 
 struct WrapperParts {
   std::vector<ValueInfo> inputs{};

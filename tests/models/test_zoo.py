@@ -53,9 +53,9 @@ def assert_agrees(actual, expected, tolerance, case):
     assert not wrong, f"{case}: {'; '.join(wrong)}"
 
 
-def check_cases(model, source, expected_from, folder):
+def check_cases(model, source, expected_from, folder, **options):
     """Runs every case on one engine, and again on that engine saved and loaded."""
-    engine = planish.build(source)
+    engine = planish.build(source, **options)
     file = folder / "model.planish"
     engine.save(file)
     loaded = planish.load(file)
@@ -110,6 +110,12 @@ def test_the_rule_for_quantized_models_catches_one_wrong_zero_point(name):
     inputs = model.inputs()
     sources = (proto.SerializeToString(), model.path(), model.original.path())
     assert quantized_disagreements(*(runtimes.exact_onnxruntime(source)(inputs) for source in sources))
+
+
+@pytest.mark.parametrize("name", ["resnet50", "minilm"])
+def test_matches_through_the_onnxruntime_backend(name, ort_library, tmp_path):
+    path = path_or_skip(MODELS[name])
+    check_cases(MODELS[name], path, judge(path), tmp_path, backend="onnxruntime:cpu")
 
 
 def check_inner_values(model, names, folder):

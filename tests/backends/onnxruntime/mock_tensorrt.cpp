@@ -4,6 +4,8 @@
 //   MOCK_LIBRARY   the real library
 //   MOCK_OPTIONS   a file that gets the provider's options, as key=value lines
 //   MOCK_FAULT     "start" or "run", to fail there
+//   MOCK_MODEL     a model that stands for any plan; the EPContext model that it was given is written beside
+//   it
 #include <dlfcn.h>
 #include <onnxruntime_c_api.h>
 
@@ -47,6 +49,14 @@ OrtStatus* take_options(OrtTensorRTProviderOptionsV2*, const char* const* keys, 
   return fault_at("start", "libnvinfer.so.10: cannot open shared object file");
 }
 
+OrtStatus* open(const OrtEnv* env, const void* model, size_t size, const OrtSessionOptions* options,
+                OrtSession** session) noexcept {
+  const char* const stand_in = std::getenv("MOCK_MODEL");
+  if (stand_in == nullptr) return real().CreateSessionFromArray(env, model, size, options, session);
+  std::ofstream(stand_in + std::string(".given")) << std::string_view(static_cast<const char*>(model), size);
+  return real().CreateSession(env, stand_in, options, session);
+}
+
 OrtStatus* run(OrtSession* session, const OrtRunOptions* options, const char* const* input_names,
                const OrtValue* const* inputs, size_t input_count, const char* const* output_names,
                size_t output_count, OrtValue** outputs) noexcept {
@@ -79,6 +89,7 @@ OrtApi mocked() {
   api.UpdateCUDAProviderOptions = accept;
   api.SessionOptionsAppendExecutionProvider_CUDA_V2 = accept;
   api.ReleaseCUDAProviderOptions = [](OrtCUDAProviderOptionsV2*) {};
+  api.CreateSessionFromArray = open;
   api.Run = run;
   api.SessionEndProfiling = end_profiling;
   return api;

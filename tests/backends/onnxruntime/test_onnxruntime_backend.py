@@ -115,6 +115,14 @@ def test_values_of_each_kind_go_in_and_out(value):
     assert_close(engine.run({"x": value}), {"y": value})
 
 
+def test_an_output_may_be_an_input_a_constant_or_come_twice():
+    model = from_text(
+        "g (float[2] x) => (float[2] x, float[2] y, float[2] y, float[3,4] w) { y = Neg(x) }", {"w": W}
+    )
+    outputs = planish.build(model, backend=ORT).run({"x": normal(2)})
+    assert_close(outputs, {"x": normal(2), "y": -normal(2), "w": W})
+
+
 def test_four_bit_integers_are_packed_and_unpacked():
     x = np.array([-8, 7, -1], ml_dtypes.int4)
     nodes = [node("DequantizeLinear", "x one", "y"), node("QuantizeLinear", "y one zero", "z")]

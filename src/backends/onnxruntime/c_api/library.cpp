@@ -21,8 +21,8 @@ void* entry_point() {
     if (symbol == nullptr) fail(ErrorCode::io_error, "the library has no {}", kName);
     return symbol;
   } catch (const Error& error) {
-    fail(ErrorCode::backend_unavailable, "ONNX Runtime was not found {} ({})",
-         is_named ? "at ORT_DYLIB_PATH" : "on the loader's path", error.what());
+    fail(ErrorCode::backend_unavailable, "ONNX Runtime could not be loaded {} ({})",
+         is_named ? "from ORT_DYLIB_PATH" : "from the loader's path", error.what());
   }
 }
 
