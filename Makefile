@@ -80,7 +80,7 @@ test-scale: build
 
 bench: build
 	@scripts/setup.sh models "$(MODELS_ENV)"
-	cmake --build --preset dev --target agents_cost
+	cmake --build --preset dev --target agents_cost provider_cost
 	"$(MODELS_ENV)/bin/python" -m bench $(ARGS)
 
 lint:

@@ -1,2 +1,11 @@
 add_executable(agents_cost EXCLUDE_FROM_ALL agents_cost.cpp)
 target_link_libraries(agents_cost PRIVATE planish)
+
+if(PLANISH_ORT_INCLUDE)
+  add_executable(provider_cost EXCLUDE_FROM_ALL provider_cost.cpp ../ort-provider/ort.cpp)
+  target_include_directories(provider_cost PRIVATE ../ort-provider)
+  target_include_directories(provider_cost SYSTEM PRIVATE ${PLANISH_ORT_INCLUDE})
+  target_link_libraries(provider_cost PRIVATE planish ${CMAKE_DL_LIBS})
+else()
+  add_custom_target(provider_cost)
+endif()

@@ -1,30 +1,18 @@
 // What a batcher costs beside a bare context, on one thread. For each batch size it prints a line of seconds:
 //
 //   agents_cost MODEL SIZE...   ->   bare, batched, first dynamic frame, later one, and those two memoizing
-#include <algorithm>
-#include <chrono>
 #include <cstdio>
 #include <planish/agents.hpp>
+
+#include "timing.hpp"
 
 namespace {
 
 using namespace planish;
-using Clock = std::chrono::steady_clock;
+using namespace planish::bench;
 
 constexpr int kRounds = 15;
 constexpr double kTurnSeconds = 0.002;
-
-template <class Work>
-double seconds_each(int repeats, const Work& work) {
-  const Clock::time_point start = Clock::now();
-  for (int i = 0; i < repeats; ++i) work();
-  return std::chrono::duration<double>(Clock::now() - start).count() / repeats;
-}
-
-double median(std::vector<double> times) {
-  std::ranges::sort(times);
-  return times[times.size() / 2];
-}
 
 /// The same observations as whole tensors and as rows.
 struct Frame {

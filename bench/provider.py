@@ -1,8 +1,10 @@
 """What it costs to run Planish inside ONNX Runtime, rather than by itself."""
 
 import functools
+import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,12 @@ from bench import runtimes, timing
 from bench.finding import Finding
 from bench.latency import Settings
 from bench.units import duration
-from bench.zoo import MODELS, ModelUnavailableError, policies
+from bench.zoo import MODELS, ModelUnavailableError, Tensors, policies
 
 PROVIDER = "PlanishExecutionProvider"
-MEASURED_MODELS = (*(model.name for model in policies.MODELS), "resnet50", "minilm")
+PROGRAM = Path(__file__).parents[1] / "build/dev/bench/provider_cost"
+LARGE_MODELS = ["resnet50", "minilm"]
+SMALL_MODELS = [model.name for model in policies.MODELS]
 
 MAX_OVERHEAD_SHARE = 0.05
 MAX_OVERHEAD_SECONDS = 10e-6
@@ -43,31 +47,70 @@ def provider_session(model: Path | bytes, options: Any) -> Any:
     return onnxruntime.InferenceSession(model, options, enable_fallback=False)
 
 
-def overhead(name: str, threads: int, seconds: float) -> Iterator[Finding]:
+def empty_call(inputs: Tensors, output_count: int) -> Callable[[], object]:
+    """What ONNX Runtime costs by itself: a model with as many inputs and outputs, that reads one shape."""
+    from onnx import ValueInfoProto, helper
+
+    names = [f"shape{index}" for index in range(output_count)]
+    graph = helper.make_graph(
+        [helper.make_node("Shape", [next(iter(inputs))], [name]) for name in names],
+        "empty",
+        [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), None)
+            for name, array in inputs.items()
+        ],
+        [ValueInfoProto(name=name) for name in names],
+    )
+    model = helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)])
+    session = runtimes.onnxruntime_session(model.SerializeToString(), runtimes.onnxruntime_options(threads=1))
+    return functools.partial(session.run, names, inputs)
+
+
+@contextmanager
+def both_forms(name: str) -> Iterator[dict[str, Path]]:
     import planish
 
-    model = MODELS[name]
-    inputs = model.inputs()
-    engine = planish.build(model.path())
-    calls = {"alone": functools.partial(engine.context(threads=threads).run, inputs)}
     with tempfile.TemporaryDirectory() as folder:
         exported = Path(folder) / "model.onnx"
-        engine.save_epcontext(exported)
-        for kind, path in (("ONNX", model.path()), ("EPContext", exported)):
-            session = provider_session(path, provider_options(threads=threads))
-            calls[kind] = functools.partial(session.run, [output.name for output in engine.outputs], inputs)
-    times = timing.alternate(
-        {kind: functools.partial(timing.elapsed, call) for kind, call in calls.items()}, seconds
-    )
-    alone = times.pop("alone")
+        planish.build(MODELS[name].path()).save_epcontext(exported)
+        yield {"ONNX": MODELS[name].path(), "EPContext": exported}
+
+
+def finding(what: str, inside: float, alone: float, note: str = "") -> Finding:
     limit = alone + max(MAX_OVERHEAD_SHARE * alone, MAX_OVERHEAD_SECONDS)
-    for kind, inside in times.items():
-        yield Finding(
-            f"Inside ONNX Runtime, {name} from {kind}, {threads} thread{'s' * (threads > 1)}",
-            f"{duration(inside)}; alone {duration(alone)}",
-            f"at most {duration(limit)}",
-            inside <= limit,
-        )
+    measured = f"{duration(inside)}; alone {duration(alone)}{note}"
+    return Finding(f"Inside ONNX Runtime, {what}", measured, f"at most {duration(limit)}", inside <= limit)
+
+
+def from_python(name: str, forms: dict[str, Path], threads: int, seconds: float) -> Iterator[Finding]:
+    import planish
+
+    inputs = MODELS[name].inputs()
+    engine = planish.build(forms["ONNX"])
+    calls: dict[str, Callable[[], object]] = {
+        "alone": functools.partial(engine.context(threads=threads).run, inputs),
+        "empty": empty_call(inputs, len(engine.outputs)),
+    }
+    for form, path in forms.items():
+        session = provider_session(path, provider_options(threads=threads))
+        calls[form] = functools.partial(session.run, [output.name for output in engine.outputs], inputs)
+    times = timing.alternate({key: functools.partial(timing.elapsed, calls[key]) for key in calls}, seconds)
+    for form in forms:
+        what = f"{name} as {form}, Python, {threads} thread{'s' * (threads > 1)}"
+        yield finding(what, times[form], times["alone"], f", an empty model {duration(times['empty'])}")
+
+
+def from_c(name: str, forms: dict[str, Path]) -> Iterator[Finding]:
+    """On the library that comes in the same package, as bench/provider_cost.cpp measures it."""
+    import onnxruntime
+
+    import planish
+
+    (library,) = Path(onnxruntime.__file__).parent.glob("capi/libonnxruntime.so*")
+    for form, path in forms.items():
+        timing.wait_until_idle()
+        inside, alone = subprocess.check_output([PROGRAM, library, planish.ort.library_path(), path]).split()
+        yield finding(f"{name} as {form}, C, 1 thread", float(inside), float(alone))
 
 
 def provider_overhead(settings: Settings) -> Iterator[Finding]:
@@ -77,6 +120,10 @@ def provider_overhead(settings: Settings) -> Iterator[Finding]:
         provider_devices()
     except planish.Error as reason:
         raise ModelUnavailableError(str(reason)) from reason
-    for name in MEASURED_MODELS:
-        for threads in settings.threads:
-            yield from overhead(name, threads, settings.seconds)
+    for name in (*LARGE_MODELS, *SMALL_MODELS):
+        with both_forms(name) as forms:
+            for threads in settings.threads:
+                yield from from_python(name, forms, threads, settings.seconds)
+            # These are over so soon that the language of the caller matters.
+            if name in SMALL_MODELS:
+                yield from from_c(name, forms)

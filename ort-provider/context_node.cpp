@@ -116,9 +116,9 @@ WiredEngine load_context_node(const OrtNode* node, const std::string& model, con
   const Source source = flag_of(node, "embed_mode")
                             ? Source(std::as_bytes(std::span(*payload)), payload)
                             : Source(engine_path(model.empty() ? settings.context_path : model, *payload));
-  WiredEngine wired{load(source, settings.load), names_of(inputs_of(node)), names_of(outputs_of(node))};
-  if (wired.inputs.size() != wired.engine.inputs().size() ||
-      wired.outputs.size() != wired.engine.outputs().size()) {
+  WiredEngine wired{load(source, settings.load), {names_of(inputs_of(node)), names_of(outputs_of(node))}};
+  if (wired.wiring.inputs.size() != wired.engine.inputs().size() ||
+      wired.wiring.outputs.size() != wired.engine.outputs().size()) {
     throw Error(ErrorCode::damaged_engine, name + " does not have the inputs and outputs of its engine");
   }
   return wired;
@@ -137,8 +137,8 @@ Owned<OrtNode> make_context_node(const WiredEngine& wired, const std::string& na
   } else {
     attributes.add("ep_cache_context", save_beside(wired.engine, number, model, settings));
   }
-  const std::vector<const char*> inputs = c_strings(wired.inputs);
-  const std::vector<const char*> outputs = c_strings(wired.outputs);
+  const std::vector<const char*> inputs = c_strings(wired.wiring.inputs);
+  const std::vector<const char*> outputs = c_strings(wired.wiring.outputs);
   return {ask<OrtNode*>(ort->GetModelEditorApi()->CreateNode, kOperator, kDomain, name.c_str(), inputs.data(),
                         inputs.size(), outputs.data(), outputs.size(), attributes.items.data(),
                         attributes.items.size()),

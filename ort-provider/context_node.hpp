@@ -1,7 +1,7 @@
 // EPContext nodes: loading the engine that one holds, and making one for ONNX Runtime to write.
 #pragma once
 
-#include "kernel.hpp"
+#include "runner.hpp"
 #include "settings.hpp"
 
 namespace planish::provider {

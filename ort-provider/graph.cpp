@@ -59,6 +59,10 @@ bool is_constant(ValueRef value) {
   return ask<bool>(ort->ValueInfo_IsConstantInitializer, value);
 }
 
+const OrtValue* content_of(ValueRef value) {
+  return ask<const OrtValue*>(ort->ValueInfo_GetInitializerValue, value);
+}
+
 const OrtTensorTypeAndShapeInfo* tensor_type(ValueRef value) {
   const OrtTypeInfo* type = nullptr;
   // Not having a type counts as a failure.

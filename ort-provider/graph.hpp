@@ -28,6 +28,8 @@ std::string name_of(const OrtValueInfo* value);
 std::vector<std::string> names_of(const Values& values);
 /// An initializer that a caller cannot override.
 bool is_constant(const OrtValueInfo* value);
+/// Null unless it is an initializer.
+const OrtValue* content_of(const OrtValueInfo* value);
 /// Null unless it is known to be a tensor.
 const OrtTensorTypeAndShapeInfo* tensor_type(const OrtValueInfo* value);
 DType dtype_of(const OrtTensorTypeAndShapeInfo* type);

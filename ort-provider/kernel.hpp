@@ -1,36 +1,48 @@
 #pragma once
 
-#include <mutex>
+#include <atomic>
+#include <deque>
 
-#include "graph.hpp"
-#include "planish/engine.hpp"
+#include "runner.hpp"
 
 namespace planish::provider {
 
-/// An engine, and what ONNX Runtime's graph calls each of its inputs and outputs.
-struct WiredEngine {
-  Engine engine;
-  std::vector<std::string> inputs;
-  std::vector<std::string> outputs;
-};
-
-/// Runs an engine as one node of ONNX Runtime's graph, for any number of callers at once.
+/// What ONNX Runtime calls to compute a node that Planish has taken.
 class Kernel : public OrtNodeComputeInfo {
  public:
-  Kernel(const WiredEngine& wired, const OrtNode* fused_node, ContextOptions options);
+  using Builder = std::function<WiredEngine()>;
+
+  Kernel(const WiredEngine& wired, const OrtNode* fused_node, const ContextOptions& options);
+
+  /// Some exporters list every weight as an input too, which lets a caller override it. Few do, so the engine
+  /// has taken these as constants; a run that does gets the engine that `build_general` then makes.
+  void watch_defaults(const Values& initializers, Builder build_general);
 
  private:
-  void run(OrtKernelContext* call);
-  void run_on(Context& context, OrtKernelContext* call) const;
+  class Default {
+   public:
+    Default(size_t node_input, const TensorView& initializer);
 
-  Engine engine_;
+    bool is_overridden(OrtKernelContext* call);
+
+   private:
+    size_t node_input_;
+    Tensor content_;
+    /// Where ONNX Runtime had it while compiling, and whether a run has since found it there intact.
+    const void* home_;
+    std::atomic<bool> stays_home_ = false;
+  };
+
+  Runner& runner_for(OrtKernelContext* call);
+
+  Wiring node_;
   ContextOptions options_;
-  /// For each of the engine's inputs, the node's; and for each of the node's outputs, the engine's.
-  std::vector<size_t> node_inputs_;
-  std::vector<size_t> engine_outputs_;
+  Runner usual_;
 
-  std::mutex mutex_;
-  std::vector<Context> idle_;
+  std::deque<Default> defaults_;
+  Builder build_general_;
+  std::mutex general_mutex_;
+  std::optional<Runner> general_;
 };
 
 }  // namespace planish::provider

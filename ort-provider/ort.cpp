@@ -41,6 +41,15 @@ bool is_exchangeable(DType dtype) {
   return dtype != DType::undefined && dtype != DType::string && dtype <= DType::float8e5m2fnuz;
 }
 
+TensorView view_of(const OrtValue* value) {
+  const TensorRef tensor(value);
+  if (!is_exchangeable(tensor.dtype)) {
+    throw Error(ErrorCode::invalid_input,
+                "ONNX Runtime cannot pass Planish an input of strings or packed elements");
+  }
+  return {ask<const void*>(ort->GetTensorData, value), tensor.dtype, {tensor.dims, tensor.rank}};
+}
+
 TensorRef::TensorRef(const OrtValue* value) {
   ONNXTensorElementDataType type{};
   succeed(ort->GetTensorElementTypeAndShapeDataReference(value, &type, &dims, &rank));

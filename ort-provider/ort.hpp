@@ -9,6 +9,7 @@
 
 #include "planish/dtype.hpp"
 #include "planish/log.hpp"
+#include "planish/tensor.hpp"
 
 namespace planish::provider {
 
@@ -62,6 +63,9 @@ void log(const OrtLogger* logger, Severity severity, std::string_view message);
 
 /// Whether ONNX Runtime and Planish lay such elements out alike: not strings, nor types narrower than a byte.
 bool is_exchangeable(DType dtype);
+
+/// Throws unless the type is exchangeable.
+TensorView view_of(const OrtValue* value);
 
 struct TensorRef {
   explicit TensorRef(const OrtValue* value);

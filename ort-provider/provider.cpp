@@ -24,6 +24,18 @@ void sort_like(Values& values, const std::vector<std::string>& names) {
   }
 }
 
+/// Gives the inputs that were moved: those that are initializers too.
+Values take_defaults_as_constants(Part& part) {
+  Values defaults;
+  std::erase_if(part.inputs, [&](const OrtValueInfo* input) {
+    if (content_of(input) == nullptr) return false;
+    defaults.push_back(input);
+    part.constants.push_back(input);
+    return true;
+  });
+  return defaults;
+}
+
 }  // namespace
 
 Provider::Provider(const OrtSessionOptions* options, const OrtLogger* logger)
@@ -55,14 +67,35 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
   for (const OrtValueInfo* output : outputs_of(graph)) interface_.push_back(name_of(output));
 }
 
-WiredEngine Provider::engine_for(const OrtGraph* graph, const OrtNode* fused_node) const {
-  const Nodes nodes = nodes_of(graph);
-  if (is_context_node(nodes.front())) return load_context_node(nodes.front(), model_path(graph), settings_);
-  Part part(nodes, outputs_of(fused_node));
+Part Provider::part_of(const OrtGraph* graph, const OrtNode* fused_node) const {
+  Part part(nodes_of(graph), outputs_of(fused_node));
   sort_like(part.inputs, interface_);
   sort_like(part.outputs, interface_);
-  return {build(to_onnx(graph, part, Weights::included), settings_.build), names_of(part.inputs),
-          names_of(part.outputs)};
+  return part;
+}
+
+Kernel::Builder Provider::builder_for(const OrtGraph* graph, const Part& part) const {
+  return [model = to_onnx(graph, part, Weights::included), options = settings_.build,
+          wiring = Wiring{names_of(part.inputs), names_of(part.outputs)}] {
+    return WiredEngine{build(model, options), wiring};
+  };
+}
+
+std::unique_ptr<Kernel> Provider::compile_one(const OrtGraph* graph, const OrtNode* fused_node,
+                                              std::vector<Owned<OrtNode>>& context_nodes) {
+  const Part part = part_of(graph, fused_node);
+  const bool is_compiled = is_context_node(part.nodes.front());
+  Part usual = part;
+  const Values defaults = is_compiled ? Values() : take_defaults_as_constants(usual);
+  const WiredEngine wired = is_compiled ? load_context_node(part.nodes.front(), model_path(graph), settings_)
+                                        : builder_for(graph, usual)();
+  if (settings_.writes_context) {
+    context_nodes.push_back(make_context_node(wired, ask_text(ort->Node_GetName, fused_node),
+                                              context_count_++, model_path(graph), settings_));
+  }
+  auto kernel = std::make_unique<Kernel>(wired, fused_node, settings_.context);
+  if (!defaults.empty()) kernel->watch_defaults(defaults, builder_for(graph, part));
+  return kernel;
 }
 
 void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes,
@@ -70,13 +103,7 @@ void Provider::compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_
   // ONNX Runtime is handed all of them or none.
   std::vector<std::unique_ptr<Kernel>> made;
   std::vector<Owned<OrtNode>> written;
-  for (size_t i = 0; i < graphs.size(); ++i) {
-    const WiredEngine wired = engine_for(graphs[i], fused_nodes[i]);
-    made.push_back(std::make_unique<Kernel>(wired, fused_nodes[i], settings_.context));
-    if (!settings_.writes_context) continue;
-    written.push_back(make_context_node(wired, ask_text(ort->Node_GetName, fused_nodes[i]), context_count_++,
-                                        model_path(graphs[i]), settings_));
-  }
+  for (size_t i = 0; i < graphs.size(); ++i) made.push_back(compile_one(graphs[i], fused_nodes[i], written));
   for (size_t i = 0; i < made.size(); ++i) kernels[i] = made[i].release();
   for (size_t i = 0; i < written.size(); ++i) context_nodes[i] = written[i].release();
 }

@@ -14,7 +14,11 @@ class Provider : public OrtEp {
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims);
   void compile(std::span<const OrtGraph*> graphs, const OrtNode** fused_nodes, OrtNodeComputeInfo** kernels,
                OrtNode** context_nodes);
-  WiredEngine engine_for(const OrtGraph* graph, const OrtNode* fused_node) const;
+  std::unique_ptr<Kernel> compile_one(const OrtGraph* graph, const OrtNode* fused_node,
+                                      std::vector<Owned<OrtNode>>& context_nodes);
+  Part part_of(const OrtGraph* graph, const OrtNode* fused_node) const;
+  /// It needs the graph no longer.
+  Kernel::Builder builder_for(const OrtGraph* graph, const Part& part) const;
 
   Settings settings_;
   const OrtLogger* logger_;

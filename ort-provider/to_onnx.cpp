@@ -98,10 +98,6 @@ void write_location(Message& message, const OrtExternalInitializerInfo* place) {
   message.add_int32(tensor_field::data_location, 1);
 }
 
-const OrtValue* content_of(const OrtValueInfo* constant) {
-  return ask<const OrtValue*>(ort->ValueInfo_GetInitializerValue, constant);
-}
-
 void write_attribute(Message message, const OrtOpAttr* attribute, OrtOpAttrType type) {
   message.add_string(attribute_field::name, ask_text(ort->OpAttr_GetName, attribute));
   const auto set_type = [&](int32_t code) { message.add_int32(attribute_field::type, code); };

@@ -147,11 +147,23 @@ def test_four_bit_weights_keep_their_packing():
     assert_runs_on([OURS], model, {"x": normal(5)})
 
 
-def test_an_initializer_that_is_an_input_can_still_be_overridden():
-    model = from_text(
-        "g (float[3] x, float[3] w) => (float[3] y) { y = Add(x, w) }", {"w": normal(3, seed=1)}
-    )
-    assert_runs_on([OURS], model, {"x": normal(3)}, {"x": normal(3), "w": normal(3, seed=2)})
+@pytest.mark.parametrize("size", [3, 3000])
+def test_an_initializer_that_is_an_input_is_a_constant_until_it_is_overridden(size):
+    x, default = normal(size), normal(size, seed=1)
+    model = from_text("g (float[n] x, float[m] w) => (float[n] y) { y = Add(x, w) }", {"w": default})
+    session = provider.session(model, provider.options(cache="engines"))
+
+    def check(expected, engines_built, **inputs):
+        assert_close(session.run(None, {"x": x} | inputs), [x + expected], 0)
+        assert len(os.listdir("engines")) == engines_built
+
+    own = default.copy()
+    check(default, 1)
+    check(default, 1, w=own)
+    own[-1] += 1
+    check(own, 2, w=own)
+    check(default[:1], 2, w=default[:1])
+    check(default, 2)
 
 
 def test_weights_may_lie_in_a_data_file():

@@ -69,6 +69,17 @@ def test_the_compile_api_writes_to_memory():
     assert_close(provider.run_profiled(compiler.compile_to_bytes(), CASES)[0], EXPECTED)
 
 
+def test_a_compiled_model_has_no_initializers_to_override():
+    model = from_text(
+        "g (float[3] x, float[3] w) => (float[3] y) { y = Add(x, w) }", {"w": normal(3, seed=1)}
+    )
+    path, inputs = compile_model(model, embed=True), {"x": normal(3)}
+    assert_close(planish.load(path).run(inputs), run_onnxruntime(model, inputs))
+    assert_close(provider.run_profiled(path, [inputs])[0], [run_onnxruntime(model, inputs)])
+    with pytest.raises(Exception, match="Invalid input name"):
+        provider.session(path).run(None, inputs | {"w": normal(3)})
+
+
 def test_a_session_can_leave_an_epcontext_model_beside_its_own():
     onnx.save(MODEL, "m.onnx")
     options = provider.options()
