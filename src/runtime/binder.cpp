@@ -1,9 +1,9 @@
 // Runs the shape rules with numbers, and turns nodes into steps.
 #include <algorithm>
 #include <cstring>
-#include <unordered_map>
 
 #include "ops/evaluate.hpp"
+#include "runtime/binding_memory.hpp"
 #include "runtime/transfers.hpp"
 
 namespace planish {
@@ -37,8 +37,13 @@ Value unplaced_tensor(const Fact& fact) {
 class Binder {
  public:
   Binder(const Plan& plan, std::span<const Value> slots, size_t threads, bool may_read_contents,
-         DeviceQueue* queue)
-      : plan_(plan), slots_(slots), threads_(threads), may_read_contents_(may_read_contents) {
+         BindingMemory& memory, DeviceQueue* queue)
+      : plan_(plan),
+        slots_(slots),
+        threads_(threads),
+        may_read_contents_(may_read_contents),
+        memory_(memory),
+        start_time_(memory.tick()) {
     if (queue != nullptr) transfers_.emplace(*queue, layout_, *segment_);
   }
 
@@ -46,7 +51,7 @@ class Binder {
     const std::deque<Node>& nodes = plan_.graph().nodes;
     size_t end = first;
     try {
-      while (end < nodes.size() && bind_node(nodes[end])) ++end;
+      while (end < nodes.size() && bind_node(nodes[end], end)) ++end;
     } catch (const Error& error) {
       throw run_error(nodes[end], error);
     }
@@ -54,13 +59,13 @@ class Binder {
     segment_->end = end;
     for (const ValueId id : produced_) {
       if (plan_.last_reader(id) < end) continue;
-      const Known& value = known_.at(id);
+      const Known& value = memory_[id];
       const MemoryLayout::Place place = transfers_ ? transfers_->nearest(value.place) : value.place;
       if (layout_.device_of(place) != Device::cpu) {
-        layout_.add_departure(port_for(id, *value.fact), place);
+        layout_.add_departure(port_for(id, value.fact), place);
         continue;
       }
-      segment_->writes.push_back(port_for(id, *value.fact));
+      segment_->writes.push_back(port_for(id, value.fact));
       layout_.add_export(id, place);
     }
     layout_.finish(*segment_);
@@ -68,27 +73,32 @@ class Binder {
   }
 
  private:
-  struct Known {
-    const Fact* fact = nullptr;
-    MemoryLayout::Place place;
-    /// Its index among the segment's reads, if it comes from a slot.
-    size_t port = SIZE_MAX;
-  };
+  using Known = BindingMemory::Known;
 
   /// Null for what no step can read.
   Known* find(ValueId id) {
-    if (const auto found = known_.find(id); found != known_.end()) return &found->second;
+    Known& known = memory_[id];
+    if (known.placed_at == start_time_) return &known;
     if (const Fact& fact = plan_.graph().fact(id); fact.constant) {
       if (fact.dtype == DType::string) return nullptr;
-      const MemoryLayout::Place place = layout_.add_constant(fact.constant);
-      if (transfers_) transfers_->note_weights(place);
-      return &(known_[id] = {&fact, place});
+      if (known.changed_at == 0) memory_.learn(id, fact);
+      put(id, layout_.add_constant(fact.constant));
+      if (transfers_) transfers_->note_weights(known.place);
+      return &known;
     }
     if (!is_numeric(slots_[id])) return nullptr;
     const Tensor& tensor = slots_[id].tensor();
-    const Fact& fact = facts_.emplace_back(Fact::tensor(tensor.dtype(), to_dims(tensor.shape())));
-    segment_->reads.push_back(port_for(id, fact));
-    return &(known_[id] = {&fact, layout_.add_slot(id, tensor.byte_size()), segment_->reads.size() - 1});
+    memory_.learn(id, Fact::tensor(tensor.dtype(), to_dims(tensor.shape())));
+    put(id, layout_.add_slot(id, tensor.byte_size()), segment_->reads.size());
+    segment_->reads.push_back(port_for(id, known.fact));
+    return &known;
+  }
+
+  void put(ValueId id, MemoryLayout::Place place, size_t port = SIZE_MAX) {
+    Known& known = memory_[id];
+    known.placed_at = start_time_;
+    known.place = place;
+    known.port = port;
   }
 
   bool is_settled(const Node& node, std::span<const Fact> outputs) const {
@@ -105,8 +115,7 @@ class Binder {
     std::deque<Fact> opened;
     std::vector<size_t> opened_inputs;
     for (size_t i = inputs_.size(); may_read_contents_ && i-- > 0;) {
-      if (inputs_[i] == nullptr || inputs_[i]->constant || known_.at(node.inputs[i]).port == SIZE_MAX)
-        continue;
+      if (inputs_[i] == nullptr || inputs_[i]->constant || memory_[node.inputs[i]].port == SIZE_MAX) continue;
       const Tensor& tensor = slots_[node.inputs[i]].tensor();
       if (tensor.byte_size() > kMostPrecomputedBytes || !is_at_hand(tensor)) continue;
       inputs_[i] = &opened.emplace_back(Fact::of(tensor.clone()));
@@ -114,40 +123,71 @@ class Binder {
       outputs = infer_node(node, inputs_);
       if (!is_settled(node, outputs)) continue;
       for (const size_t input : opened_inputs) {
-        Known& known = known_.at(node.inputs[input]);
-        inputs_[input] = known.fact = &facts_.emplace_back(*inputs_[input]);
-        segment_->reads[known.port].contents = known.fact->constant;
+        memory_.learn(node.inputs[input], *inputs_[input]);
+        const Known& known = memory_[node.inputs[input]];
+        inputs_[input] = &known.fact;
+        segment_->reads[known.port].contents = known.fact.constant;
       }
       return true;
     }
     return false;
   }
 
-  bool bind_node(const Node& node) {
+  bool bind_node(const Node& node, size_t index) {
     if (node.def->takes_containers || node.has_subgraphs()) return false;
     inputs_.clear();
     operands_.clear();
     for (const ValueId id : node.inputs) {
       const Known* known = id == kNoValue ? nullptr : find(id);
       if (id != kNoValue && known == nullptr) return false;
-      inputs_.push_back(known != nullptr ? known->fact : nullptr);
+      inputs_.push_back(known != nullptr ? &known->fact : nullptr);
       operands_.push_back(known != nullptr ? known->place : MemoryLayout::Place());
     }
-    std::vector<Fact> outputs = infer_node(node, inputs_);
-    if (!is_settled(node, outputs) && !settle_with_contents(node, outputs)) return false;
+    Step step{.node = &node, .bound = memory_.recall(index, node), .input_count = inputs_.size()};
+    if (!step.bound) step.bound = bind_afresh(step);
+    if (!step.bound) return false;
+    // A device's steps depend on where their inputs lie as well.
+    if (!transfers_) memory_.keep(index, step.bound);
 
-    if (precompute(node, outputs)) {
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        if (node.outputs[i] == kNoValue) continue;
-        segment_->constants.push_back(outputs[i].constant);
-        define(node.outputs[i], outputs[i], layout_.add_constant(outputs[i].constant));
-      }
-    } else if (node.def->is_view) {
-      define(node.outputs[0], outputs[0], operands_[0]);
-    } else {
-      add_step(node, std::move(outputs));
+    const BoundNode& bound = *step.bound;
+    for (size_t i = 0; i < bound.outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (id != kNoValue) memory_.learn(id, bound.outputs[i]);
+    }
+    if (!bound.is_precomputed && !node.def->is_view && bound.call.output_offsets.empty()) {
+      add_step(std::move(step));
+      return true;
+    }
+    for (size_t i = 0; i < bound.outputs.size(); ++i) {
+      const ValueId id = node.outputs[i];
+      if (id == kNoValue) continue;
+      const Fact& fact = memory_[id].fact;
+      if (bound.is_precomputed) segment_->constants.push_back(fact.constant);
+      define(id, bound.is_precomputed ? layout_.add_constant(fact.constant)
+                 : node.def->is_view  ? operands_[0]
+                                      : operands_[0].part(bound.call.output_offsets[i], byte_size(fact)));
     }
     return true;
+  }
+
+  /// Null if only running the node can tell its shapes.
+  std::shared_ptr<const BoundNode> bind_afresh(Step& step) {
+    const Node& node = *step.node;
+    auto bound = std::make_shared<BoundNode>();
+    bound->outputs = infer_node(node, inputs_);
+    if (!is_settled(node, bound->outputs) && !settle_with_contents(node, bound->outputs)) return nullptr;
+    bound->is_precomputed = precompute(node, bound->outputs);
+    if (bound->is_precomputed || node.def->is_view) return bound;
+    const BindRequest request{node, inputs_, bound->outputs, threads_};
+    if (transfers_) bound->call = transfers_->assign(request, step, operands_);
+    try {
+      if (plan_.backend() != nullptr && step.device == Device::cpu)
+        bound->call = plan_.backend()->bind(request);
+    } catch (const Undetermined&) {
+      // Its fast kernel would need contents that the shape rule did without.
+      bound->call = {};
+    }
+    return bound;
   }
 
   bool precompute(const Node& node, std::vector<Fact>& outputs) {
@@ -178,43 +218,26 @@ class Binder {
     return true;
   }
 
-  void add_step(const Node& node, std::vector<Fact> outputs) {
-    Step step{.node = &node, .input_count = inputs_.size()};
-    const BindRequest request{node, inputs_, outputs, threads_};
-    if (transfers_) transfers_->assign(request, step, operands_);
-    try {
-      if (plan_.backend() != nullptr && step.device == Device::cpu)
-        step.call = plan_.backend()->bind(request);
-    } catch (const Undetermined&) {
-      // Its fast kernel would need contents that the shape rule did without.
-      step.call = {};
-    }
-    if (!step.call.output_offsets.empty()) {
-      for (size_t i = 0; i < outputs.size(); ++i) {
-        define(node.outputs[i], outputs[i],
-               operands_[0].part(step.call.output_offsets[i], byte_size(outputs[i])));
-      }
-      return;
-    }
+  void add_step(Step step) {
+    const std::vector<Fact>& outputs = step.bound->outputs;
+    const bool is_reference = !step.bound->call.run;
     for (size_t i = 0; i < outputs.size(); ++i) {
-      const bool is_wanted = node.outputs[i] != kNoValue;
+      const bool is_wanted = step.node->outputs[i] != kNoValue;
       operands_.push_back(is_wanted ? layout_.add_result(byte_size(outputs[i]), step.device)
                                     : MemoryLayout::Place());
-      define(node.outputs[i], outputs[i], operands_.back());
-      if (!step.call.run) step.reference_outputs.push_back(is_wanted ? unplaced_tensor(outputs[i]) : Value());
+      if (is_wanted) define(step.node->outputs[i], operands_.back());
+      if (is_reference) step.reference_outputs.push_back(is_wanted ? unplaced_tensor(outputs[i]) : Value());
     }
-    for (size_t i = 0; i < inputs_.size() && !step.call.run; ++i) {
+    for (size_t i = 0; i < inputs_.size() && is_reference; ++i) {
       step.reference_inputs.push_back(inputs_[i] != nullptr ? unplaced_tensor(*inputs_[i]) : Value());
     }
     for (const MemoryLayout::Place& place : operands_) step.bytes_touched += place.bytes;
-    step.output_facts = std::move(outputs);
     layout_.add_step(operands_);
     segment_->steps.push_back(std::move(step));
   }
 
-  void define(ValueId id, const Fact& fact, MemoryLayout::Place place) {
-    if (id == kNoValue) return;
-    known_[id] = {&facts_.emplace_back(fact), place};
+  void define(ValueId id, MemoryLayout::Place place) {
+    put(id, place);
     produced_.push_back(id);
   }
 
@@ -222,11 +245,11 @@ class Binder {
   std::span<const Value> slots_;
   size_t threads_;
   bool may_read_contents_;
+  BindingMemory& memory_;
+  uint64_t start_time_;
   std::unique_ptr<Segment> segment_ = std::make_unique<Segment>();
   MemoryLayout layout_;
   std::optional<Transfers> transfers_;
-  std::unordered_map<ValueId, Known> known_;
-  std::deque<Fact> facts_;
   Ids produced_;
   /// Of the node in hand.
   std::vector<const Fact*> inputs_;
@@ -246,8 +269,9 @@ bool Segment::fits(std::span<const Value> slots) const {
 }
 
 std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<const Value> slots,
-                                      size_t threads, bool may_read_contents, DeviceQueue* queue) {
-  return Binder(plan, slots, threads, may_read_contents, queue).bind(first);
+                                      size_t threads, bool may_read_contents, BindingMemory& memory,
+                                      DeviceQueue* queue) {
+  return Binder(plan, slots, threads, may_read_contents, memory, queue).bind(first);
 }
 
 Error run_error(const Node& node, const Error& error) {

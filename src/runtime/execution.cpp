@@ -44,7 +44,8 @@ Execution::Execution(std::shared_ptr<const Plan> plan, Resources& resources)
       is_computed_(slots_.size()),
       destinations_(slots_.size()),
       remotes_(resources.queue ? slots_.size() : 0),
-      starts_(graph().nodes.size()) {
+      starts_(graph().nodes.size()),
+      memory_(graph()) {
   for (ValueId id = 0; id < slots_.size(); ++id) slots_[id] = graph().fact(id).constant;
   for (const Node& node : graph().nodes) {
     for (const ValueId id : node.outputs) {
@@ -63,7 +64,7 @@ Segment* Execution::segment_at(size_t first, bool may_read_contents) {
   });
   if (found == segments.end()) {
     std::unique_ptr<Segment> segment = bind_segment(*plan_, first, slots_, resources_.workers.count(),
-                                                    may_read_contents, resources_.queue.get());
+                                                    may_read_contents, memory_, resources_.queue.get());
     if (!segment) {
       start.is_dynamic = may_read_contents;
       return nullptr;
@@ -116,16 +117,16 @@ void Execution::run_step(Segment& segment, Step& step) {
   void* const* const outputs = inputs + step.input_count;
   try {
     if (step.device != Device::cpu) return run_on_device(segment, step);
-    if (step.call.run) {
+    if (step.bound->call.run) {
       auto* const scratch = static_cast<std::byte*>(const_cast<void*>(segment.linked_arena));
-      return step.call.run({inputs, outputs, scratch, &resources_.workers});
+      return step.bound->call.run({inputs, outputs, scratch, &resources_.workers});
     }
     for (size_t i = 0; i < step.reference_outputs.size(); ++i) {
       if (step.node->outputs[i] == kNoValue) step.reference_outputs[i] = {};
     }
     point_all_at(step.reference_inputs, inputs);
     point_all_at(step.reference_outputs, outputs);
-    run_reference(*step.node, step.reference_inputs, step.output_facts, step.reference_outputs, *this);
+    run_reference(*step.node, step.reference_inputs, step.bound->outputs, step.reference_outputs, *this);
   } catch (const Error& error) {
     throw run_error(*step.node, error);
   }
@@ -142,11 +143,11 @@ void Execution::run_segment(Segment& segment) {
     }
     const Clock::time_point start = Clock::now();
     run_step(segment, step);
-    report({step.node, step.call.kernel, !step.call.run, step.call.flops,
+    report({step.node, step.bound->call.kernel, !step.bound->call.run, step.bound->call.flops,
             static_cast<double>(step.bytes_touched)},
            start);
     resources_.report->back().device = step.device;
-    for (const Fact& fact : step.output_facts) {
+    for (const Fact& fact : step.bound->outputs) {
       if (fact.is_concrete()) resources_.report->back().output_shapes.push_back(to_shape(*fact.shape));
     }
   }

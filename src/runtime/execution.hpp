@@ -5,8 +5,8 @@
 #include "base/workers.hpp"
 #include "ops/evaluate.hpp"
 #include "runtime/accelerator.hpp"
+#include "runtime/binding_memory.hpp"
 #include "runtime/runner.hpp"
-#include "runtime/segment.hpp"
 #include "runtime/workspace.hpp"
 
 namespace planish {
@@ -99,6 +99,7 @@ class Execution final : public Environment {
   std::vector<std::span<std::byte>> destinations_;
   std::vector<Remote> remotes_;
   std::vector<Start> starts_;
+  BindingMemory memory_;
   std::vector<std::unique_ptr<Execution>> bodies_;
 };
 

@@ -81,7 +81,7 @@ void MemoryLayout::move_into(size_t buffer, const Place& destination) {
 void MemoryLayout::overwrite_input(const Step& step, size_t index) {
   const std::span<const Place> inputs(&operands_[step.first_address], step.input_count);
   const Place output = operands_[step.first_address + step.input_count];
-  const std::vector<size_t>& allowed = step.call.overwritable;
+  const std::vector<size_t>& allowed = step.bound->call.overwritable;
   for (const size_t candidate : allowed) {
     const Place input = resolve(inputs[candidate]);
     if (!is_whole_arena_buffer(input) || input.bytes != output.bytes ||
@@ -98,10 +98,10 @@ void MemoryLayout::overwrite_input(const Step& step, size_t index) {
 
 void MemoryLayout::gather_inputs_in_place(const Step& step) {
   const Place output = operands_[step.first_address + step.input_count];
-  for (size_t i = 0; i < step.call.input_offsets.size(); ++i) {
+  for (size_t i = 0; i < step.bound->call.input_offsets.size(); ++i) {
     const Place input = resolve(operands_[step.first_address + i]);
     if (!is_whole_arena_buffer(input) || input.buffer == output.buffer) continue;
-    move_into(input.buffer, output.part(step.call.input_offsets[i], input.bytes));
+    move_into(input.buffer, output.part(step.bound->call.input_offsets[i], input.bytes));
   }
 }
 
@@ -138,10 +138,10 @@ void MemoryLayout::finish(Segment& segment) {
   for (size_t index = 0; index < segment.steps.size(); ++index) {
     Step& step = segment.steps[index];
     step.first_address = first_address;
-    first_address += step.input_count + step.output_facts.size();
+    first_address += step.input_count + step.bound->outputs.size();
     size_t& most = step.device == Device::cpu ? scratch_bytes : device_scratch_bytes;
-    most = std::max(most, step.call.scratch_bytes);
-    step.call.input_offsets.empty() ? overwrite_input(step, index) : gather_inputs_in_place(step);
+    most = std::max(most, step.bound->call.scratch_bytes);
+    step.bound->call.input_offsets.empty() ? overwrite_input(step, index) : gather_inputs_in_place(step);
   }
 
   for (const auto& [id, place] : exports_) {

@@ -67,7 +67,7 @@ void Execution::run_on_device(Segment& segment, Step& step) {
   const auto enqueue = [&](const Step& next) {
     void* const* const inputs = &segment.addresses[next.first_address];
     auto* const scratch = static_cast<std::byte*>(const_cast<void*>(offload.linked_arena));
-    next.call.run({inputs, inputs + next.input_count, scratch, nullptr});
+    next.bound->call.run({inputs, inputs + next.input_count, scratch, nullptr});
   };
   if (resources_.report != nullptr) {
     enqueue(step);

@@ -9,17 +9,25 @@
 
 namespace planish {
 
+class BindingMemory;
 class DeviceQueue;
+
+/// What a node comes to for one set of input facts, wherever its values lie. Segments share it.
+struct BoundNode {
+  std::vector<Fact> outputs;
+  /// Whether the outputs are constants, so that nothing is left to run.
+  bool is_precomputed = false;
+  /// With no `run`, the reference kernel does it, on the step's tensors.
+  Call call{};
+};
 
 struct Step {
   const Node* node = nullptr;
-  /// With no `run`, the reference kernel does it, on the tensors below.
-  Call call;
+  std::shared_ptr<const BoundNode> bound;
   /// Where its input and then its output addresses start in `Segment::addresses`.
   size_t first_address = 0;
   size_t input_count = 0;
   size_t bytes_touched = 0;
-  std::vector<Fact> output_facts;
   std::vector<Value> reference_inputs;
   std::vector<Value> reference_outputs;
   Device device = Device::cpu;
@@ -103,7 +111,8 @@ struct Segment {
 /// Binds as many nodes from `first` on as it can, given the slots' values. Returns null if the first node is
 /// one that only running can tell the shapes of, or that handles strings, containers or subgraphs.
 std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<const Value> slots,
-                                      size_t threads, bool may_read_contents, DeviceQueue* queue = nullptr);
+                                      size_t threads, bool may_read_contents, BindingMemory& memory,
+                                      DeviceQueue* queue);
 
 /// The error again, naming the node. What is invalid only for these inputs is the inputs' fault.
 Error run_error(const Node& node, const Error& error);

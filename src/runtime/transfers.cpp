@@ -44,18 +44,16 @@ bool Transfers::is_host_arithmetic(const BindRequest& request, std::span<const P
                              [](const Fact& fact) { return !fact.is_concrete() || is_like_a_shape(fact); });
 }
 
-void Transfers::assign(const BindRequest& request, Step& step, std::span<Place> inputs) {
+Call Transfers::assign(const BindRequest& request, Step& step, std::span<Place> inputs) {
   DeviceCall bound = is_host_arithmetic(request, inputs) ? DeviceCall() : queue_.bind(request);
-  if (bound.call.run) {
-    step.device = Device::cuda;
-    step.call = std::move(bound.call);
-  }
+  if (bound.call.run) step.device = Device::cuda;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_read = step.device == Device::cpu || std::ranges::count(bound.read_inputs, i) > 0;
     inputs[i] =
         is_read && request.has_input(i) ? brought_to(step.device, inputs[i], *request.inputs[i]) : Place();
   }
   if (step.device != Device::cpu) extend_burst();
+  return std::move(bound.call);
 }
 
 Place Transfers::nearest(const Place& place) const {
@@ -83,10 +81,10 @@ Place Transfers::add_copy(Device device, const Place& place, const Fact& fact) {
   const std::array operands{place, layout_.add_result(place.bytes, device)};
   layout_.add_step(operands);
   segment_.steps.push_back({.node = &copy_node(device),
-                            .call = {.run = copy, .kernel = "transfer"},
+                            .bound = std::make_shared<const BoundNode>(
+                                BoundNode{.outputs = {fact}, .call = {.run = copy, .kernel = "transfer"}}),
                             .input_count = 1,
-                            .bytes_touched = place.bytes,
-                            .output_facts = {fact}});
+                            .bytes_touched = place.bytes});
   return operands[1];
 }
 

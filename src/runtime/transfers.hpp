@@ -20,9 +20,9 @@ class Transfers {
   /// The constant at this place is the engine's, and not just this segment's.
   void note_weights(const Place& place) { weights_.insert(place.buffer); }
 
-  /// Gives the step the device's call if that is to run it. Either way, `inputs` then lie on the step's side,
+  /// Gives the device's call if that is to run the step. Either way, `inputs` then lie on the step's side,
   /// and the step must be the segment's next.
-  void assign(const BindRequest& request, Step& step, std::span<Place> inputs);
+  Call assign(const BindRequest& request, Step& step, std::span<Place> inputs);
 
   /// Where the value is on the CPU's side, if it has been there; otherwise `place`.
   Place nearest(const Place& place) const;

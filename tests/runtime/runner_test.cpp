@@ -106,6 +106,24 @@ TEST(Runner, BindsAgainWhenContentsThatGiveAShapeChange) {
   }
 }
 
+TEST(Runner, BindsAgainWhatDependsOnASizeThoughItsShapeIsTheSame) {
+  Graph graph;
+  Builder b(graph);
+  const ValueId x = b.add_input(Fact::tensor(DType::float32, Dims{2}));
+  const ValueId growing = b.add_input(Fact::tensor(DType::float32, Dims{Dim::symbol("n")}));
+  const ValueId length = b.op("Cast", {b.op("Shape", {growing})}, {{"to", DType::float32}});
+  graph.outputs = {b.op("Mul", {b.op("Neg", {x}), length})};
+  Runner runner = runner_for(graph);
+  runner.set_input(0, tensor_of(std::vector<float>{1, 2}));
+  // More lengths than are kept, and then the first ones again.
+  for (int64_t turn = 0; turn < 50; ++turn) {
+    const int64_t n = 1 + turn % 40;
+    runner.set_input(1, Tensor::zeros(DType::float32, {n}));
+    runner.run();
+    EXPECT_EQ(result(runner), (std::vector<double>{-1.0 * n, -2.0 * n}));
+  }
+}
+
 TEST(Runner, GivesOutputsThatShareNoMemory) {
   Graph graph;
   Builder b(graph);
