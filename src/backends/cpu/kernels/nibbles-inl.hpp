@@ -23,7 +23,10 @@ HWY_INLINE Words add_nibble_products(Words sums, Words nibbles, Words bytes) {
 #if HWY_TARGET == HWY_AVX3
   return Words{_mm512_add_epi16(sums.raw, _mm512_maddubs_epi16(nibbles.raw, bytes.raw))};
 #elif HWY_TARGET == HWY_AVX2
-  return Words{_mm256_add_epi16(sums.raw, _mm256_maddubs_epi16(nibbles.raw, bytes.raw))};
+  __m256i result = _mm256_add_epi16(sums.raw, _mm256_maddubs_epi16(nibbles.raw, bytes.raw));
+  // Left free to reorder the additions, GCC makes all of a tile's products first, and runs out of registers.
+  asm("" : "+x"(result));
+  return Words{result};
 #elif HWY_TARGET == HWY_NEON
   const int8x16_t a = vreinterpretq_s8_u32(nibbles.raw), b = vreinterpretq_s8_u32(bytes.raw);
   const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
