@@ -88,6 +88,28 @@ TEST(FastKernels, ZerosTimesInfiniteWeightsAreNaN) {
                            t.builder.add_constant(weights)})});
 }
 
+TEST(FastKernels, AttentionWithRepeatedHeads) {
+  for (int seed = 0; seed < 30; ++seed) {
+    Trial t(3 * seed);
+    const int64_t batch = t.between(1, 2), heads = t.between(1, 3), group = t.between(2, 4);
+    const int64_t tokens = t.one_of({1, 2, 9}), past = t.one_of({1, 70}), size = t.between(2, 40);
+    Ids outputs;
+    const auto repeated_cache = [&] {
+      outputs.push_back(t.op("Concat",
+                             {t.input({batch, heads, past, size}), t.input({batch, heads, tokens, size})},
+                             {{"axis", 2}}));
+      const ValueId copies = t.op("Expand", {t.op("Unsqueeze", {outputs.back(), t.builder.add_ints({2})}),
+                                             t.builder.add_ints({group, 1, 1})});
+      return t.op("Reshape", {copies, t.builder.add_ints({batch, heads * group, past + tokens, size})});
+    };
+    const ValueId keys = t.op("Transpose", {repeated_cache()}, {{"perm", Ints{0, 1, 3, 2}}});
+    const ValueId scores = t.op("MatMul", {t.input({batch, heads * group, tokens, size}), keys});
+    const ValueId result = t.op("MatMul", {t.op("Softmax", {scores}), repeated_cache()});
+    outputs.push_back(result);
+    EXPECT_EQ(t.check(outputs), "attention;") << seed;
+  }
+}
+
 TEST(FastKernels, MatMulOfTwoInputs) {
   for (int seed = 0; seed < 90; ++seed) {
     Trial t(seed);

@@ -45,6 +45,7 @@ constexpr Fusion kAttention{"cpu-attention", fuse_attention};
 constexpr auto kFusions = std::to_array<Fusion>({
     {"cpu-strided-operands", absorb_transposes},
     {"cpu-integer-scales", fuse_integer_scale},
+    {"cpu-shared-heads", share_heads},
     {"cpu-epilogues", fuse_epilogue},
     {"cpu-bytes", fuse_quantisation},
     {"cpu-squeeze-excite", fuse_gates},

@@ -61,6 +61,7 @@ Ids fuse_attention(Builder& builder, const Node& node);
 Ids absorb_transposes(Builder& builder, const Node& node);
 Ids fuse_integer_scale(Builder& builder, const Node& node);
 Ids fuse_quantisation(Builder& builder, const Node& node);
+Ids share_heads(Builder& builder, const Node& node);
 Ids fuse_epilogue(Builder& builder, const Node& node);
 Ids fuse_gates(Builder& builder, const Node& node);
 Ids fuse_bottleneck(Builder& builder, const Node& node);

@@ -25,6 +25,26 @@ bool read_through_transpose(const Builder& builder, size_t i, Ids& inputs, Attri
   return true;
 }
 
+/// What an input of an Attention is made from by repeating each head, as exporters spell it: [batch, heads,
+/// 1, tokens, size] is expanded along its third axis, which then joins the second. Otherwise `kNoValue`.
+ValueId unrepeated(const Builder& builder, const Node& attention, size_t i) {
+  const Ints& permutation = attention.attrs.get_ints(text("perm{}", i));
+  if (!permutation.empty() && permutation != Ints{0, 1, 3, 2}) return kNoValue;
+  const Node* const merge = builder.producer(attention.inputs[i]);
+  const Node* const expand =
+      merge != nullptr && merge->def->is_view ? builder.producer(merge->inputs[0]) : nullptr;
+  const Node* const split =
+      expand != nullptr && expand->is("Expand") ? builder.producer(expand->inputs[0]) : nullptr;
+  if (split == nullptr || !split->def->is_view) return kNoValue;
+  const Dims& x = builder.shape(split->inputs[0]);
+  const Dims& repeated = builder.shape(expand->output());
+  const bool repeats = x.size() == 4 && repeated.size() == 5 &&
+                       builder.shape(split->output()) == Dims{x[0], x[1], 1, x[2], x[3]} &&
+                       repeated == Dims{x[0], x[1], repeated[2], x[2], x[3]} &&
+                       builder.shape(merge->output()) == Dims{x[0], x[1] * repeated[2], x[2], x[3]};
+  return repeats ? split->inputs[0] : kNoValue;
+}
+
 /// W's and R's halves of B, summed, or for GRU apart: its reset gate scales R's half.
 std::array<Tensor, 2> recurrent_biases(const Tensor* given, int64_t directions, int64_t width, bool sums) {
   std::array biases{Tensor::zeros(DType::float32, {directions * width}),
@@ -82,6 +102,22 @@ Ids lower_recurrence(Builder& builder, const Node& node, Packing& packing) {
 Ids fuse_attention(Builder& builder, const Node& node) {
   if (builder.dtype(node.output()) != DType::float32) return {};
   return fuse_attention_as(ops::kAttention, builder, node);
+}
+
+Ids share_heads(Builder& builder, const Node& node) {
+  if (!node.is(ops::kAttention)) return {};
+  Node shared = node;
+  for (const size_t i : {1U, 2U}) {
+    shared.inputs[i] = unrepeated(builder, node, i);
+    if (shared.inputs[i] == kNoValue) return {};
+  }
+  const int64_t heads = builder.shape(node.inputs[1])[1].value();
+  const int64_t key_heads = builder.shape(shared.inputs[1])[1].value();
+  if (heads == 0 || builder.rank(node.output()) != 4 || builder.shape(node.inputs[2])[1] != heads ||
+      builder.shape(shared.inputs[2])[1] != key_heads)
+    return {};
+  shared.attrs.set({"group", heads / key_heads});
+  return builder.copy(shared, shared.inputs);
 }
 
 Ids absorb_transposes(Builder& builder, const Node& node) {

@@ -17,8 +17,9 @@ constexpr int64_t kMostUnpackedQueries = 3;
 
 Dims operand_shape(InferContext& ctx, size_t i) {
   constexpr std::array kNames{"perm0", "perm1", "perm2"};
-  return permuted(i > 0 && ctx.has_input(kPastKeys) ? *ctx.output(i).shape : ctx.shape(i),
-                  ctx.attrs().get_ints(kNames[i]));
+  Dims shape = i > 0 && ctx.has_input(kPastKeys) ? *ctx.output(i).shape : ctx.shape(i);
+  if (i > 0 && ctx.attrs().has("group")) shape.at(1) = shape.at(1) * ctx.attrs().get_int("group");
+  return permuted(shape, ctx.attrs().get_ints(kNames[i]));
 }
 
 Dims appended_shape(Dims past, const Dims& recent) {
@@ -67,6 +68,7 @@ struct Attention {
   explicit Attention(const BindRequest& request)
       : scale(request.node.attrs.get_float("scale")),
         zeroes_nan(request.node.attrs.get_bool("zeroes_nan")),
+        group(request.node.attrs.get_int("group", 1)),
         has_mask(request.has_input(kMask)),
         has_past(request.has_input(kPastKeys)) {
     const Attributes& attrs = request.node.attrs;
@@ -74,8 +76,12 @@ struct Attention {
     Shape batch = permuted(request.output_shape(), undo);
     batch.resize(batch.size() - 2);
     q = Matrices(request.input_shape(0), attrs.get_ints("perm0"), batch);
-    k = Matrices(has_past ? request.output_shape(1) : request.input_shape(1), attrs.get_ints("perm1"), batch);
-    v = Matrices(has_past ? request.output_shape(2) : request.input_shape(2), attrs.get_ints("perm2"), batch);
+    Shape key_batch = batch;
+    if (group > 1) key_batch.back() /= group;
+    k = Matrices(has_past ? request.output_shape(1) : request.input_shape(1), attrs.get_ints("perm1"),
+                 key_batch);
+    v = Matrices(has_past ? request.output_shape(2) : request.input_shape(2), attrs.get_ints("perm2"),
+                 key_batch);
     if (has_mask) mask = Matrices(request.input_shape(kMask), {}, batch);
     out = Matrices(request.output_shape(), undo, batch);
     heads = element_count(batch);
@@ -89,7 +95,7 @@ struct Attention {
         out.rows, threads == 1 ? 1 : ceil_div(2 * static_cast<int64_t>(threads), std::max<int64_t>(heads, 1)),
         kTileRows);
     if (has_past) appends = {CacheAppend(request, kPastKeys, 1), CacheAppend(request, kPastValues, 2)};
-    owns_cache = queries.count() == 1 && appends[0].heads == heads && appends[1].heads == heads;
+    owns_cache = queries.count() == 1 && group == 1 && appends[0].heads == heads && appends[1].heads == heads;
     score_stride = round_up(keys, kPanel);
     block_rows =
         std::clamp<int64_t>(
@@ -130,7 +136,7 @@ struct Attention {
     const GemmKernels& kernels = gemm_kernels();
     const float* const query = frame.input(0) + q.offset(head) + rows.first * q.row_stride;
     const float* const masks =
-        has_mask ? frame.input(kMask) + mask.offset(head) + rows.first * mask.row_stride : nullptr;
+        has_mask ? frame.input(kMask) + mask.offset(head / group) + rows.first * mask.row_stride : nullptr;
     float* const result = frame.output() + out.offset(head) + rows.first * out.row_stride;
     float* const weights = scores.in(scratch);
     if (packs) {
@@ -147,11 +153,11 @@ struct Attention {
       float* const line = weights + row * score_stride;
       for (int64_t i = 0; i < v.columns; i += kPanel) claim_line(result + row * out.row_stride + i);
       if (!packs)
-        kernels.dot_rows(query + row * q.row_stride, operand(frame, 1) + k.offset(head), k.column_stride,
-                         std::min(keys, k.columns), k.rows, line);
+        kernels.dot_rows(query + row * q.row_stride, operand(frame, 1) + k.offset(head / group),
+                         k.column_stride, std::min(keys, k.columns), k.rows, line);
       sums.in(scratch)[row] = weigh(line, has_mask ? masks + row * mask.row_stride : nullptr);
       if (!packs)
-        kernels.sum_rows(line, operand(frame, 2) + v.offset(head), v.row_stride, keys, v.columns,
+        kernels.sum_rows(line, operand(frame, 2) + v.offset(head / group), v.row_stride, keys, v.columns,
                          result + row * out.row_stride);
     }
     if (packs) {
@@ -184,9 +190,9 @@ struct Attention {
         if (owns_cache) append.copy(frame, head);
       }
       if (packs) {
-        gemm_kernels().pack(operand(frame, 1) + k.offset(head), k.rows, std::min(keys, k.columns),
+        gemm_kernels().pack(operand(frame, 1) + k.offset(head / group), k.rows, std::min(keys, k.columns),
                             k.row_stride, k.column_stride, packed_keys.in(scratch));
-        gemm_kernels().pack(operand(frame, 2) + v.offset(head), keys, v.columns, v.row_stride,
+        gemm_kernels().pack(operand(frame, 2) + v.offset(head / group), keys, v.columns, v.row_stride,
                             v.column_stride, packed_values.in(scratch));
       }
       const Range share = queries[task % queries.count()];
@@ -200,6 +206,8 @@ struct Attention {
   float scale;
   /// Exports follow Softmax with a Where that turns the NaN of a wholly masked row into 0.
   bool zeroes_nan;
+  /// How many neighbouring heads share their keys and values.
+  int64_t group;
   bool has_mask;
   bool has_past;
   /// Whether each task is the only one to read its keys and values.

@@ -30,7 +30,7 @@ inline constexpr std::string_view kMap = "planish.cpu::Map";
 /// MatMul, whose operands are first transposed by `perm0` and `perm1`.
 inline constexpr std::string_view kMatMul = "planish.cpu::MatMul";
 /// Softmax(q * k * `scale` + mask) * v. Inputs 0 to 2 are first transposed likewise, and the result by
-/// `perm`.
+/// `perm`. Each head of the keys and values serves `group` heads of the queries.
 inline constexpr std::string_view kAttention = "planish.cpu::Attention";
 /// The recurrent half of a plain LSTM or GRU.
 inline constexpr std::string_view kRecurrence = "planish.cpu::Recurrence";
