@@ -9,6 +9,8 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+# Programs in the build folder find the CUDA module there.
+list(APPEND CMAKE_BUILD_RPATH ${PROJECT_BINARY_DIR})
 
 include(GNUInstallDirs)
 include(cmake/compiler.cmake)

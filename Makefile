@@ -4,6 +4,8 @@
 #   make demo [MODEL=file.onnx]         build, save, load and run a model
 #   make test                           every test that needs no model download
 #   make test-models [ARGS='-k vit']    real models against ONNX Runtime
+#   make test-cuda                      the CUDA module, and all of that backend that needs no GPU
+#   make gpu-bundle                     an archive that tests and times it on a machine that has one
 #   make test-arm                       the NEON kernels, under QEMU
 #   make test-install                   CMake's install, the .deb and pip, each tried outside the checkout
 #   make test-ray                       the Ray Data example, on a local cluster that loses a worker
@@ -22,7 +24,7 @@ RAY_ENV := $(PLANISH_CACHE)/ray
 OTHER_SUITES := models install ray scale
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
 CPP_SOURCES := '*.cpp' '*.c'
-CPP_HEADERS := '*.hpp' '*.h'
+CPP_HEADERS := '*.hpp' '*.h' '*.cu'
 
 export PYTHONPATH := $(CURDIR)/$(BUILD)/python
 # Lets the copies of the sources that test-install makes under build/ reuse what ccache has.
@@ -31,7 +33,8 @@ export CCACHE_BASEDIR ?= $(or $(shell ccache --get-config base_dir 2>/dev/null),
 unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
-.PHONY: build configure demo test test-models test-arm test-install test-ray test-scale bench lint format
+.PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
+.PHONY: bench lint format
 .NOTPARALLEL:
 
 build: configure
@@ -53,6 +56,15 @@ test: build
 test-models: build
 	@scripts/setup.sh models "$(MODELS_ENV)"
 	"$(MODELS_ENV)/bin/python" -m pytest tests/models $(ARGS)
+
+test-cuda: build
+	@scripts/setup.sh test
+	cmake --build --preset dev --target planish_cuda planish_cuda_tests
+	$(BUILD)/tests/planish_cuda_tests --gtest_brief=1
+	PLANISH_TEST_CUDA_MODULE=1 .venv/bin/python -m pytest tests/backends/cuda
+
+gpu-bundle: test-cuda
+	scripts/gpu-bundle.sh $(BUILD)
 
 test-arm:
 	@scripts/setup.sh arm

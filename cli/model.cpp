@@ -26,13 +26,16 @@ void ModelSettings::declare(Options& options) {
           refuse(fmt::format("expected one shape such as 1x3x224x224, or three, got \"{}\"", list));
         }
       });
-  options.optional("--precision", "NAME", "fp32, the default; bf16 or fp16", [this](const std::string& name) {
-    changes_.emplace_back([name](BuildOptions& build) { build.precision = name; });
-  });
+  options.optional("--precision", "NAME", "fp32, the default; bf16, fp16, or on a GPU tf32",
+                   [this](const std::string& name) {
+                     changes_.emplace_back([name](BuildOptions& build) { build.precision = name; });
+                   });
   options.repeated("--keep-fp32", "NODE", "A node that stays in fp32 whatever the precision",
                    [this](const std::string& name) {
                      changes_.emplace_back([name](BuildOptions& build) { build.keep_fp32.push_back(name); });
                    });
+  options.flag("--tune", "Time a GPU's algorithms, and keep the quickest",
+               [this] { changes_.emplace_back([](BuildOptions& build) { build.tune = true; }); });
   options.optional("--backend", "NAME,...", "One, or an order of fallback; cpu by default",
                    [this](const std::string& list) {
                      changes_.emplace_back([list](BuildOptions& build) { build.backend = split(list, ','); });

@@ -64,3 +64,5 @@ endif()
 
 target_precompile_headers(planish PRIVATE ${PLANISH_COMMON_HEADERS})
 set_source_files_properties(${hot_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
+
+include(backends/cuda/module/module.cmake)

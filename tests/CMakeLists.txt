@@ -1,6 +1,7 @@
 planish_find_package(GTest libgtest-dev CONFIG)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/backends/cuda/[^/]*$")
 add_executable(planish_tests ${sources})
 target_include_directories(planish_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(planish_tests PRIVATE planish fmt::fmt GTest::gtest_main)
@@ -24,3 +25,10 @@ if(PLANISH_ORT_INCLUDE)
   target_link_libraries(mock_tensorrt PRIVATE ${CMAKE_DL_LIBS})
   set_target_properties(mock_tensorrt PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()
+
+# `make test-cuda` builds and runs these. They need neither a GPU nor the CUDA toolkit.
+file(GLOB sources CONFIGURE_DEPENDS backends/cuda/*.cpp)
+add_executable(planish_cuda_tests EXCLUDE_FROM_ALL ${sources} support/formula.cpp)
+target_include_directories(planish_cuda_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(planish_cuda_tests PRIVATE planish fmt::fmt GTest::gtest_main)
+set_source_files_properties(backends/cuda/steps_test.cpp backends/cuda/engine_test.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,6 +1,7 @@
 #include "commands/commands.hpp"
 #include "describe.hpp"
 #include "model.hpp"
+#include "planish/profile.hpp"
 #include "terminal.hpp"
 
 namespace planish::cli {
@@ -63,6 +64,23 @@ Json::Members members_of(const ModelInfo& info) {
           {"ep_contexts", contexts}};
 }
 
+void add_placement(const std::vector<PlacedStep>& steps, std::string& text, Json::Members& members) {
+  Table table("lll");
+  table.add({"runs on", "operators", "first node"});
+  std::vector<Json> entries;
+  for (const PlacedStep& step : steps) {
+    const std::string device = step.device == Device::cuda ? "cuda" : "cpu";
+    std::vector<std::string> ops;
+    for (const SourceNode& node : step.nodes) ops.push_back(node.op);
+    const std::string first = step.nodes.empty() ? "" : step.nodes.front().name;
+    table.add({device, fmt::format("{} ({})", step.op, joined(ops, "+")), first});
+    entries.push_back(
+        Json::object({{"device", device}, {"op", step.op}, {"operators", ops}, {"first_node", first}}));
+  }
+  text += "\n" + table.text();
+  members.emplace_back("steps", entries);
+}
+
 class Inspect final : public Command {
  public:
   Usage usage() override {
@@ -70,6 +88,8 @@ class Inspect final : public Command {
     model_.declare_source(usage.options);
     usage.options.flag("--graph", "Print the graph too, without weight data",
                        [this] { shows_graph_ = true; });
+    usage.options.optional("--backend", "NAME", "List the steps that it would make, and where each runs",
+                           store_in(backend_));
     return usage;
   }
 
@@ -79,6 +99,8 @@ class Inspect final : public Command {
     std::string text =
         joined({facts_text(info), interface_text(info.inputs, info.outputs), operators_text(info)}, "\n");
     Json::Members members = members_of(info);
+    if (!backend_.empty())
+      add_placement(placement(parse(source), {.dims = model_.dims(), .backend = {backend_}}), text, members);
     if (shows_graph_) {
       const std::string graph = to_string(parse(source));
       for (const std::string& line : split(graph, '\n')) text += "\n" + printable(line);
@@ -90,6 +112,7 @@ class Inspect final : public Command {
 
  private:
   ModelSettings model_;
+  std::string backend_;
   bool shows_graph_ = false;
 };
 

@@ -12,6 +12,7 @@ constexpr size_t kMostOperators = 5;
 }  // namespace
 
 std::string kernel_label(const ProfileStep& step) {
+  if (step.device == Device::cuda) return "cuda " + step.kernel;
   return step.is_reference ? "reference " + step.op : step.kernel;
 }
 
@@ -50,7 +51,9 @@ std::vector<ProfileStep> totals_by_kernel(const Profile& profile) {
   for (const ProfileStep& step : profile.steps) {
     auto total = std::ranges::find(totals, kernel_label(step), kernel_label);
     if (total == totals.end()) {
-      total = totals.insert(total, {.op = step.op, .kernel = step.kernel, .is_reference = step.is_reference});
+      total = totals.insert(
+          total,
+          {.op = step.op, .kernel = step.kernel, .is_reference = step.is_reference, .device = step.device});
     }
     total->calls += step.calls;
     total->flops += step.flops;

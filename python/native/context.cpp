@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "device.hpp"
 #include "values.hpp"
 
 namespace planish::python {
@@ -40,6 +41,7 @@ class PythonContext {
  public:
   PythonContext(Context context, const ContextOptions& options)
       : context_(std::move(context)),
+        stream_(options.stream),
         input_names_(engine().inputs()),
         output_names_(engine().outputs()),
         held_inputs_(engine().inputs().size()),
@@ -122,7 +124,9 @@ class PythonContext {
       const size_t index = known ? *known : engine().input_index(from_str(name));
       const TensorInfo& info = engine().inputs()[index];
       held_inputs_[index] = nb::borrow(object);
-      if (const std::optional<TensorView> view = direct_view(object, info.dtype)) {
+      std::optional<TensorView> view = direct_view(object, info.dtype);
+      if (!view) view = device_view(object, info, stream_);
+      if (view) {
         context_.set_input(index, *view);
       } else {
         context_.set_input(index, to_value(object, info, held_inputs_[index]));
@@ -134,19 +138,34 @@ class PythonContext {
     for (const auto [name, object] : buffers) {
       const std::optional<size_t> known = output_names_.find(name);
       const size_t index = known ? *known : engine().output_index(from_str(name));
-      const std::span<std::byte> memory = output_buffer(object, engine().outputs()[index]);
+      const TensorInfo& info = engine().outputs()[index];
       held_buffers_[index] = nb::borrow(object);
-      context_.set_output(index, memory.data(), memory.size());
+      const std::optional<TensorView> remote =
+          direct_view(object, info.dtype) ? std::nullopt : device_view(object, info, stream_);
+      if (!remote) {
+        const std::span<std::byte> memory = output_buffer(object, info);
+        context_.set_output(index, memory.data(), memory.size());
+      } else if (remote->dtype() == info.dtype) {
+        context_.set_output(index, const_cast<void*>(remote->raw()), remote->byte_size(), Device::cuda);
+      } else {
+        throw Error(ErrorCode::invalid_input, "the buffer for output \"" + info.name + "\" must be " +
+                                                  std::string(to_string(info.dtype)) + ", not " +
+                                                  std::string(to_string(remote->dtype())));
+      }
     }
   }
 
   nb::object output(size_t index) {
+    if (held_buffers_[index].is_valid() && context_.output(index).device() != Device::cpu) {
+      return filled_device_part(held_buffers_[index], context_.output(index));
+    }
     const Value& value = context_.output_value(index);
     if (held_buffers_[index].is_valid()) return filled_part(held_buffers_[index], value.tensor());
     return is_cheap_to_copy(value) ? from_value(value) : from_value(context_.take_output(index));
   }
 
   Context context_;
+  void* stream_;
   Names input_names_;
   Names output_names_;
   /// The outputs that are not state.

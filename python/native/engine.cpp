@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "context.hpp"
+#include "device.hpp"
 #include "values.hpp"
 
 namespace planish::python {
@@ -25,7 +26,7 @@ void bind_building(nb::module_& module) {
       .def(nb::new_([](std::map<std::string, int64_t> dims, std::map<std::string, std::vector<Shape>> shapes,
                        std::string precision, std::vector<std::string> backend, size_t workspace,
                        bool optimize, std::vector<std::string> disable, std::vector<std::string> targets,
-                       nb::handle cache, std::vector<std::string> keep_fp32) {
+                       nb::handle cache, std::vector<std::string> keep_fp32, bool tune) {
         return BuildOptions{std::move(dims),
                             std::move(shapes),
                             std::move(precision),
@@ -36,7 +37,8 @@ void bind_building(nb::module_& module) {
                             std::move(targets),
                             to_path(cache),
                             {},
-                            std::move(keep_fp32)};
+                            std::move(keep_fp32),
+                            tune};
       }));
   module.def(
       "build",
@@ -77,9 +79,10 @@ nb::dict run(const Engine& engine, nb::handle mapping, nb::handle timeout) {
 
 nb::object context(const Engine& engine, std::optional<int64_t> threads,
                    const std::optional<std::map<std::string, std::string>>& state,
-                   std::optional<uint64_t> seed) {
+                   std::optional<uint64_t> seed, std::optional<uintptr_t> stream) {
   if (threads.value_or(0) < 0) throw Error(ErrorCode::invalid_option, "the number of threads is negative");
-  ContextOptions options{.threads = static_cast<size_t>(threads.value_or(0)), .seed = seed};
+  ContextOptions options{
+      .threads = static_cast<size_t>(threads.value_or(0)), .seed = seed, .stream = to_stream(stream)};
   if (state) options.state = *state;
   return make_context(engine, options);
 }
@@ -107,7 +110,8 @@ void bind_engine(nb::module_& module) {
       .def("run", run, "inputs"_a, nb::kw_only(), "timeout"_a = nb::none(),
            "Runs on a context borrowed from a bounded pool; safe from any thread.")
       .def("context", context, nb::kw_only(), "threads"_a = nb::none(), "state"_a = nb::none(),
-           "seed"_a = nb::none(), "Working memory and state for one caller at a time.")
+           "seed"_a = nb::none(), "stream"_a = nb::none(),
+           "Working memory and state for one caller at a time.")
       .def("__reduce__", [](nb::handle self) { return reduce(self, "load"); })
       .def("save", save, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes an engine file, atomically.")
       .def("save_epcontext", save_epcontext, "path"_a, "embed"_a = true, nb::kw_only(), "overwrite"_a = false,

@@ -97,6 +97,7 @@ def build(
     shapes: Mapping[str, Shape | Sequence[Shape]] | None = None,
     precision: str = "fp32",
     keep_fp32: str | Sequence[str] = (),
+    tune: bool = False,
     backend: str | Sequence[str] = "cpu",
     workspace: int = DEFAULT_WORKSPACE,
     optimize: bool = True,
@@ -112,6 +113,7 @@ def build(
     shapes: for an input, one shape that fixes it; or its smallest, usual and largest, which guide the build.
     precision: "fp32"; "bf16" for products on the bf16 dot product; or "fp16" for weights of half size.
     keep_fp32: names of nodes that stay in fp32 whatever the precision.
+    tune: lets a GPU backend time its algorithms, and store the quickest.
     backend: one name, which is required; or a list in order of fallback.
     workspace: the cap on a context's working memory, in bytes.
     optimize: if false, no rewrites, and reference kernels only.
@@ -120,7 +122,7 @@ def build(
     cache: a folder of engines, keyed by content, options, target and release.
     """
     options = build_options(
-        dims, shapes, precision, backend, workspace, optimize, disable, targets, cache, keep_fp32
+        dims, shapes, precision, backend, workspace, optimize, disable, targets, cache, keep_fp32, tune
     )
     return _native.build(open_model(source, data_folder), options, progress)
 
@@ -177,6 +179,7 @@ def build_options(
     targets: str | Sequence[str] | None = None,
     cache: Path | None = None,
     keep_fp32: str | Sequence[str] = (),
+    tune: bool = False,
 ) -> _native.BuildOptions:
     if _integer(workspace, "the workspace, in bytes,") < 0:
         raise error("invalid_option", f"the workspace is a number of bytes, not {workspace}")
@@ -191,6 +194,7 @@ def build_options(
         _names(targets or ()),
         cache or "",
         _names(keep_fp32 or ()),
+        bool(tune),
     )
 
 

@@ -4,6 +4,7 @@
 
 #include "api/names.hpp"
 #include "backends/cpu/backend.hpp"
+#include "backends/cuda/backend.hpp"
 #include "backends/onnxruntime/providers.hpp"
 #include "base/fail.hpp"
 #include "passes/passes.hpp"
@@ -23,11 +24,17 @@ struct Entry {
   const Backend& (*backend)();
 };
 
+const Backend& cuda_backend() {
+  static const std::unique_ptr<Backend> kBackend = cuda::make_backend(cpu::backend());
+  return *kBackend;
+}
+
 const std::vector<Entry>& table() {
   static const std::vector<Entry> kEntries{
       {"cpu", {"fp32", "bf16", "fp16"}, cpu::backend},
       {"tensorrt", {"fp32", "fp16", "bf16"}, nullptr},
       {kAnyProvider, {"fp32"}, nullptr},
+      {"cuda", {"fp32", "tf32", "fp16", "bf16"}, cuda_backend},
   };
   return kEntries;
 }

@@ -4,6 +4,7 @@
 #include "api/cache.hpp"
 #include "api/delegate.hpp"
 #include "api/engine_file.hpp"
+#include "api/self_check.hpp"
 
 namespace planish {
 namespace {
@@ -47,6 +48,7 @@ EngineDraft compile_for(const Backend& backend, const Network& network, const Bu
   }
   auto engine =
       std::make_shared<Engine::Impl>(sections.back().second, options, options.optimize ? &backend : nullptr);
+  check_against_cpu(*engine, [&] { return network; });
   const bool keeps_ours =
       !options.optimize || options.targets.empty() || std::ranges::count(options.targets, targets.back()) > 0;
   if (!keeps_ours) sections.pop_back();

@@ -3,6 +3,7 @@
 
 #include "api/engine_file.hpp"
 #include "api/epcontext.hpp"
+#include "api/self_check.hpp"
 #include "base/log.hpp"
 #include "ops/registry.hpp"
 
@@ -45,8 +46,10 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
     if (!options.use_compiled) return rebuild(file, saved.build, name);
     const Backend& backend = find_backend(name);
     if (auto compiled = file.compiled(backend, running_target(backend, saved.build), options)) {
-      return std::make_shared<Engine::Impl>(std::move(*compiled), saved.build,
-                                            saved.build.optimize ? &backend : nullptr);
+      auto loaded = std::make_shared<Engine::Impl>(std::move(*compiled), saved.build,
+                                                   saved.build.optimize ? &backend : nullptr);
+      check_against_cpu(*loaded, [&] { return file.network(); });
+      return loaded;
     }
     const std::string problem =
         text("the engine {} was compiled for another machine or release", source->name());

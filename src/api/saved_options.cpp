@@ -19,6 +19,7 @@ void for_each_field(auto& options, const auto& visit) {
   visit("precision", options.build.precision);
   visit("shapes", options.build.shapes);
   visit("targets", options.build.targets);
+  visit("tune", options.build.tune);
   visit("workspace", options.build.workspace);
 }
 

@@ -1,0 +1,58 @@
+// All that the library knows of CUDA. A module that is loaded on demand implements it, and alone links
+// NVIDIA's libraries.
+#pragma once
+
+#include <functional>
+#include <memory>
+
+#include "backends/cuda/kernels/work.hpp"
+#include "base/function_ref.hpp"
+#include "planish/error.hpp"
+
+namespace planish::cuda {
+
+/// Work made ready for one stream.
+struct Routine {
+  /// Empty where a library has no algorithm for it. Tensors and workspace must be aligned to 256 bytes.
+  std::function<void(const Operands&)> launch{};
+  size_t workspace_bytes = 0;
+};
+
+/// Work is queued, and done in order.
+class Stream {
+ public:
+  virtual ~Stream() = default;
+
+  /// `choice` 0 is what a library's heuristics put first, among what it need not compile. From 1 up, it
+  /// counts through all that they offer.
+  virtual Routine prepare(const Work& work, size_t choice) = 0;
+  /// Memory of the CPU's must stay as it is until the next wait. The copy is quickest if that is pinned.
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+  virtual void wait() = 0;
+  /// Captures the launches that `work` makes as a CUDA graph, and returns what launches that.
+  virtual std::function<void()> record(FunctionRef<void()> work) = 0;
+};
+
+class Gpu {
+ public:
+  virtual ~Gpu() = default;
+
+  /// Aligned to 256 bytes. Letting go of either kind waits for the device.
+  virtual std::shared_ptr<void> allocate(size_t bytes) = 0;
+  /// Memory of the CPU's that the device can reach at the same address.
+  virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
+  /// On the caller's `cudaStream_t`, or if that is null a new one.
+  virtual std::unique_ptr<Stream> open_stream(void* callers) = 0;
+  /// Throws if this thread's current device is another.
+  virtual void check_thread() = 0;
+};
+
+/// The one symbol that the module exports.
+struct Module {
+  /// Comes first in every release: the rest holds only between a library and a module of the same code.
+  const char* code_hash;
+  /// The module reports every failure, from now on, through `throw_error`.
+  Gpu& (*open)(void (*throw_error)(ErrorCode, const std::string&));
+};
+
+}  // namespace planish::cuda

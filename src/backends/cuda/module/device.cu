@@ -1,0 +1,163 @@
+// The module's entry, and the CUDA runtime's side of it: the device, its memory, streams and graphs.
+#include <atomic>
+#include <cstdlib>
+#include <utility>
+
+#include "backends/cuda/module/routines.hpp"
+#include "base/release.hpp"
+
+namespace planish::cuda {
+namespace {
+
+// The kernels are compiled for Ampere and later.
+constexpr int kOldestArchitecture = 8;
+
+std::atomic<void (*)(ErrorCode, const std::string&)> library_throw;
+
+template <class Handle>
+using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
+
+Owned<cudaStream_t> new_stream(unsigned flags) {
+  cudaStream_t stream = nullptr;
+  check(cudaStreamCreateWithFlags(&stream, flags), "make a stream");
+  return {stream, cudaStreamDestroy};
+}
+
+class CudaStream final : public Stream {
+ public:
+  // A stream with the default flags waits for the legacy stream, where callers who name none do their work.
+  explicit CudaStream(void* callers)
+      : own_(callers == nullptr ? new_stream(cudaStreamDefault) : nullptr),
+        current_(callers == nullptr ? own_.get() : static_cast<cudaStream_t>(callers)) {}
+
+  Routine prepare(const Work& work, size_t choice) override {
+    if (const auto* product = std::get_if<LibraryProduct>(&work)) {
+      if (!cublas_) cublas_ = open_cublas();
+      return prepare_product(cublas_, *product, choice, current_);
+    }
+    if (const auto* convolution = std::get_if<LibraryConvolution>(&work)) {
+      if (!cudnn_) cudnn_ = open_cudnn();
+      return prepare_convolution(cudnn_, *convolution, choice, current_);
+    }
+    return prepare_kernel(work, current_);
+  }
+
+  void copy(void* to, const void* from, size_t bytes) override {
+    check(cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, current_), "copy memory");
+  }
+
+  void wait() override { check(cudaStreamSynchronize(current_), "finish its work"); }
+
+  std::function<void()> record(FunctionRef<void()> work) override {
+    cudaGraphExec_t made = nullptr;
+    check(cudaGraphInstantiate(&made, capture(work).get(), 0), "instantiate a graph");
+    return [this, graph = Owned<cudaGraphExec_t>(made, cudaGraphExecDestroy)] {
+      check(cudaGraphLaunch(graph.get(), current_), "launch a graph");
+    };
+  }
+
+ private:
+  /// On a stream of its own, since the legacy stream cannot be captured and the caller may be using theirs.
+  Owned<cudaGraph_t> capture(FunctionRef<void()> work) {
+    if (!capturing_) capturing_ = new_stream(cudaStreamNonBlocking);
+    check(cudaStreamBeginCapture(capturing_.get(), cudaStreamCaptureModeRelaxed), "begin a capture");
+    const cudaStream_t usual = std::exchange(current_, capturing_.get());
+    std::exception_ptr failure;
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    current_ = usual;
+    cudaGraph_t made = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(capturing_.get(), &made);
+    Owned<cudaGraph_t> graph = made != nullptr ? Owned<cudaGraph_t>(made, cudaGraphDestroy) : nullptr;
+    if (failure) std::rethrow_exception(failure);
+    check(status, "capture a graph");
+    return graph;
+  }
+
+  Owned<cudaStream_t> own_;
+  Owned<cudaStream_t> capturing_;
+  cudaStream_t current_;
+  CublasHandle cublas_;
+  CudnnHandle cudnn_;
+};
+
+std::string version_text(int version) {
+  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
+}
+
+void check_machine() {
+  const auto refuse = [](const std::string& reason) { raise(ErrorCode::backend_unavailable, reason); };
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "ask for the driver's version");
+  if (driver == 0) refuse("no NVIDIA driver is installed");
+  if (driver / 1000 < CUDART_VERSION / 1000) {
+    refuse("the NVIDIA driver supports CUDA " + version_text(driver) + ", but " +
+           version_text(CUDART_VERSION) + " is needed; update it");
+  }
+  int count = 0;
+  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
+    refuse(std::string("there is no NVIDIA GPU to use: ") + cudaGetErrorString(status));
+  }
+  int major = 0;
+  check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0),
+        "ask for the GPU's architecture");
+  if (major < kOldestArchitecture)
+    refuse("the GPU has compute capability " + std::to_string(major) + ", but 8 or more is needed");
+}
+
+class CudaGpu final : public Gpu {
+ public:
+  CudaGpu() { check_machine(); }
+
+  std::shared_ptr<void> allocate(size_t bytes) override {
+    void* memory = nullptr;
+    check(cudaMalloc(&memory, bytes), ("allocate " + std::to_string(bytes) + " bytes on the GPU").c_str());
+    return {memory, cudaFree};
+  }
+
+  // With unified addressing, which all 64-bit systems have, this is mapped at the same address.
+  std::shared_ptr<void> allocate_pinned(size_t bytes) override {
+    void* memory = nullptr;
+    check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped),
+          ("pin " + std::to_string(bytes) + " bytes").c_str());
+    return {memory, cudaFreeHost};
+  }
+
+  std::unique_ptr<Stream> open_stream(void* callers) override {
+    return std::make_unique<CudaStream>(callers);
+  }
+
+  void check_thread() override {
+    int device = 0;
+    check(cudaGetDevice(&device), "ask for the current device");
+    if (device == 0) return;
+    raise(ErrorCode::invalid_option, "this thread uses GPU " + std::to_string(device) +
+                                         ", but engines run on GPU 0; choose with CUDA_VISIBLE_DEVICES");
+  }
+};
+
+Gpu& open(void (*throw_error)(ErrorCode, const std::string&)) {
+  library_throw = throw_error;
+  static CudaGpu gpu;
+  return gpu;
+}
+
+}  // namespace
+
+void raise(ErrorCode code, const std::string& message) {
+  library_throw.load()(code, message);
+  std::abort();
+}
+
+void check(cudaError_t status, const char* doing) {
+  if (status == cudaSuccess) return;
+  raise(status == cudaErrorMemoryAllocation ? ErrorCode::out_of_memory : ErrorCode::run_failed,
+        std::string("CUDA cannot ") + doing + ": " + cudaGetErrorString(status));
+}
+
+extern "C" [[gnu::visibility("default")]] const Module planish_cuda_module{kCodeHash, open};
+
+}  // namespace planish::cuda

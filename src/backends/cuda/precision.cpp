@@ -1,0 +1,150 @@
+// Products, convolutions and attention take narrow floats, and the nodes after them stay narrow for as long
+// as that is safe. Each such node is put between Casts, and those between two of them cancel.
+#include <algorithm>
+#include <cmath>
+#include <map>
+
+#include "backends/cuda/lowering.hpp"
+#include "backends/cuda/steps/recipe.hpp"
+#include "base/convert.hpp"
+#include "passes/queries.hpp"
+
+namespace planish::cuda {
+namespace {
+
+constexpr float kLargestHalf = 65504;
+constexpr float kSmallestNormalHalf = 0x1p-14F;
+
+bool is_kept(const Node& node, const LowerOptions& options) {
+  const auto is_named = [&](const std::shared_ptr<const Origin>& origin) {
+    return origin && std::ranges::count(options.keep_fp32, origin->name) > 0;
+  };
+  return is_named(node.origin) || std::ranges::any_of(node.absorbed, is_named);
+}
+
+bool multiplies(const Node& node) {
+  return node.is(ops::kProduct) || node.is(ops::kConv) || node.is(ops::kAttention);
+}
+
+bool is_row_norm(const Node& node) {
+  return is_any_of(node, {"LayerNormalization", "RMSNormalization"}) && node.outputs.size() == 1;
+}
+
+/// Whether the results are of about the size of the inputs. Squares, quotients, exponentials and sums are
+/// not.
+bool keeps_range(const Node& node) {
+  if (node.is("Mul")) return node.inputs[0] != node.inputs[1];
+  return node.def->is_view || node.is(ops::kPool) || is_row_norm(node) ||
+         is_any_of(node, {"Add",
+                          "Sub",
+                          "Relu",
+                          "Clip",
+                          "LeakyRelu",
+                          "PRelu",
+                          "Elu",
+                          "Sigmoid",
+                          "HardSigmoid",
+                          "Tanh",
+                          "Gelu",
+                          "Swish",
+                          "HardSwish",
+                          "Mish",
+                          "Softmax",
+                          "InstanceNormalization",
+                          "GroupNormalization",
+                          "ReduceMean",
+                          "ReduceMax",
+                          "GlobalAveragePool",
+                          "GlobalMaxPool",
+                          "Resize",
+                          "Transpose",
+                          "Slice",
+                          "Split",
+                          "Concat",
+                          "Pad",
+                          "Expand",
+                          "Tile",
+                          "Gather"});
+}
+
+class Narrower {
+ public:
+  Narrower(DType type, const LowerOptions& options) : type_(type), options_(options) {}
+
+  Ids operator()(Builder& builder, const Node& node) {
+    if (is_any_of(node, {"Shape", "Size"}) && widened_.contains(node.inputs[0]))
+      return builder.copy(node, {widened_.at(node.inputs[0])});
+    if (node.output() == kNoValue || builder.dtype(node.output()) != DType::float32 ||
+        is_kept(node, options_))
+      return {};
+    if (!multiplies(node) && !keeps_range(node)) return {};
+    Ids inputs = node.inputs;
+    std::vector<ValueId*> data;
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      // Masks are often the least float32, and scales must be exact.
+      const bool stays = (node.is(ops::kAttention) && i == Attention::kMask) || (node.is("Resize") && i > 0);
+      if (!stays && inputs[i] != kNoValue && builder.dtype(inputs[i]) == DType::float32)
+        data.push_back(&inputs[i]);
+    }
+    const auto fits = [&](const ValueId* id) {
+      return builder.constant(*id) == nullptr || fits_type(*builder.constant(*id));
+    };
+    const auto is_narrow = [&](const ValueId* id) { return widened_.contains(*id); };
+    const auto is_free = [&](const ValueId* id) { return is_narrow(id) || builder.constant(*id) != nullptr; };
+    const bool follows = std::ranges::any_of(data, is_narrow) && std::ranges::all_of(data, is_free);
+    if ((multiplies(node) || follows) && std::ranges::all_of(data, fits)) {
+      for (ValueId* id : data) *id = narrowed(builder, *id);
+      Ids results = builder.copy(node, inputs);
+      for (ValueId& id : results) id = id != kNoValue ? widened(builder, id) : id;
+      return results;
+    }
+    // A norm brings any values into range, so what follows it can be narrow even if it is not.
+    if (is_row_norm(node)) return {widened(builder, narrowed(builder, builder.copy(node, inputs)[0]))};
+    return {};
+  }
+
+ private:
+  /// Weights may lose their smallest members, but a lone constant, such as an epsilon, matters as it is.
+  bool fits_type(const Tensor& constant) const {
+    return type_ == DType::bfloat16 || std::ranges::none_of(constant.values<float>(), [&](float value) {
+             const float size = std::abs(value);
+             return (size > kLargestHalf && std::isfinite(size)) ||
+                    (constant.size() == 1 && size > 0 && size < kSmallestNormalHalf);
+           });
+  }
+
+  ValueId narrowed(Builder& builder, ValueId id) {
+    if (const auto found = widened_.find(id); found != widened_.end()) return found->second;
+    const auto found = narrowed_.find(id);
+    return found != narrowed_.end() ? found->second
+                                    : narrowed_[id] = builder.op("Cast", {id}, {{"to", type_}});
+  }
+
+  ValueId widened(Builder& builder, ValueId id) {
+    const ValueId wide = builder.op("Cast", {id}, {{"to", DType::float32}});
+    widened_[wide] = id;
+    return wide;
+  }
+
+  DType type_;
+  const LowerOptions& options_;
+  /// The narrow form of values that were made from one, and of those that were not.
+  std::map<ValueId, ValueId> widened_;
+  std::map<ValueId, ValueId> narrowed_;
+};
+
+}  // namespace
+
+void apply_precision(Graph& graph, const LowerOptions& options) {
+  if (options.precision == "tf32") {
+    for (Node& node : graph.nodes) {
+      if (multiplies(node) && graph.fact(node.output()).dtype == DType::float32 && !is_kept(node, options))
+        node.attrs.set({"tf32", true});
+    }
+  } else if (options.precision != "fp32") {
+    Narrower narrower(options.precision == "fp16" ? DType::float16 : DType::bfloat16, options);
+    rewrite(graph, [&](Builder& builder, const Node& node) { return narrower(builder, node); });
+  }
+}
+
+}  // namespace planish::cuda

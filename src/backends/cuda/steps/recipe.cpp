@@ -1,0 +1,122 @@
+#include "backends/cuda/steps/recipe.hpp"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "backends/cuda/steps/chain.hpp"
+#include "base/memory.hpp"
+#include "runtime/accelerator.hpp"
+
+namespace planish::cuda {
+namespace {
+
+// Under 2^31, with room for the pads that a window adds to a position.
+constexpr int64_t kMostElements = 2'000'000'000;
+
+constexpr StepKind kChain{ops::kMap, describe_chain, true, infer_map};
+
+using Kinds = std::unordered_map<const OpDef*, StepKind>;
+
+const Kinds& kinds() {
+  static const Kinds kKinds = [] {
+    Kinds table;
+    for (const StepKinds& family : {StepKinds{kChain}, movement_steps(), product_steps(), row_steps()}) {
+      for (const StepKind& kind : family) {
+        const size_t split = kind.qualified_op.find("::");
+        const std::string_view domain = kind.infer != nullptr ? kind.qualified_op.substr(0, split) : "";
+        const std::string_view op = kind.qualified_op.substr(kind.infer != nullptr ? split + 2 : 0);
+        if (kind.infer != nullptr)
+          register_operators(
+              {{.domain = domain, .name = op, .inputs = {1, kMostInputs}, .infer = kind.infer}});
+        table.emplace(find_newest_operator(domain, op), kind);
+      }
+    }
+    return table;
+  }();
+  return kKinds;
+}
+
+const StepKind* kind_of(const InferContext& ctx) {
+  const auto found = kinds().find(ctx.node().def);
+  if (found == kinds().end()) return Chain::of(ctx) ? &kChain : nullptr;
+  const DType dtype = ctx.dtype(0);
+  return is_gpu_float(dtype) || (found->second.takes_any_type && dtype != DType::string) ? &found->second
+                                                                                         : nullptr;
+}
+
+bool is_indexable(const Fact* fact) {
+  if (fact == nullptr || !fact->is_concrete()) return true;
+  const Shape shape = to_shape(*fact->shape);
+  return element_count(shape) <= kMostElements &&
+         std::ranges::all_of(shape, [](int64_t size) { return size <= kMostElements; });
+}
+
+}  // namespace
+
+Operand Recipe::add_table(Tensor table) {
+  tables.push_back(std::move(table));
+  return {Operand::In::table, tables.size() - 1};
+}
+
+Operand Recipe::add_scratch(int64_t count, DType dtype) {
+  if (count > kMostElements) throw Undetermined{};
+  const Operand place{Operand::In::scratch, scratch_bytes};
+  scratch_bytes += align_up(static_cast<size_t>(count) * element_size(dtype), kDeviceAlignment);
+  return place;
+}
+
+void register_own_operators() {
+  kinds();
+}
+
+bool has_kernel(const InferContext& ctx) {
+  return kind_of(ctx) != nullptr;
+}
+
+Recipes recipes_for(const BindRequest& request) {
+  const Node& node = request.node;
+  const StepKind* const kind = kind_of(InferContext(node, request.inputs, {}));
+  if (kind == nullptr || node.output() == kNoValue) return {};
+  try {
+    const auto is_small_enough = [](const Fact& fact) { return is_indexable(&fact); };
+    if (!std::ranges::all_of(request.inputs, is_indexable) ||
+        !std::ranges::all_of(request.outputs, is_small_enough))
+      throw Undetermined{};
+    return kind->describe(request);
+  } catch (const Undetermined&) {
+    if (node.def->run != nullptr) return {};
+    fail(ErrorCode::limit_exceeded, "a tensor on the GPU may have at most {} elements", kMostElements);
+  }
+}
+
+bool is_gpu_float(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
+Grid grid_of(IntSpan shape, const std::vector<Ints>& strides) {
+  Grid grid{.rank = 0, .count = static_cast<uint32_t>(element_count(shape))};
+  for (size_t axis = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    bool joins_last = grid.rank > 0;
+    for (size_t i = 0; joins_last && i < strides.size(); ++i)
+      joins_last = grid.strides[i][grid.rank - 1] == strides[i][axis] * shape[axis];
+    if (!joins_last) {
+      if (grid.rank == kMostAxes) throw Undetermined{};
+      grid.sizes[grid.rank++] = 1;
+    }
+    grid.sizes[grid.rank - 1] *= static_cast<uint32_t>(shape[axis]);
+    for (size_t i = 0; i < strides.size(); ++i)
+      grid.strides[i][grid.rank - 1] = static_cast<int32_t>(strides[i][axis]);
+  }
+  grid.rank = std::max(grid.rank, 1);
+  return grid;
+}
+
+std::vector<Operand> inputs_of(const BindRequest& request) {
+  std::vector<Operand> operands;
+  for (size_t i = 0; i < request.inputs.size(); ++i)
+    operands.push_back(request.has_input(i) ? Operand::input(i) : Operand());
+  return operands;
+}
+
+}  // namespace planish::cuda

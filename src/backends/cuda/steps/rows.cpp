@@ -1,0 +1,132 @@
+// Work along one axis: reductions, softmax, norms and resizing.
+#include <algorithm>
+
+#include "backends/cuda/steps/recipe.hpp"
+#include "base/convert.hpp"
+#include "ops/movement/resize.hpp"
+#include "ops/reduction.hpp"
+#include "ops/spelling.hpp"
+
+namespace planish::cuda {
+namespace {
+
+using Kind = Rows::Kind;
+
+/// The axes in [first, last) make a line.
+Lines lines_of(const Shape& shape, size_t first, size_t last) {
+  return {static_cast<uint32_t>(product(shape, 0, first)), static_cast<uint32_t>(product(shape, first, last)),
+          static_cast<uint32_t>(product(shape, last, shape.size()))};
+}
+
+size_t axis_of(const BindRequest& request) {
+  return normalise_axis(request.node.attrs.get_int("axis", -1), request.input_shape(0).size());
+}
+
+Recipes reduce(const BindRequest& request, Kind kind, const Ints& axes) {
+  if (axes.empty() || axes.back() - axes.front() >= std::ssize(axes)) return {};
+  const Lines lines = lines_of(request.input_shape(0), axes.front(), axes.back() + 1);
+  if (lines.length == 0) return {};
+  return {{"reduce", {{Rows{kind, request.inputs[0]->dtype, lines}, {Operand::input(0)}}}}};
+}
+
+template <Kind kKind>
+Recipes describe_reduction(const BindRequest& request) {
+  const InferContext ctx(request.node, request.inputs, {});
+  return reduce(request, kKind,
+                reduced_axes(ctx.attrs(), ctx.has_input(1) ? ctx.ints(1) : Ints(), ctx.rank(0)));
+}
+
+template <Kind kKind>
+Recipes describe_global_pool(const BindRequest& request) {
+  return reduce(request, kKind, axis_range(2, request.input_shape(0).size()));
+}
+
+template <Kind kKind>
+Recipes describe_softmax(const BindRequest& request) {
+  const size_t axis = axis_of(request);
+  return {{"softmax",
+           {{Rows{kKind, request.inputs[0]->dtype, lines_of(request.input_shape(0), axis, axis + 1)},
+             inputs_of(request)}}}};
+}
+
+Recipes normalise(const BindRequest& request, Rows rows) {
+  rows.dtype = request.inputs[0]->dtype;
+  rows.epsilon = request.node.attrs.get_float("epsilon", 1e-5F);
+  const auto is_alike = [&](const Fact* input) { return input == nullptr || input->dtype == rows.dtype; };
+  const bool wants_statistics = request.node.output(1) != kNoValue || request.node.output(2) != kNoValue;
+  if (wants_statistics || !std::ranges::all_of(request.inputs, is_alike)) return {};
+  return {{"norm", {{rows, inputs_of(request)}}}};
+}
+
+template <Kind kKind>
+Recipes describe_row_norm(const BindRequest& request) {
+  const Shape shape = request.input_shape(0);
+  const size_t axis = axis_of(request);
+  Ints along_row = broadcast_strides(shape, shape);
+  std::fill_n(along_row.begin(), axis, 0);
+  for (size_t i = 1; i < request.inputs.size(); ++i) {
+    if (request.has_input(i) && broadcast_strides(request.input_shape(i), shape) != along_row) return {};
+  }
+  return normalise(request, {.kind = kKind, .lines = lines_of(shape, axis, shape.size())});
+}
+
+Recipes describe_group_norm(const BindRequest& request) {
+  const Shape shape = request.input_shape(0);
+  const int64_t groups =
+      request.node.is("GroupNormalization") ? request.node.attrs.get_int("num_groups") : shape[1];
+  const Shape grouped{shape[0], groups, shape[1] / groups, product(shape, 2, shape.size())};
+  return normalise(request, {.kind = Kind::layer_norm,
+                             .lines = lines_of(grouped, 2, 4),
+                             .groups = static_cast<uint32_t>(groups),
+                             .repeats = static_cast<uint32_t>(grouped[3])});
+}
+
+/// One axis at a time, with float32 in between.
+Recipes describe_resize(const BindRequest& request) {
+  Shape shape = request.input_shape(0);
+  const auto is_known = [](const Fact* input) { return input == nullptr || input->constant; };
+  if (element_count(shape) == 0 || !std::ranges::all_of(request.inputs.subspan(1), is_known)) return {};
+  const std::vector<ResizeAxis> axes = resize_axes(InferContext(request.node, request.inputs, {}));
+  auto left = std::ranges::count_if(axes, [](const ResizeAxis& table) { return table.taps > 0; });
+  if (left == 0 || std::ranges::any_of(axes, [](const ResizeAxis& table) { return !table.outside.empty(); }))
+    return {};
+  Recipe recipe{"resize"};
+  Operand from = Operand::input(0);
+  DType from_type = request.inputs[0]->dtype;
+  for (size_t axis = 0; axis < axes.size(); ++axis) {
+    const ResizeAxis& table = axes[axis];
+    if (table.taps == 0) continue;
+    const bool is_last = --left == 0;
+    const Blend blend{lines_of(shape, axis, axis + 1), static_cast<uint32_t>(table.output_size),
+                      static_cast<uint32_t>(table.taps), from_type,
+                      is_last ? request.outputs[0].dtype : DType::float32};
+    shape[axis] = table.output_size;
+    const Operand sources = recipe.add_table(converted(tensor_of(table.sources), DType::int32));
+    const Operand weights = recipe.add_table(converted(tensor_of(table.weights), DType::float32));
+    const Operand to = is_last ? Operand::output() : recipe.add_scratch(element_count(shape), DType::float32);
+    recipe.launches.push_back({blend, {from, sources, weights}, to});
+    from = to;
+    from_type = blend.output_type;
+  }
+  return {recipe};
+}
+
+}  // namespace
+
+StepKinds row_steps() {
+  return {{"ReduceSum", describe_reduction<Kind::sum>},
+          {"ReduceMean", describe_reduction<Kind::mean>},
+          {"ReduceMax", describe_reduction<Kind::max>},
+          {"ReduceMin", describe_reduction<Kind::min>},
+          {"GlobalAveragePool", describe_global_pool<Kind::mean>},
+          {"GlobalMaxPool", describe_global_pool<Kind::max>},
+          {"Softmax", describe_softmax<Kind::softmax>},
+          {"LogSoftmax", describe_softmax<Kind::log_softmax>},
+          {"LayerNormalization", describe_row_norm<Kind::layer_norm>},
+          {"RMSNormalization", describe_row_norm<Kind::rms_norm>},
+          {"InstanceNormalization", describe_group_norm},
+          {"GroupNormalization", describe_group_norm},
+          {"Resize", describe_resize}};
+}
+
+}  // namespace planish::cuda
