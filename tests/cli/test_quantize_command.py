@@ -151,3 +151,10 @@ def test_verify_states_the_tolerance_that_it_allows(folder):
     assert "tolerance 0.1 (quantised)" in command("verify", "int8.onnx").stdout
     assert command_json("verify", "int8.onnx", "--tolerance", 0.5)["tolerance"] == 0.5
     assert command_json("verify", saved(CONV))["tolerance"] is None
+
+
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp16", 2**-8), ("bf16", 2**-5)])
+def test_verify_allows_a_lowered_precision_its_rounding(precision, tolerance):
+    model = from_text("g (float[8,64] x) => (y) { y = MatMul(x, w) }", {"w": normal(64, 64)})
+    report = command_json("verify", saved(model), "--precision", precision)
+    assert report["passed"] and report["tolerance"] == tolerance
