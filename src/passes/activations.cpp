@@ -70,7 +70,7 @@ Ids recognise_gated(Builder& builder, const Node& node) {
 }
 
 Ids recognise_leaky_relu(Builder& builder, const Node& node) {
-  if (!gives_floats(builder, node, {"Where", "Max", "Add", "Sub"})) return {};
+  if (!gives_floats(builder, node, {"Where", "Max", "Add", "Sub", "Mul"})) return {};
   static const Pattern x = any(), slope = constant(), leak = x * slope;
   static const Pattern is_positive = op("Greater", {x, 0}) | op("GreaterOrEqual", {x, 0});
   static const Pattern is_negative = op("Less", {x, 0}) | op("LessOrEqual", {x, 0});
@@ -91,9 +91,11 @@ Ids recognise_leaky_relu(Builder& builder, const Node& node) {
     return is_fraction ? emit_leaky(builder, found[x], found[fraction]) : Ids();
   }
 
-  // tf2onnx's `where(x > 0, x, 0)`. It makes NaN of minus infinity, as a slope of 0 does and Relu does not.
+  // tf2onnx's `where(x > 0, x, 0)`, and what tract leaves of it. It makes NaN of minus infinity, as a slope
+  // of 0 does and Relu does not.
   static const Pattern mask = op("Greater", {x, 0});
-  static const Pattern masked = op("Cast", {mask}) * x + op("Cast", {op("Not", {mask})}) * 0;
+  static const Pattern kept = op("Cast", {mask}) * x;
+  static const Pattern masked = (kept + op("Cast", {op("Not", {mask})}) * 0) | kept;
   const Match found = match(builder, node, masked);
   return found ? emit_leaky(builder, found[x], builder.add_scalar(0, builder.dtype(found[x]))) : Ids();
 }

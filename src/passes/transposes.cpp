@@ -1,4 +1,4 @@
-// Fewer Transposes. None of these rules adds one, or moves one past an operator that has an axis.
+// Fewer Transposes. None of these rules adds one.
 #include <algorithm>
 #include <numeric>
 
@@ -98,16 +98,51 @@ class Region {
   bool has_border_ = false;
 };
 
-/// An activation goes back across a Transpose to the convolution that can absorb it.
-Ids rejoin_activation(Builder& builder, const Node& node) {
+bool is_dense(const Builder& builder, const Node* node) {
+  return node != nullptr && node->is("MatMul") && builder.constant(node->input(1)) != nullptr &&
+         builder.rank(node->input(1)) == 2;
+}
+
+/// A bias or an activation goes back across a Transpose to the layer that can absorb it.
+Ids rejoin_layer(Builder& builder, const Node& node) {
   const Node* transpose = sole_producer(builder, node.input(0));
   if (transpose == nullptr || !transpose->is("Transpose") || !is_elementwise(node)) return {};
   const Node* layer = sole_producer(builder, transpose->input(0));
-  if (layer == nullptr || !is_any_of(*layer, {"Conv", "ConvTranspose"})) return {};
-  if (node.inputs.size() > 1 && !node.is("Clip")) return {};
+  if (layer == nullptr) return {};
   Ids inputs = node.inputs;
   inputs.front() = layer->output();
+  if (const Tensor* bias = builder.constant(node.input(1));
+      bias != nullptr && node.is("Add") && is_dense(builder, layer)) {
+    if (!broadcasts_into(builder, node.input(1), node.input(0))) return {};
+    inputs[1] = builder.add_constant(
+        transposed_operand(*bias, inverse_permutation(permutation_of(builder, *transpose))));
+  } else {
+    if (node.inputs.size() > 1 && !node.is("Clip")) return {};
+    const Node* product = layer->is("Add") ? sole_producer(builder, layer->input(0)) : layer;
+    if (!is_any_of(*layer, {"Conv", "ConvTranspose"}) && !is_dense(builder, product)) return {};
+  }
   return builder.copy(*transpose, builder.copy(node, std::move(inputs)));
+}
+
+/// A dense layer between two Transposes takes its rows in the order in which they leave, so that the
+/// Transposes between one such layer and the next undo each other. tract writes a 1x1 convolution this way.
+Ids sort_rows(Builder& builder, const Node& node) {
+  const Node* layer = sole_producer(builder, node.input(0));
+  const Node* before = is_dense(builder, layer) ? sole_producer(builder, layer->input(0)) : nullptr;
+  if (before == nullptr || !before->is("Transpose")) return {};
+  Ints leaving = permutation_of(builder, node);
+  const int64_t columns = std::ssize(leaving) - 1;
+  Ints rows = leaving;
+  std::erase(rows, columns);
+  if (std::ranges::is_sorted(rows)) return {};
+  rows.push_back(columns);
+  const Ints places = inverse_permutation(rows);
+  for (int64_t& axis : leaving) axis = places[axis];
+  const Ints entering = permutation_of(builder, *before);
+  for (int64_t& axis : rows) axis = entering[axis];
+  const ValueId product =
+      builder.op("MatMul", {builder.op("Transpose", {before->input(0)}, {{"perm", rows}}), layer->input(1)});
+  return {builder.op("Transpose", {product}, {{"perm", leaving}})};
 }
 
 }  // namespace
@@ -124,7 +159,8 @@ Ids merge_transposes(Builder& builder, const Node& node) {
 }
 
 Ids cancel_transposes(Builder& builder, const Node& node) {
-  if (!node.is("Transpose")) return rejoin_activation(builder, node);
+  if (!node.is("Transpose")) return rejoin_layer(builder, node);
+  if (Ids sorted = sort_rows(builder, node); !sorted.empty()) return sorted;
   Region region(builder, node);
   return region.encloses(node.input(0)) ? Ids{region.emit_transposed(node.input(0))} : Ids();
 }
