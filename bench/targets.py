@@ -12,6 +12,7 @@ from bench import memory, runtimes, timing
 from bench.agents import agent_cost
 from bench.finding import Finding
 from bench.latency import Settings
+from bench.nnef import nnef_cost
 from bench.provider import provider_overhead
 from bench.units import duration, size
 from bench.workload import repeated_call
@@ -161,5 +162,6 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "idle": idle_cpu,
     "agents": agent_cost,
     "provider": provider_overhead,
+    "nnef": nnef_cost,
     "int8-speedup": int8_speedup,
 }

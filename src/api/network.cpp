@@ -7,7 +7,7 @@
 #include "base/log.hpp"
 #include "formats/epcontext.hpp"
 #include "formats/nnef/files.hpp"
-#include "formats/nnef/reader.hpp"
+#include "formats/nnef/reading/reader.hpp"
 #include "formats/onnx/opsets.hpp"
 #include "formats/onnx/reader.hpp"
 #include "formats/onnx/writer.hpp"

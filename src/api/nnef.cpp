@@ -4,8 +4,8 @@
 #include "base/fail.hpp"
 #include "formats/names.hpp"
 #include "formats/nnef/files.hpp"
-#include "formats/nnef/syntax.hpp"
-#include "formats/nnef/writer.hpp"
+#include "formats/nnef/identifiers.hpp"
+#include "formats/nnef/writing/writer.hpp"
 #include "ops/builder.hpp"
 #include "passes/passes.hpp"
 
@@ -45,14 +45,12 @@ Members files_of(const Network& network, const NnefOptions& options) {
   Graph graph = network.impl().model.graph;
   set_input_shapes(graph, inputs, options);
   normalise(graph);
-  // What it recognises, NNEF could not spell again.
-  optimise(graph, {"group-norm"});
-  nnef::lower(graph, options.dialect);
+  optimise(graph, {});
   std::vector<std::string> names;
   for (const auto* infos : {&inputs, &outputs}) {
     for (const TensorInfo& info : *infos) names.push_back(info.name);
   }
-  return nnef::write_model(graph, names, options.dialect);
+  return nnef::write_model(std::move(graph), names, options.dialect);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-"""Reading and writing NNEF."""
+"""NNEF's language and containers, and what is refused in either direction."""
 
 import io
 import tarfile
@@ -8,25 +8,11 @@ import pytest
 
 import planish
 from support.command import command, saved
-from support.compare import TOLERANCE, assert_close, run, run_onnxruntime
+from support.compare import assert_close, run
 from support.onnx_text import model, refusal
-from support.random_graphs import STEPS, arithmetic, layers, movement, random_graph
 
-POLICIES = ["test", "test-complex", "test-recurrent"]
 X = np.float32([[1, -2, 3], [4, 5, -6]])
 AFFINE = "g (float[n, 3] x) => (float[n, 3] y) <float[3] w = {1, 2, 3}> { y = Mul(x, w) }"
-EXPRESSIBLE = {
-    step: weight
-    for step, weight in STEPS.items()
-    if step
-    not in (
-        layers.conv_transpose,
-        arithmetic.batch_norm,
-        arithmetic.group_norm,
-        movement.pad,
-        movement.resize,
-    )
-}
 
 
 def archive(body, fragments=""):
@@ -39,21 +25,6 @@ def archive(body, fragments=""):
         member.size = len(text)
         tar.addfile(member, io.BytesIO(text))
     return file.getvalue()
-
-
-def run_in_order(source, arrays):
-    """NNEF changes names, but not their order."""
-    engine = planish.build(source)
-    return list(
-        engine.run({info.name: array for info, array in zip(engine.inputs, arrays, strict=True)}).values()
-    )
-
-
-def random_inputs(path, batch):
-    rng = np.random.default_rng(batch)
-    return {
-        i.name: rng.standard_normal((batch, *i.shape[1:]), np.float32) for i in planish.inspect(path).inputs
-    }
 
 
 @pytest.mark.parametrize(
@@ -110,50 +81,24 @@ def test_all_that_cannot_be_written_is_listed(tmp_path):
     error = refusal(
         "unsupported_operator", planish.export_nnef, source, tmp_path / "m.tar", dialect="khronos"
     )
-    assert len(error.diagnostics) == 2
+    assert [problem.message.split()[-1] for problem in error.diagnostics] == ["Erf", "Atan"]
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    ("name", "file"), [*((n, f"{n}.nnef.tar") for n in POLICIES), ("test", "test-nnef.crvo")]
-)
-def test_policies_match_their_originals(policies, name, file):
-    original = str(policies / f"{name}.onnx")
-    for batch in (1, 3):
-        inputs = random_inputs(original, batch)
-        expected = list(run_onnxruntime(original, inputs).values())
-        assert_close(run_in_order(policies / file, inputs.values()), expected)
-        assert_close(run_in_order(planish.export_nnef(original, None), inputs.values()), expected)
+def test_names_are_made_legal_and_stay_apart():
+    source = model(
+        'g (float[n] "a:0", float[n] "a/0", float[n] N) => (float[n] "for") { "for" = Sum("a:0", "a/0", N) }'
+    )
+    info = planish.inspect(planish.export_nnef(source, None))
+    assert [value.name for value in (*info.inputs, *info.outputs)] == ["a_0", "a_0_2", "N_2", "_for"]
 
 
-@pytest.mark.parametrize("name", POLICIES)
-def test_tract_runs_what_we_write(policies, name, tmp_path):
-    tract = pytest.importorskip("tract")
-    original = str(policies / f"{name}.onnx")
-    planish.export_nnef(original, tmp_path / "m.tar")
-    runnable = tract.nnef().load(tmp_path / "m.tar").into_runnable()
-    for batch in (1, 3):
-        inputs = random_inputs(original, batch)
-        outputs = [tensor.to_numpy() for tensor in runnable.run(list(inputs.values()))]
-        assert_close(outputs, list(run_onnxruntime(original, inputs).values()))
+def test_the_khronos_dialect_needs_every_size():
+    assert "x" in str(refusal("invalid_option", planish.export_nnef, model(AFFINE), None, dialect="khronos"))
+    tar = planish.export_nnef(model(AFFINE), None, batch=2, dialect="khronos")
+    assert planish.inspect(tar).inputs[0].shape == (2, 3)
 
 
-def test_random_graphs_come_back_the_same_or_are_refused():
-    refused = 0
-    for seed in range(60):
-        graph = random_graph(seed, steps=EXPRESSIBLE, symbolic=False)
-        try:
-            tar = planish.export_nnef(graph.model, None)
-        except planish.Error as error:
-            refused += 1
-            if error.code != "unsupported_operator":
-                raise
-            continue
-        feed = graph.feeds[0]
-        outputs = run_in_order(tar, [feed[info.name] for info in planish.inspect(graph.model).inputs])
-        for actual, wanted in zip(outputs, run(graph.model, feed, optimize=False).values(), strict=True):
-            bound = TOLERANCE * max(1, np.abs(wanted).max())
-            np.testing.assert_allclose(
-                actual, wanted, rtol=0, atol=bound, err_msg=f"seed {seed}", strict=True
-            )
-    assert refused < 20
+def test_a_gzipped_export_does_not_hold_the_time(tmp_path):
+    planish.export_nnef(model(AFFINE), tmp_path / "m.tgz")
+    assert (tmp_path / "m.tgz").read_bytes()[4:8] == bytes(4)

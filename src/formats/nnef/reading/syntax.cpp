@@ -1,4 +1,4 @@
-#include "formats/nnef/syntax.hpp"
+#include "formats/nnef/reading/syntax.hpp"
 
 #include <algorithm>
 #include <array>
@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "formats/nnef/identifiers.hpp"
 
 namespace planish::nnef {
 namespace {
@@ -14,18 +15,6 @@ using Kind = Expression::Kind;
 
 constexpr size_t kMostNesting = 100;
 constexpr size_t kMostTextBytes = size_t{32} << 20;
-
-bool is_digit(char c) {
-  return c >= '0' && c <= '9';
-}
-bool is_word(char c) {
-  return is_digit(c) || c == '_' || ((c | 0x20) >= 'a' && (c | 0x20) <= 'z');
-}
-
-/// Whether the word is in a list that has a space on both sides of each.
-bool is_among(std::string_view word, std::string_view list) {
-  return list.find(text(" {} ", word)) != std::string_view::npos;
-}
 
 /// How tightly a binary operator binds; 0 for any other token.
 int precedence(std::string_view token) {
@@ -57,6 +46,7 @@ class Parser {
       Fragment next = fragment();
       if (!next.body.empty()) result.fragments[next.name] = std::move(next);
     }
+    result.is_for_tract |= result.fragments.contains("tract_core_properties");
     expect("graph");
     result.graph = fragment();
     if (!token_.empty()) refuse("the end of the file");
@@ -127,6 +117,7 @@ class Parser {
   }
 
   void extension(Document& result) {
+    result.is_for_tract |= token_.starts_with("tract_");
     if (accept("tract_symbol")) result.symbols.push_back(name());
     while (!token_.empty() && token_ != ";") take();
     expect(";");
@@ -313,20 +304,6 @@ std::string unescaped(std::string_view literal) {
   std::string result;
   for (size_t i = 0; i < literal.size(); ++i) result += literal[literal[i] == '\\' ? ++i : i];
   return result;
-}
-
-std::string without_punctuation(std::string_view name) {
-  std::string result(name);
-  std::ranges::replace_if(result, [](char c) { return !is_word(c); }, '_');
-  return result;
-}
-
-std::string as_identifier(std::string_view name) {
-  constexpr std::string_view kKeywords =
-      " version extension fragment graph tensor integer scalar logical string true false for in if else yield"
-      " length_of shape_of range_of inf NaN ";
-  const std::string word = without_punctuation(name);
-  return word.empty() || is_digit(word[0]) || is_among(word, kKeywords) ? "_" + word : word;
 }
 
 }  // namespace planish::nnef

@@ -1,8 +1,8 @@
 // The operators and built-in functions of NNEF's language.
 #pragma once
 
-#include "formats/nnef/call.hpp"
-#include "formats/nnef/syntax.hpp"
+#include "formats/nnef/reading/call.hpp"
+#include "formats/nnef/reading/syntax.hpp"
 
 namespace planish::nnef {
 

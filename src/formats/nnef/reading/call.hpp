@@ -58,6 +58,8 @@ class Program {
   /// Gives the results in order.
   virtual Items run(const Fragment& fragment, Scope arguments, Builder& builder) = 0;
   virtual Tensor variable(std::string_view label) const = 0;
+  /// tract gives some standard operations a meaning of its own.
+  virtual bool is_for_tract() const = 0;
 };
 
 struct Call {
@@ -102,6 +104,8 @@ std::span<const Operation> arithmetic_operations();
 std::span<const Operation> movement_operations();
 std::span<const Operation> window_operations();
 std::span<const Operation> tract_operations();
+
+Item read_scan(const Call& call);
 
 /// Gives the tensors one rank, in NNEF's way: the shorter shapes gain axes at the end.
 void align_ranks(std::initializer_list<Term*> tensors);

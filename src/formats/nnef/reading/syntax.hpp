@@ -54,6 +54,8 @@ struct Fragment {
 
 /// It points into the text that it was read from.
 struct Document {
+  /// It has one of tract's extensions, or its properties.
+  bool is_for_tract = false;
   std::vector<std::string_view> symbols;
   /// Those that have a body.
   std::map<std::string_view, Fragment> fragments;
@@ -65,11 +67,5 @@ Document parse_document(std::string_view text);
 
 /// A string literal's text without its backslashes.
 std::string unescaped(std::string_view literal);
-
-/// With an underscore for each character that an identifier cannot hold: "epsilon:0" as "epsilon_0".
-std::string without_punctuation(std::string_view name);
-
-/// The same, and neither a keyword nor starting with a digit.
-std::string as_identifier(std::string_view name);
 
 }  // namespace planish::nnef

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/dtype.hpp"
-#include "formats/nnef/call.hpp"
 #include "formats/nnef/files.hpp"
+#include "formats/nnef/reading/call.hpp"
 #include "ops/spelling.hpp"
 
 namespace planish::nnef {

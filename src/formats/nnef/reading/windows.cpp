@@ -1,7 +1,8 @@
 // Reading convolutions, pools and upsampling.
 #include <algorithm>
 
-#include "formats/nnef/call.hpp"
+#include "formats/nnef/filters.hpp"
+#include "formats/nnef/reading/call.hpp"
 #include "ops/window.hpp"
 
 namespace planish::nnef {
@@ -57,11 +58,16 @@ Item conv(const Call& call) {
 
 Item deconv(const Call& call) {
   const Term x = call.tensor("input");
-  const Term filter = call.tensor("filter");
+  Term filter = call.tensor("filter");
   require(call.string("border", "constant") == "constant", "only a constant border is supported");
-  const Ints wanted = call.ints("output_shape");
+  Ints wanted = call.ints("output_shape");
+  const bool is_for_tract = call.program.is_for_tract();
+  // tract's shape leaves out the batch and the channels.
+  if (is_for_tract && wanted.size() == spatial(x).size())
+    wanted.insert(wanted.begin(), {1, filter.dim(0).value()});
   require(wanted.empty() || wanted.size() == x.rank(), "output_shape must have {} sizes", x.rank());
   Attributes attrs = convolution_attributes(call, wanted.size() > 1 ? Dim(wanted[1]) : x.dim(1));
+  if (is_for_tract) filter = with_filter_sides_swapped(filter, attrs.get_int("group"));
   if (!wanted.empty()) {
     // The padding is that of the convolution which this one reverses.
     const Window forward = Window::of_convolution(attrs, to_shape(spatial(filter)));
@@ -73,6 +79,16 @@ Item deconv(const Call& call) {
     for (size_t axis = 0; axis < forward.rank(); ++axis) {
       extra.push_back((wanted[axis + 2] - backward.output_size(axis, x.shape()[axis + 2])).value());
     }
+    attrs.set({"output_padding", extra});
+  } else if (attrs.has("pads")) {
+    // Khronos' converter writes output padding as negative padding at the end.
+    Ints pads = attrs.get_ints("pads");
+    Ints extra;
+    for (int64_t& after : std::span(pads).last(pads.size() / 2)) {
+      extra.push_back((Dim(0) - std::min<int64_t>(after, 0)).value());
+      after = std::max<int64_t>(after, 0);
+    }
+    attrs.set({"pads", pads});
     attrs.set({"output_padding", extra});
   }
   const Term bias = bias_of(call, x.dtype(), filter.dim(1) * attrs.get_int("group"));

@@ -32,6 +32,11 @@ fragment separable_conv(input, plane_filter, point_filter, bias = 0.0, border = 
                         stride = [], dilation = [], groups = 1) -> (y) {
   y = conv(conv(input, plane_filter, 0.0, border, padding, stride, dilation, 0), point_filter, bias, groups = groups);
 }
+fragment separable_deconv(input, plane_filter, point_filter, bias = 0.0, border = 'constant', padding = [],
+                          stride = [], dilation = [], output_shape = [], groups = 1) -> (y) {
+  y = deconv(deconv(input, point_filter, groups = groups), plane_filter, bias, border, padding, stride, dilation,
+             output_shape, 0);
+}
 fragment rms_pool(input, size, border = 'constant', padding = [], stride = [], dilation = []) -> (y) {
   y = sqrt(avg_pool(input * input, size, border, padding, stride, dilation));
 }
@@ -53,6 +58,13 @@ fragment batch_normalization(input, mean, variance, offset, scale, epsilon) -> (
 fragment local_response_normalization(input, size, alpha = 1.0, beta = 0.5, bias = 1.0) -> (y) {
   y = input / (avg_pool(input * input, size) * alpha + bias) ^ beta;
 }
+fragment local_mean_normalization(input, size) -> (y) { y = input - avg_pool(input, size); }
+fragment local_variance_normalization(input, size, bias = 0.0, epsilon = 0.0) -> (y) {
+  y = input / max(rms_pool(input, size) + bias, epsilon);
+}
+fragment local_contrast_normalization(input, size, bias = 0.0, epsilon = 0.0) -> (y) {
+  y = local_variance_normalization(local_mean_normalization(input, size), size, bias, epsilon);
+}
 fragment l1_normalization(input, axes, bias = 0.0, epsilon = 0.0) -> (y) {
   y = input / max(sum_reduce(abs(input), axes) + bias, epsilon);
 }
@@ -60,6 +72,17 @@ fragment l2_normalization(input, axes, bias = 0.0, epsilon = 0.0) -> (y) {
   y = input / max(sqrt(sum_reduce(input * input, axes)) + bias, epsilon);
 }
 
+fragment tract_core_silu(input) -> (y) { y = silu(input); }
+fragment tract_core_pow_const(input, exponent) -> (y) { y = input ^ exponent; }
+fragment tract_core_rms_norm(input, axis, eps = 1e-6) -> (y) {
+  y = input / sqrt(mean_reduce(input * input, [axis]) + eps);
+}
+fragment tract_core_gru_epilogue(xh, rh, h_prev, hidden) -> (h) {
+  [xz, xr, xn] = split(xh, axis = -1, ratios = [1, 1, 1]);
+  [hz, hr, hn] = split(rh, axis = -1, ratios = [1, 1, 1]);
+  fresh = tanh(xn + sigmoid(xr + hr) * hn);
+  h = fresh + sigmoid(xz + hz) * (h_prev - fresh);
+}
 fragment tract_core_lstm_epilogue(preact, c_prev, hidden) -> (h, c) {
   [i, o, f, g] = split(preact, axis = -1, ratios = [1, 1, 1, 1]);
   c = sigmoid(f) * c_prev + sigmoid(i) * tanh(g);

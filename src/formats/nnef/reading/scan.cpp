@@ -1,41 +1,15 @@
-// Reading those of tract's operations that have no like in the standard.
+// Reading tract_core_scan. Its body sees one position of each scanned tensor at a time, with the axis still
+// there.
 #include <algorithm>
 
-#include "formats/nnef/call.hpp"
-#include "formats/nnef/syntax.hpp"
+#include "formats/nnef/identifiers.hpp"
+#include "formats/nnef/reading/call.hpp"
+#include "formats/nnef/reading/syntax.hpp"
 #include "ops/registry.hpp"
 
 namespace planish::nnef {
 namespace {
 
-/// A letter of the result that no operand has is a new axis of size 1.
-Item einsum(const Call& call) {
-  const std::string& equation = call["expr"].as_string();
-  const size_t arrow = equation.find("->");
-  require(arrow != std::string::npos, "the expression {} has no result", equation);
-  require(call.string("output", "").empty(), "quantised products are not supported");
-  std::string plain = equation.substr(0, arrow + 2);
-  Ints new_axes;
-  for (size_t i = arrow + 2; i < equation.size(); ++i) {
-    if (equation.find(equation[i]) < arrow) {
-      plain += equation[i];
-    } else {
-      new_axes.push_back(static_cast<int64_t>(i - arrow - 2));
-    }
-  }
-  Ids operands;
-  for (const Item& input : call["inputs"].as_list()) operands.push_back(input.as_tensor(call.builder).id());
-  const Term result(call.builder, call.builder.op("Einsum", operands, {{"equation", plain}}));
-  return Item::of(new_axes.empty() ? result : result.unsqueeze(new_axes));
-}
-
-Item range(const Call& call) {
-  const auto bound = [&](std::string_view name) { return call.tensor(name).reshape({}); };
-  const Term start = bound("start");
-  return Item::of(start.op("Range", {bound("end").cast(start.dtype()), bound("step").cast(start.dtype())}));
-}
-
-/// tract_core_scan. Its body sees one position of each scanned tensor at a time, with the axis still there.
 class ScanReader {
  public:
   explicit ScanReader(const Call& call)
@@ -189,34 +163,10 @@ class ScanReader {
   std::vector<Walk> scanned_;
 };
 
-Item scan(const Call& call) {
-  return ScanReader(call).read();
-}
-
-Item dynamic_slice(const Call& call) {
-  const auto bound = [&](std::string_view name) { return call.tensor(name).cast(DType::int64).reshape({1}); };
-  return Item::of(call.tensor("input").slice(call["axis"].as_int(), bound("start"), bound("end")));
-}
-
-Item downsample(const Call& call) {
-  const Term x = call.tensor("input");
-  const int64_t step = call["stride"].as_int();
-  const int64_t skipped = call.integer("modulo", 0);
-  return Item::of(x.slice(call["axis"].as_int(), x.ints({step < 0 ? ~skipped : skipped}),
-                          x.ints({step < 0 ? INT64_MIN : INT64_MAX}), step));
-}
-
 }  // namespace
 
-std::span<const Operation> tract_operations() {
-  static constexpr auto kOperations = std::to_array<Operation>({
-      {"tract_core_einsum", "inputs expr acc output", einsum},
-      {"tract_core_range", "start end step", range},
-      {"tract_core_scan", "body scan full state output skip reset_every_turn external_state", scan},
-      {"tract_core_dyn_slice", "input start end len axis", dynamic_slice},
-      {"tract_core_downsample", "input axis stride modulo", downsample},
-  });
-  return kOperations;
+Item read_scan(const Call& call) {
+  return ScanReader(call).read();
 }
 
 }  // namespace planish::nnef

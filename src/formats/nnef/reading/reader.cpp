@@ -1,15 +1,15 @@
 // Reading is running: the document is a program, and each operation that it calls adds nodes to the graph.
-#include "formats/nnef/reader.hpp"
+#include "formats/nnef/reading/reader.hpp"
 
 #include <algorithm>
 #include <utility>
 
 #include "formats/names.hpp"
-#include "formats/nnef/call.hpp"
 #include "formats/nnef/files.hpp"
-#include "formats/nnef/library.hpp"
-#include "formats/nnef/literals.hpp"
-#include "formats/nnef/syntax.hpp"
+#include "formats/nnef/reading/call.hpp"
+#include "formats/nnef/reading/library.hpp"
+#include "formats/nnef/reading/literals.hpp"
+#include "formats/nnef/reading/syntax.hpp"
 #include "formats/wiring.hpp"
 #include "ops/registry.hpp"
 
@@ -132,6 +132,8 @@ class Reader final : public Program {
       fail(ErrorCode::invalid_model, "the tensor file {} is missing", file_of(label));
     return read_tensor(found->first, found->second);
   }
+
+  bool is_for_tract() const override { return document_.is_for_tract; }
 
  private:
   struct Frame {

@@ -1,4 +1,4 @@
-#include "formats/nnef/literals.hpp"
+#include "formats/nnef/reading/literals.hpp"
 
 #include <algorithm>
 #include <cmath>

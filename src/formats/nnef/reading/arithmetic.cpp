@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "base/convert.hpp"
-#include "formats/nnef/call.hpp"
+#include "formats/nnef/reading/call.hpp"
 #include "ops/spelling.hpp"
 
 namespace planish::nnef {
@@ -64,6 +64,11 @@ Item reduce(const Call& call) {
 
 Item arg_reduce(const Call& call) {
   return Item::of(call.tensor("input").op(call.onnx, {}, {{"axis", call["axes"].as_list(1)[0].as_int()}}));
+}
+
+Item last_arg_reduce(const Call& call) {
+  return Item::of(call.tensor("input").op(
+      call.onnx, {}, {{"axis", call["axes"].as_list(1)[0].as_int()}, {"select_last_index", 1}}));
 }
 
 Item softmax(const Call& call) {
@@ -173,6 +178,8 @@ std::span<const Operation> arithmetic_operations() {
       {"tract_core_product_reduce", "input axes", reduce, "ReduceProd"},
       {"argmax_reduce", "input axes", arg_reduce, "ArgMax"},
       {"argmin_reduce", "input axes", arg_reduce, "ArgMin"},
+      {"tract_core_argmax_reduce_last", "input axes", last_arg_reduce, "ArgMax"},
+      {"tract_core_argmin_reduce_last", "input axes", last_arg_reduce, "ArgMin"},
       {"softmax", "x axes", softmax, "Softmax"},
       {"tract_core_softmax", "x axes exp", softmax, "Softmax"},
       {"tract_core_log_softmax", "x axes", softmax, "LogSoftmax"},

@@ -1,4 +1,4 @@
-#include "formats/nnef/call.hpp"
+#include "formats/nnef/reading/call.hpp"
 
 #include <algorithm>
 
