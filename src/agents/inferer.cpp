@@ -6,9 +6,10 @@ namespace planish::agents {
 namespace {
 
 bool is_named_as_next(std::string_view input, const std::string& output) {
-  // PyTorch numbers an input whose name an output has taken.
+  // PyTorch numbers an input whose name an output has taken; in NNEF the dot is an underscore.
   const size_t dot = input.find_last_not_of("0123456789");
-  if (dot < input.size() - 1 && input[dot] == '.' && input.substr(0, dot) == output) return true;
+  if (dot < input.size() - 1 && (input[dot] == '.' || input[dot] == '_') && input.substr(0, dot) == output)
+    return true;
   if (input.ends_with("_in") && fmt::format("{}_out", input.substr(0, input.size() - 3)) == output)
     return true;
   return fmt::format("next_{}", input) == output;

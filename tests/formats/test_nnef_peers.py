@@ -247,3 +247,10 @@ def test_an_inferer_finds_epsilon_in_an_nnef_policy(policies):
     assert_close(
         actions("test-nnef.crvo", "vector_observation_0"), actions("test.onnx", "vector_observation:0")
     )
+
+
+def test_an_inferer_finds_the_state_of_an_nnef_policy(policies):
+    inferer = planish.agents.builder(policies / "test-recurrent.nnef.tar").build_dynamic()
+    assert inferer.find_state() == {
+        f"lstm_{kind}_state_1": f"lstm_{kind}_state" for kind in ("hidden", "cell")
+    }
