@@ -21,6 +21,19 @@ void check_plugins(const SavedOptions& options, const std::string& engine_name) 
   if (!missing.empty()) throw Error(std::move(missing));
 }
 
+/// A file that is not trusted does not get to raise the cap on its own memory, nor to choose another runtime,
+/// which has none of our checks and would run whatever plan an EPContext node holds.
+void distrust(BuildOptions& options, const std::string& engine_name) {
+  options.workspace = std::min(options.workspace, BuildOptions().workspace);
+  if (std::erase_if(options.backend, is_delegated) == 0) return;
+  const std::string problem =
+      text("the engine {} is not trusted, so it may not use ONNX Runtime", engine_name);
+  if (options.backend.empty()) {
+    fail(ErrorCode::incompatible_engine, "{}; build from it, and name a backend", problem);
+  }
+  log_message(Severity::warning, "{}", problem);
+}
+
 EngineDraft rebuild(const EngineFile& file, BuildOptions options, const std::string& backend) {
   for (const std::string& name : unknown_switches(options)) {
     log_message(Severity::warning, "the engine disables \"{}\", which this release lacks", name);
@@ -38,9 +51,7 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
   SavedOptions saved = file.options();
   check_plugins(saved, source->name());
   saved.build.progress = options.progress;
-  // A file that is not trusted does not get to raise the cap on its own memory.
-  if (!options.use_compiled)
-    saved.build.workspace = std::min(saved.build.workspace, BuildOptions().workspace);
+  if (!options.use_compiled) distrust(saved.build, source->name());
   const EngineDraft engine = with_first_backend(saved.build, [&](const std::string& name) {
     if (is_delegated(name)) return compile_engine(file.network(), saved.build, name);
     if (!options.use_compiled) return rebuild(file, saved.build, name);

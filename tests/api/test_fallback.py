@@ -100,6 +100,17 @@ def test_each_machine_that_loads_an_engine_chooses_again(mock_tensorrt, monkeypa
     assert planish.load(engine.serialize()).backend == "tensorrt"
 
 
+def test_a_file_that_is_not_trusted_cannot_choose_onnx_runtime(ort_library, caplog):
+    with pytest.raises(planish.Error, match="not trusted"):
+        planish.load(planish.build(NEGATE, backend=ORT).serialize(), use_compiled=False)
+    content = planish.build(OUTER, backend=[ORT, "cpu", ORT], workspace=SMALL).serialize()
+    engine = planish.load(content, use_compiled=False)
+    assert "not trusted" in caplog.text
+    with pytest.raises(planish.Error) as caught:
+        engine.run(column(500))
+    assert (engine.backend, caught.value.code) == ("cpu", "workspace_exceeded")
+
+
 def test_a_failed_run_is_retried_and_the_engine_does_not_move_back(ort_library, caplog):
     with pytest.raises(planish.Error) as caught:
         planish.build(OUTER, workspace=SMALL).run(column(500))
