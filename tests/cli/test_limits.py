@@ -133,6 +133,15 @@ def test_memory_that_the_system_refuses_is_an_error():
     assert command_json("run", "model", status=1, **CAPS)["error"]["code"] == "out_of_memory"
 
 
+def test_thousands_of_values_alive_at_once():
+    count = 15_000
+    nodes = [node("LeakyRelu", "x", f"v{i}", alpha=i / count) for i in range(count)]
+    nodes.append(node("Concat", [f"v{i}" for i in range(count)], axis=1))
+    np.save("x.npy", np.float32([[-1], [-2]]))
+    command("run", saved(from_nodes(nodes, {"x": (np.float32, [2, 1])})), "-i", "x.npy", "-o", ".", **CAPS)
+    np.testing.assert_allclose(np.load("y.npy"), np.outer([-1, -2], np.arange(count) / count), rtol=1e-6)
+
+
 def test_a_long_chain_needs_no_stack():
     nodes = [node("Sin" if i % 2 else "Flatten", f"v{i}", f"v{i + 1}") for i in range(5000)]
     model = from_nodes(nodes, {"v0": (np.float32, ["n", 4])}, "v5000")

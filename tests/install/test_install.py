@@ -22,7 +22,8 @@ SYSTEM_LIBRARIES = {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", 
 
 def call(*arguments, cwd=None, **variables):
     inherited = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    environment = inherited | {name: str(value) for name, value in variables.items()}
+    # pip would call the same compiler by Python's name for it, for which ccache has nothing.
+    environment = {"CXX": "c++"} | inherited | {name: str(value) for name, value in variables.items()}
     done = subprocess.run(arguments, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout

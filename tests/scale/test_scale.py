@@ -62,7 +62,9 @@ def cost(*arguments):
     """Seconds of processor time, and the peak of memory in kilobytes."""
     # The peak that the system reports for a child starts from its parent's, so a small parent goes between.
     measure = ["/usr/bin/time", "--format", "%U %S %M", COMMAND, *arguments]
-    done = subprocess.run(measure, capture_output=True, text=True, **capped(STACK=256 << 10, CPU=120))
+    done = subprocess.run(
+        measure, capture_output=True, text=True, **capped(STACK=256 << 10, AS=4 << 30, CPU=60)
+    )
     assert done.returncode == 0, done.stderr
     user, system, peak = map(float, done.stderr.split()[-3:])
     return np.array([user + system, peak])
@@ -74,7 +76,9 @@ def test_cost_is_about_linear_in_nodes(make, tmp_path, monkeypatch):
     costs = []
     for count in (10_000, 100_000):
         saved(from_nodes(make(count), {"v0": (np.float32, ["n", 4])}, f"v{count}", {"w": normal(4, 4)}))
-        costs.append([cost("build", "model.onnx", "-o", "engine", "--force"), cost("run", "engine")])
+        costs.append(
+            [cost("build", "model.onnx", "-o", "engine", "--force"), cost("run", "engine", "--dim", "n=2")]
+        )
         print(count, "build and run, seconds and kB:", *costs[-1])
     # Quadratic would be 100. Seconds are counted in hundredths.
     assert (np.array(costs[1]) < 30 * (np.array(costs[0]) + 0.01)).all()
