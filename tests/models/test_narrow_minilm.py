@@ -1,4 +1,4 @@
-"""Sentence embeddings at lower precision. Where the CPU has no bf16 dot product, its arithmetic is emulated."""
+"""Sentence embeddings at lower precision. Without a bf16 dot product, its arithmetic is emulated."""
 
 import numpy as np
 import pytest

@@ -4,11 +4,11 @@ import ml_dtypes
 import numpy as np
 import onnx
 import pytest
+
+import planish
 from support.command import command, command_json
 from support.compare import assert_close, assert_runtimes_agree, run
 from support.models import from_nodes, from_text, node, normal
-
-import planish
 
 SIZE = 256
 # Half a step between neighbouring values, as a fraction of the smaller.

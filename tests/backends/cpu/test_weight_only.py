@@ -3,10 +3,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
-from support.compare import assert_close, assert_runtimes_agree, run, run_onnxruntime
-from support.models import from_nodes, node, normal, one_node
 
 import planish
+from support.compare import assert_close, assert_runtimes_agree, run, run_onnxruntime
+from support.models import from_nodes, node, normal, one_node
 
 K, N = 256, 200
 
