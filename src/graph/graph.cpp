@@ -26,7 +26,7 @@ bool Node::has_subgraphs() const {
 
 Graph::Graph() = default;
 Graph::Graph(const Graph&) = default;
-Graph::Graph(Graph&&) noexcept = default;
+Graph::Graph(Graph&&) = default;  // NOLINT(performance-noexcept-move-constructor)
 Graph& Graph::operator=(const Graph&) = default;
 Graph& Graph::operator=(Graph&&) noexcept = default;
 Graph::~Graph() = default;

@@ -68,7 +68,7 @@ struct ValueInfo {
 struct Graph {
   Graph();
   Graph(const Graph&);
-  Graph(Graph&&) noexcept;
+  Graph(Graph&&);  // NOLINT(performance-noexcept-move-constructor): moving a deque allocates.
   Graph& operator=(const Graph&);
   Graph& operator=(Graph&&) noexcept;
   ~Graph();
