@@ -104,7 +104,8 @@ lint:
 	.venv/bin/ruff check
 	.venv/bin/mypy $(wildcard python bench examples scripts/*.py)
 	cmake --preset lint
-	$(EACH_FILE) $(CPP_SOURCES) | xargs -0 -n 1 -P 2 clang-tidy-19 -p build/lint --quiet --warnings-as-errors='*'
+	run-clang-tidy-19 -p build/lint -quiet -warnings-as-errors='*' '^(?!.*(/\.venv/|/release\.cpp$$|\.cu$$))'
+	$(EACH_FILE) tests/install/'*.cpp' | xargs -0 -I {} clang-tidy-19 --quiet --warnings-as-errors='*' {} -- -Iinclude
 
 format:
 	@scripts/setup.sh lint

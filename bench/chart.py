@@ -54,7 +54,7 @@ class Canvas:
 
 def draw_heading(canvas: Canvas, results: dict[str, Any], colours: dict[int, str]) -> None:
     peers = ", ".join(f"{TITLES[peer]} {version}" for peer, version in results["peers"].items())
-    title = "Planish's speed relative to the fastest peer (fp32; higher is better)"
+    title = "Planish's speed relative to the fastest peer (higher is better)"
     canvas.text(MARGIN, LINE_HEIGHT, title, font_weight="bold", font_size=15)
     canvas.text(MARGIN, 2 * LINE_HEIGHT, f"{results['cpu']}; {peers}")
     middle = PLOT_TOP - LINE_HEIGHT

@@ -10,7 +10,8 @@ from bench import machine, runtimes
 from bench.workload import Workload, repeated_call
 from bench.zoo import MODELS, Model, ModelUnavailableError, text
 
-DECODING_STEPS = 8
+# More than a context keeps bindings for, so that each step meets a new shape, as in real decoding.
+DECODING_STEPS = 40
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ target_link_libraries(planish_command PRIVATE planish CLI11::CLI11 fmt::fmt nloh
 
 # Optimising these two libraries would double the time that they take to compile, and gain nothing.
 set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+planish_compile_by_folder(planish_command)
 target_precompile_headers(planish_command PRIVATE ${PLANISH_COMMON_HEADERS})
 
 # In a wheel the command is part of the extension module.

@@ -20,3 +20,23 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 # Parsing these is half the work of a typical file.
 set(PLANISH_COMMON_HEADERS <algorithm> <array> <atomic> <chrono> <cmath> <deque> <filesystem> <functional> <map>
                            <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <vector> <fmt/core.h>)
+
+# Compiles each folder of a target as one unit, which takes less than half the time. So the private names of a
+# folder's files must differ. A file with options of its own stays apart.
+option(PLANISH_UNITY "Compile each folder as one unit; OFF suits many small edits" ON)
+function(planish_compile_by_folder target)
+  if(NOT PLANISH_UNITY)
+    return()
+  endif()
+  get_target_property(sources ${target} SOURCES)
+  list(FILTER sources EXCLUDE REGEX "/release.cpp$")
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
+    string(MAKE_C_IDENTIFIER ${folder} group)
+    set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # GCC takes an included source file for a header.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+endfunction()

@@ -16,6 +16,7 @@ nanobind_add_module(planish_python NOMINSIZE NOSTRIP NB_SUPPRESS_WARNINGS ${sour
 # The project's warnings are not for nanobind's own sources.
 target_compile_options(nanobind-static PRIVATE -w)
 target_link_libraries(planish_python PRIVATE planish planish_command Python::NumPy)
+planish_compile_by_folder(planish_python)
 set_target_properties(planish_python PROPERTIES OUTPUT_NAME _native LIBRARY_OUTPUT_DIRECTORY planish)
 if(CMAKE_SYSTEM_NAME STREQUAL Linux)
   # The library's symbols stay private, so that calls to them are direct and clash with no other copy.

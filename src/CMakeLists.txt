@@ -62,6 +62,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(planish PRIVATE -mprfchw)
 endif()
 
+planish_compile_by_folder(planish)
 target_precompile_headers(planish PRIVATE ${PLANISH_COMMON_HEADERS})
 set_source_files_properties(${hot_sources} PROPERTIES SKIP_PRECOMPILE_HEADERS ON)
 

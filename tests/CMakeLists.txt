@@ -6,6 +6,7 @@ add_executable(planish_tests ${sources})
 target_include_directories(planish_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(planish_tests PRIVATE planish fmt::fmt GTest::gtest_main)
 target_compile_options(planish_tests PRIVATE -O0)
+planish_compile_by_folder(planish_tests)
 target_precompile_headers(planish_tests PRIVATE ${PLANISH_COMMON_HEADERS} <gtest/gtest.h>)
 
 set_source_files_properties(ops/operator_table_test.cpp PROPERTIES COMPILE_DEFINITIONS

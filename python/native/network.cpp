@@ -71,7 +71,7 @@ Network compose(const Network& network, const Network& next, nb::handle connecti
   return network.compose(next, pairs);
 }
 
-void save(const Network& network, nb::handle path, bool overwrite) {
+void save_network(const Network& network, nb::handle path, bool overwrite) {
   const std::string destination = to_path(path);
   without_gil([&] { network.save(destination, overwrite); });
 }
@@ -140,7 +140,7 @@ void bind_network(nb::module_& module) {
            "The part that computes these values, inner ones too.")
       .def("compose", compose, "next"_a, "connections"_a,
            "This network followed by another; `connections` maps our outputs to its inputs.")
-      .def("save", save, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes ONNX, atomically.")
+      .def("save", save_network, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes ONNX, atomically.")
       .def(
           "serialize",
           [](const Network& self) { return to_bytes(without_gil([&] { return self.serialize(); })); },

@@ -29,7 +29,7 @@ std::vector<Sample> samples_in(const Network& network, nb::handle sequence, nb::
   return samples;
 }
 
-nb::object to_python(const Quantization& result) {
+nb::object describe(const Quantization& result) {
   nb::dict outputs;
   for (const auto& [name, error] : result.outputs) outputs[to_str(name)] = error;
   nb::list layers;
@@ -56,7 +56,7 @@ void bind_quantize(nb::module_& module) {
                                                 ? find_samples(network, to_path(given), images)
                                                 : samples_in(network, given, holders);
         options.progress = progress_callback(progress);
-        return to_python(without_gil([&] { return quantize(network, samples, options); }));
+        return describe(without_gil([&] { return quantize(network, samples, options); }));
       },
       "network"_a, "samples"_a, "images"_a, "options"_a, "progress"_a.none());
 }

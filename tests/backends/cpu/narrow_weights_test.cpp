@@ -33,7 +33,7 @@ ValueId short_input(Trial& t, const Shape& shape) {
   return t.input(values);
 }
 
-ValueId with_epilogue(Trial& t, ValueId y) {
+ValueId with_residual_and_activation(Trial& t, ValueId y) {
   if (t.maybe()) y = t.op("Add", {y, t.weights({t.shape(y).back()})});
   if (t.maybe()) y = t.op("Add", {y, t.op("Neg", {t.input(t.shape(y))})});
   return t.maybe() ? y : t.op(t.maybe() ? "Relu" : "Swish", {y});
@@ -59,7 +59,7 @@ TEST(NarrowWeights, BlocksTimesFloats) {
                   k = t.one_of({1, 7, 32, 96, 130, m > 13 ? 64 : 700});
     const int64_t bits = t.one_of({2, 4, 4, 8}), block = t.one_of({3, 8, 16, 20, 32, 32, 40, 128, 1000});
     const std::string kernels =
-        t.check({with_epilogue(t, block_product(t, t.input({m, k}), bits, block, false))});
+        t.check({with_residual_and_activation(t, block_product(t, t.input({m, k}), bits, block, false))});
     EXPECT_TRUE(kernels.ends_with(text("{} of int{};", m > 4 ? "gemm" : "gemv", bits == 8 ? 8 : 4)))
         << kernels;
   }
@@ -79,7 +79,8 @@ TEST(NarrowWeights, BlocksTimesRoundedRows) {
                          -5 - static_cast<int>((i / k + i % k / block) % 3));
     }
     if (t.has_special_values()) x.data<float>()[t.between(0, x.size() - 1)] = t.maybe() ? NAN : -INFINITY;
-    const std::string kernels = t.check({with_epilogue(t, block_product(t, t.input(x), bits, block, true))});
+    const std::string kernels =
+        t.check({with_residual_and_activation(t, block_product(t, t.input(x), bits, block, true))});
     EXPECT_NE(kernels.find("int8 gemm"), std::string::npos) << kernels;
   }
 }
@@ -102,7 +103,7 @@ TEST_P(Precision, Dense) {
     const int64_t m = t.one_of({1, 1, 2, 3, 6, 7, 14, 49, 200});
     const int64_t k = t.one_of({1, 2, 7, 65, m > 49 ? 33 : 513, m > 14 ? 64 : 2101});
     const ValueId weights = short_weights(t, {k, t.between(2, t.maybe() ? 20 : 200)});
-    expect_narrow(t, with_epilogue(t, t.op("MatMul", {short_input(t, {m, k}), weights})));
+    expect_narrow(t, with_residual_and_activation(t, t.op("MatMul", {short_input(t, {m, k}), weights})));
   }
 }
 

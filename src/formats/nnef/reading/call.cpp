@@ -12,7 +12,7 @@ namespace {
 using Kind = Item::Kind;
 
 constexpr size_t kMostWeight = size_t{1} << 20;
-constexpr size_t kMostDepth = 32;
+constexpr size_t kMostItemDepth = 32;
 
 void expect(const Item& item, bool condition, std::string_view wanted) {
   static constexpr std::array kNames{"a logical", "an integer", "a real", "a string",
@@ -57,8 +57,8 @@ Item Item::list(Items items) {
     result.weight += item.weight;
     result.depth = std::max(result.depth, item.depth + 1);
   }
-  if (result.weight > kMostWeight || result.depth > kMostDepth) {
-    fail(ErrorCode::limit_exceeded, "an array may have {} items, {} deep", kMostWeight, kMostDepth);
+  if (result.weight > kMostWeight || result.depth > kMostItemDepth) {
+    fail(ErrorCode::limit_exceeded, "an array may have {} items, {} deep", kMostWeight, kMostItemDepth);
   }
   result.items = std::make_shared<const Items>(std::move(items));
   return result;

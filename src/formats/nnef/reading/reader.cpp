@@ -16,7 +16,7 @@
 namespace planish::nnef {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 
 // Fragments can call themselves, or each double the work of the last.
 constexpr size_t kMostDepth = 200;
@@ -57,11 +57,11 @@ Scope by_parameter(const std::vector<std::string_view>& parameters, const Argume
 }
 
 void assign(const Expression& target, const Item& value, Scope& scope) {
-  if (target.kind == Kind::name) {
+  if (target.kind == Form::name) {
     scope[target.text] = value;
     return;
   }
-  require(target.kind == Kind::array || target.kind == Kind::tuple, "only names can be assigned to");
+  require(target.kind == Form::array || target.kind == Form::tuple, "only names can be assigned to");
   const Items& items = value.as_list(target.parts.size());
   for (size_t i = 0; i < items.size(); ++i) assign(target.parts[i], items[i], scope);
 }
@@ -94,7 +94,7 @@ class Reader final : public Program {
     for (const Statement& statement : document_.graph.body) {
       const size_t first = graph.nodes.size();
       const Origin origin{&statement - document_.graph.body.data(), std::string(statement.target.text),
-                          std::string(statement.value.kind == Kind::call ? statement.value.text : "")};
+                          std::string(statement.value.kind == Form::call ? statement.value.text : "")};
       try {
         assign(statement.target, evaluate(statement.value, frame), frame.scope);
       } catch (const Error& error) {
@@ -194,26 +194,26 @@ class Reader final : public Program {
 
   Item value_of(const Expression& expression, Frame& frame) {
     switch (expression.kind) {
-      case Kind::integer:
+      case Form::integer:
         return Item::whole(expression.integer);
-      case Kind::logical:
+      case Form::logical:
         return Item::flag(expression.integer != 0);
-      case Kind::real:
+      case Form::real:
         return {.kind = Item::Kind::real, .real = expression.real};
-      case Kind::string:
+      case Form::string:
         return {.kind = Item::Kind::string, .text = unescaped(expression.text)};
-      case Kind::name:
+      case Form::name:
         return look_up(expression.text, frame);
-      case Kind::choice:
+      case Form::choice:
         return evaluate(expression.parts[evaluate(expression.parts[1], frame).as_int() != 0 ? 0 : 2], frame);
-      case Kind::comprehension:
+      case Form::comprehension:
         return comprehend(expression.parts, frame);
       default:
         break;
     }
     Items parts;
     for (const Expression& part : expression.parts) parts.push_back(evaluate(part, frame));
-    if (expression.kind == Kind::array || expression.kind == Kind::tuple) return Item::list(std::move(parts));
+    if (expression.kind == Form::array || expression.kind == Form::tuple) return Item::list(std::move(parts));
     if (std::optional<Item> known = compute(expression, parts, frame.builder)) return *std::move(known);
     Arguments arguments;
     for (size_t i = 0; i < parts.size(); ++i)

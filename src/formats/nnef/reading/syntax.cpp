@@ -11,7 +11,7 @@
 namespace planish::nnef {
 namespace {
 
-using Kind = Expression::Kind;
+using Form = Expression::Kind;
 
 constexpr size_t kMostNesting = 100;
 constexpr size_t kMostTextBytes = size_t{32} << 20;
@@ -25,7 +25,7 @@ int precedence(std::string_view token) {
   return level == kLevels.end() ? 0 : static_cast<int>(level - kLevels.begin()) + 1;
 }
 
-Expression joined(Kind kind, std::string_view spelling, Expression first) {
+Expression joined(Form kind, std::string_view spelling, Expression first) {
   Expression result{kind, spelling};
   result.parts.push_back(std::move(first));
   return result;
@@ -169,7 +169,7 @@ class Parser {
   Expression bare_tuple() {
     Expression first = expression();
     if (token_ != ",") return first;
-    Expression tuple = joined(Kind::tuple, {}, std::move(first));
+    Expression tuple = joined(Form::tuple, {}, std::move(first));
     while (accept(",")) tuple.parts.push_back(expression());
     return tuple;
   }
@@ -179,7 +179,7 @@ class Parser {
     nest();
     Expression result = binary(1);
     if (accept("if")) {
-      result = joined(Kind::choice, {}, std::move(result));
+      result = joined(Form::choice, {}, std::move(result));
       result.parts.push_back(binary(1));
       expect("else");
       result.parts.push_back(expression());
@@ -192,7 +192,7 @@ class Parser {
     Expression result = unary();
     for (int level = 0; (level = precedence(token_)) >= least;) {
       nest();
-      result = joined(Kind::binary, take(), std::move(result));
+      result = joined(Form::binary, take(), std::move(result));
       result.parts.push_back(binary(level + 1));
     }
     return result;
@@ -202,15 +202,15 @@ class Parser {
     if (token_ == "-" || token_ == "+" || token_ == "!") {
       nest();
       const std::string_view sign = take();
-      return joined(Kind::unary, sign, unary());
+      return joined(Form::unary, sign, unary());
     }
     Expression result = primary();
     while (accept("[")) {
       nest();
-      result = joined(Kind::index, {}, std::move(result));
+      result = joined(Form::index, {}, std::move(result));
       result.parts.push_back(token_ == ":" ? Expression() : expression());
       if (accept(":")) {
-        result.kind = Kind::range;
+        result.kind = Form::range;
         result.parts.push_back(token_ == "]" ? Expression{.integer = INT64_MAX} : expression());
       }
       expect("]");
@@ -220,7 +220,7 @@ class Parser {
 
   Expression number() {
     const bool is_real = token_.find_first_of(".eE") != std::string_view::npos || !is_digit(token_[0]);
-    Expression result{is_real ? Kind::real : Kind::integer};
+    Expression result{is_real ? Form::real : Form::integer};
     const char* const first = &token_.front();
     const char* const last = first + token_.size();
     const auto [end, error] =
@@ -236,16 +236,16 @@ class Parser {
       expect(")");
       return inner;
     }
-    if (accept("[")) return accept("for") ? comprehension() : list({Kind::array}, "]");
+    if (accept("[")) return accept("for") ? comprehension() : list({Form::array}, "]");
     if (token_.starts_with('"') || token_.starts_with('\'')) {
       const std::string_view quoted = take();
-      return {Kind::string, quoted.substr(1, quoted.size() - 2)};
+      return {Form::string, quoted.substr(1, quoted.size() - 2)};
     }
     if (token_ == "true" || token_ == "false")
-      return {.kind = Kind::logical, .integer = take() == "true" ? 1 : 0};
+      return {.kind = Form::logical, .integer = take() == "true" ? 1 : 0};
     if (!token_.empty() && (is_digit(token_[0]) || token_ == "inf" || token_ == "NaN")) return number();
     if (!at_name()) refuse("a value");
-    Expression result{Kind::name, take()};
+    Expression result{Form::name, take()};
     if (token_ == "<" && is_among(peek(), " scalar integer logical string ? ")) {
       const Parser before = *this;
       take();
@@ -254,7 +254,7 @@ class Parser {
       if (!accept(">")) *this = before;
     }
     if (!accept("(")) return result;
-    result.kind = Kind::call;
+    result.kind = Form::call;
     return list(std::move(result), ")");
   }
 
@@ -262,7 +262,7 @@ class Parser {
     while (!accept(closer)) {
       if (!owner.parts.empty() && !accept(",")) refuse(text(R"("," or "{}")", closer));
       std::string_view label;
-      if (owner.kind == Kind::call && at_name() && peek() == "=") {
+      if (owner.kind == Form::call && at_name() && peek() == "=") {
         label = take();
         take();
       }
@@ -272,14 +272,14 @@ class Parser {
   }
 
   Expression comprehension() {
-    Expression result{Kind::comprehension};
+    Expression result{Form::comprehension};
     nest();
     while (result.parts.empty() || accept(",")) {
       const std::string_view variable = name();
       expect("in");
       result.parts.emplace_back(binary(1)).label = variable;
     }
-    result.parts.push_back(accept("if") ? binary(1) : Expression{.kind = Kind::logical, .integer = 1});
+    result.parts.push_back(accept("if") ? binary(1) : Expression{.kind = Form::logical, .integer = 1});
     expect("yield");
     result.parts.push_back(expression());
     expect("]");
