@@ -24,6 +24,8 @@ RAY_ENV := $(PLANISH_CACHE)/ray
 OTHER_SUITES := models install ray scale
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
 CPP_SOURCES := '*.cpp' '*.c'
+# These are in no target of the project.
+BUILT_APART := bench/machine_limits.cpp tests/install/consumer/main.cpp
 CPP_HEADERS := '*.hpp' '*.h' '*.cu'
 
 export PYTHONPATH := $(CURDIR)/$(BUILD)/python
@@ -71,6 +73,7 @@ test-arm:
 	cmake -S tests/arm -B build/arm -G Ninja
 	cmake --build build/arm
 	qemu-aarch64 build/arm/arm_tests --gtest_brief=1
+	qemu-aarch64 -cpu cortex-a53 build/arm/arm_tests --gtest_brief=1 --gtest_filter="FastKernels.*Integer*"
 
 test-install: build
 	@scripts/setup.sh test
@@ -105,7 +108,7 @@ lint:
 	.venv/bin/mypy $(wildcard python bench examples scripts/*.py)
 	cmake --preset lint
 	run-clang-tidy-19 -p build/lint -quiet -warnings-as-errors='*' '^(?!.*(/\.venv/|/release\.cpp$$|\.cu$$))'
-	$(EACH_FILE) tests/install/'*.cpp' | xargs -0 -I {} clang-tidy-19 --quiet --warnings-as-errors='*' {} -- -Iinclude
+	clang-tidy-19 -p build/lint --quiet --warnings-as-errors='*' $(BUILT_APART)
 
 format:
 	@scripts/setup.sh lint

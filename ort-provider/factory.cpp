@@ -1,5 +1,6 @@
 // The two functions that ONNX Runtime looks up in the library, and the factory that they pass.
 #include <atomic>
+#include <memory>
 
 #include "planish/epcontext.hpp"
 #include "provider.hpp"
@@ -41,7 +42,7 @@ OrtEpFactory* make_factory() {
   factory->CreateEp = [](OrtEpFactory*, const OrtHardwareDevice* const*, const OrtKeyValuePairs* const*,
                          size_t, const OrtSessionOptions* options, const OrtLogger* logger,
                          OrtEp** provider) noexcept {
-    return guarded([&] { *provider = new Provider(options, logger); });
+    return guarded([&] { *provider = std::make_unique<Provider>(options, logger).release(); });
   };
   factory->ReleaseEp = [](OrtEpFactory*, OrtEp* provider) noexcept {
     delete static_cast<Provider*>(provider);

@@ -250,7 +250,7 @@ Source to_onnx(const OrtGraph* graph, const Part& part, Weights weights) {
   Writer writer(refers_to_files);
   writer.write_graph({model, model_field::graph}, part);
   writer.write_opsets(model, graph);
-  const Source source(std::as_bytes(std::span(*file)), file);
+  Source source(std::as_bytes(std::span(*file)), file);
   if (!refers_to_files) return source;
   return source.with_data_folder(std::filesystem::path(model_path(graph)).parent_path().string());
 }

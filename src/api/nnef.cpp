@@ -45,7 +45,8 @@ Members files_of(const Network& network, const NnefOptions& options) {
   Graph graph = network.impl().model.graph;
   set_input_shapes(graph, inputs, options);
   normalise(graph);
-  optimise(graph, {});
+  // NNEF has no product with quantised weights, so those are left to be folded into floats.
+  optimise(graph, {"block-weights"});
   std::vector<std::string> names;
   for (const auto* infos : {&inputs, &outputs}) {
     for (const TensorInfo& info : *infos) names.push_back(info.name);

@@ -140,9 +140,10 @@ class Calibration {
   }
 
   /// Whatever goes wrong in `use` is told as that sample's fault.
-  static void with_sample(const Sample& sample, FunctionRef<void(std::vector<Input>)> use) {
+  static void with_sample(const Sample& sample, FunctionRef<void(std::vector<Input>&)> use) {
     try {
-      use(sample.read());
+      std::vector<Input> inputs = sample.read();
+      use(inputs);
     } catch (const Error& error) {
       std::vector<Diagnostic> problems = error.diagnostics();
       for (Diagnostic& problem : problems) {
@@ -218,7 +219,7 @@ class Calibration {
     Context disturbed = context_for(qdq::disturbed_graph(scheme_, rounding_units_));
     std::vector deviations(rounding_units_.size(), std::vector<Deviation>(graph_->outputs.size()));
     for (size_t n = 0; n < layer_samples_; ++n) {
-      with_sample(samples_[n * samples_.size() / layer_samples_], [&](std::vector<Input> inputs) {
+      with_sample(samples_[n * samples_.size() / layer_samples_], [&](std::vector<Input>& inputs) {
         const Outputs noises = source.run(inputs);
         const size_t first_noise = inputs.size();
         for (size_t i = 0; i < noises.size(); ++i) {

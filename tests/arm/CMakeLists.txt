@@ -29,5 +29,6 @@ add_executable(arm_tests ${sources} ${tests} ${root}/tests/support/trial.cpp ${g
 target_compile_features(arm_tests PRIVATE cxx_std_20)
 
 target_include_directories(arm_tests PRIVATE ${root}/include ${root}/src ${root}/tests ${googletest})
+planish_compile_by_folder(arm_tests)
 target_precompile_headers(arm_tests PRIVATE ${PLANISH_COMMON_HEADERS})
 target_link_options(arm_tests PRIVATE -static)

@@ -9,6 +9,7 @@ import pytest
 import planish
 from support.command import command, saved
 from support.compare import assert_close, run
+from support.models import from_text, normal
 from support.onnx_text import model, refusal
 
 X = np.float32([[1, -2, 3], [4, 5, -6]])
@@ -83,6 +84,16 @@ def test_all_that_cannot_be_written_is_listed(tmp_path):
     )
     assert [problem.message.split()[-1] for problem in error.diagnostics] == ["Erf", "Atan"]
     assert not list(tmp_path.iterdir())
+
+
+def test_quantised_weights_are_written_as_floats(tmp_path):
+    codes = np.random.default_rng(0).integers(-128, 128, (96, 80), np.int8)
+    text = "g (float[2,96] x) => (y) { w = DequantizeLinear(codes, scale) y = MatMul(x, w) }"
+    planish.export_nnef(
+        from_text(text, {"codes": codes, "scale": np.float32(0.01)}), tmp_path / "out.nnef.tar", batch=2
+    )
+    x = normal(2, 96)
+    assert_close(run(tmp_path / "out.nnef.tar", {"x": x})["y"], x @ (codes * np.float32(0.01)))
 
 
 def test_names_are_made_legal_and_stay_apart():

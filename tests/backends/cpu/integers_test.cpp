@@ -64,7 +64,7 @@ ValueId integer_layer(Trial& t, const Shape& data_shape, const Shape& weight_sha
     return t.op(is_convolution ? "ConvInteger" : "MatMulInteger", {data, weights, data_zero, weight_zero},
                 attrs);
 
-  const auto depth = static_cast<float>(element_count(weight_shape) / columns);
+  const float depth = static_cast<float>(element_count(weight_shape)) / static_cast<float>(columns);
   Ids inputs{data,
              scales(t, {}, 0.05F),
              data_zero,
