@@ -16,7 +16,7 @@ struct Axis {
 
 // Stands for any element of that size, at any alignment.
 template <size_t kSize>
-using Bytes = std::array<std::byte, kSize>;
+using Element = std::array<std::byte, kSize>;
 
 template <class T>
 void copy_axes(std::span<const Axis> axes, const T* from, T* to) {
@@ -139,15 +139,15 @@ void strided_copy(DType dtype, IntSpan shape, const void* from, IntSpan from_str
   if (dtype == DType::string) return copy_box<std::string>(axes, from, to);
   switch (element_size(dtype)) {
     case 1:
-      return copy_box<Bytes<1>>(axes, from, to);
+      return copy_box<Element<1>>(axes, from, to);
     case 2:
-      return copy_box<Bytes<2>>(axes, from, to);
+      return copy_box<Element<2>>(axes, from, to);
     case 4:
-      return copy_box<Bytes<4>>(axes, from, to);
+      return copy_box<Element<4>>(axes, from, to);
     case 8:
-      return copy_box<Bytes<8>>(axes, from, to);
+      return copy_box<Element<8>>(axes, from, to);
     default:
-      return copy_box<Bytes<16>>(axes, from, to);
+      return copy_box<Element<16>>(axes, from, to);
   }
 }
 
