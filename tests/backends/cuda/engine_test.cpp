@@ -169,7 +169,7 @@ TEST_F(CudaEngine, UsesTunedAlgorithmsOnlyAtTheirShape) {
 
 TEST_F(CudaEngine, ChecksItselfAgainstTheCpu) {
   const auto outcome = [&](std::string_view formula, const BuildOptions& options = {}) {
-    const Network network = network_of(formula);
+    Network network = network_of(formula);
     return code_of([&] { check_against_cpu(*draft_of(network, options), [&] { return network; }); });
   };
   const std::string layer = "MatMul(float32[n,8], weights[8,8])";

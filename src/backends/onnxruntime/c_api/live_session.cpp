@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <future>
 
 #include "backends/onnxruntime/c_api/values.hpp"
