@@ -108,7 +108,7 @@ lint:
 	.venv/bin/mypy $(wildcard python bench examples scripts/*.py)
 	cmake --preset lint
 	run-clang-tidy-19 -p build/lint -quiet -warnings-as-errors='*' '^(?!.*(/\.venv/|/release\.cpp$$|\.cu$$))'
-	clang-tidy-19 -p build/lint --quiet --warnings-as-errors='*' $(BUILT_APART)
+	clang-tidy-19 -p build/lint --quiet --warnings-as-errors='*' --extra-arg=-I$(CURDIR)/include $(BUILT_APART)
 
 format:
 	@scripts/setup.sh lint
