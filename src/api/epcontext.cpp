@@ -73,14 +73,13 @@ std::vector<std::byte> Engine::serialize_epcontext() const {
 }
 
 void Engine::save_epcontext(const std::string& path, bool embed, bool overwrite) const {
-  // Asked first, so that no engine is written beside a model that is to stay.
-  std::error_code ignored;
-  if (!overwrite && std::filesystem::is_regular_file(path, ignored)) {
-    fail(ErrorCode::file_exists, "{} already exists", path);
-  }
-  if (std::filesystem::is_directory(path, ignored))
-    fail(ErrorCode::is_a_directory, "{} is a directory", path);
   checking_memory([&] {
+    // Asked first, so that no engine is written beside a model that is to stay.
+    std::error_code ignored;
+    if (!overwrite && std::filesystem::is_regular_file(path, ignored))
+      fail(ErrorCode::file_exists, "{} already exists", path);
+    if (std::filesystem::is_directory(path, ignored))
+      fail(ErrorCode::is_a_directory, "{} is a directory", path);
     if (embed) return write_file(path, embedded_model(*this).view, overwrite);
     epcontext::WrapperParts parts = parts_of(*this);
     const bool is_ours = parts.provider == kProviderName;

@@ -3,7 +3,9 @@
 #include <cctype>
 #include <filesystem>
 
+#include "api/engine_impl.hpp"
 #include "api/inputs.hpp"
+#include "base/folders.hpp"
 #include "base/log.hpp"
 #include "planish/quantize.hpp"
 
@@ -22,29 +24,25 @@ bool is_sample(const fs::path& file) {
   return std::ranges::count(kSampleSuffixes, suffix) > 0;
 }
 
+bool is_visible(const std::string& path) {
+  return !fs::path(path).filename().string().starts_with('.');
+}
+
 std::vector<std::string> sample_files(const std::string& folder) {
   std::vector<std::string> files;
   size_t others = 0;
-  std::error_code error;
-  std::error_code is_no_folder;
-  for (fs::recursive_directory_iterator entry(folder, error), end; entry != end && !error;
-       entry.increment(error)) {
-    if (entry->path().filename().string().starts_with('.')) {
-      entry.disable_recursion_pending();
-    } else if (entry->is_directory(is_no_folder)) {
-      continue;
-    } else if (is_sample(entry->path())) {
-      files.push_back(entry->path().string());
+  for (const FolderEntry& entry : list_folder(folder, is_visible)) {
+    if (entry.is_folder || !is_visible(entry.path)) continue;
+    if (is_sample(entry.path)) {
+      files.push_back(join_path(folder, entry.path));
     } else {
       ++others;
     }
   }
-  if (error) fail(ErrorCode::io_error, "cannot list {}: {}", folder, error.message());
   if (files.empty())
     fail(ErrorCode::invalid_input, "the folder {} holds no .npy, .npz or image files", folder);
   if (others > 0)
     log_message(Severity::info, "files in {} that are neither arrays nor images: {}", folder, others);
-  std::ranges::sort(files);
   return files;
 }
 
@@ -52,15 +50,17 @@ std::vector<std::string> sample_files(const std::string& folder) {
 
 std::vector<Sample> find_samples(const Network& network, const std::string& path,
                                  const ImageOptions& images) {
-  std::error_code is_no_folder;
-  std::vector<Sample> samples;
-  for (const std::string& file :
-       fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
-    // Each is read several times, and a notice for each would bury the report.
-    samples.push_back(
-        {file, [=] { return read_files(network.inputs(), {{file}}, images, Severity::debug); }});
-  }
-  return samples;
+  return checking_memory([&] {
+    std::error_code is_no_folder;
+    std::vector<Sample> samples;
+    for (const std::string& file :
+         fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
+      // Each is read several times, and a notice for each would bury the report.
+      samples.push_back(
+          {file, [=] { return read_files(network.inputs(), {{file}}, images, Severity::debug); }});
+    }
+    return samples;
+  });
 }
 
 }  // namespace planish

@@ -7,12 +7,13 @@
 
 #include <atomic>
 #include <cerrno>
+#include <chrono>
 #include <cstring>
-#include <filesystem>
 #include <utility>
 #include <vector>
 
 #include "base/fail.hpp"
+#include "base/folders.hpp"
 #include "base/memory.hpp"
 
 namespace planish {
@@ -23,20 +24,6 @@ constexpr size_t kMostStreamBytes = size_t{16} << 30;
 constexpr size_t kChunkBytes = size_t{1} << 20;
 // A piece and the pages that it is copied from fit in any second-level cache.
 constexpr size_t kPieceBytes = size_t{256} << 10;
-
-[[noreturn]] void fail_on(std::string_view action, const std::string& path, int cause = errno) {
-  ErrorCode code = ErrorCode::io_error;
-  if (cause == ENOENT || cause == ENOTDIR) code = ErrorCode::file_not_found;
-  if (cause == EISDIR) code = ErrorCode::is_a_directory;
-  if (cause == EEXIST) code = ErrorCode::file_exists;
-  fail(code, "cannot {} {}: {}", action, path, std::generic_category().message(cause));
-}
-
-/// The operating system would take the part before a NUL for the whole path.
-const char* c_path(const std::string& path) {
-  if (path.find('\0') != std::string::npos) fail(ErrorCode::io_error, "a path cannot hold a NUL character");
-  return path.c_str();
-}
 
 /// Repeats a system call that a signal interrupted.
 template <class Call>
@@ -79,7 +66,7 @@ void write_pieces(const Descriptor& file, std::span<const std::string_view> piec
   for (std::string_view rest : pieces) {
     while (!rest.empty()) {
       const ssize_t count = uninterrupted([&] { return write(file.get(), rest.data(), rest.size()); });
-      if (count < 0) fail_on("write", path);
+      if (count < 0) fail_on_path("write", path);
       rest.remove_prefix(count);
     }
   }
@@ -115,8 +102,8 @@ File::File(std::string path) : path_(std::move(path)) {
   // Opening a pipe would otherwise wait for its writer.
   Descriptor file(path_, O_RDONLY | O_NONBLOCK);
   struct stat status{};
-  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_on("read", path_);
-  if (S_ISDIR(status.st_mode)) fail_on("read", path_, EISDIR);
+  if (file.get() < 0 || fstat(file.get(), &status) != 0) fail_on_path("read", path_);
+  if (S_ISDIR(status.st_mode)) fail_on_path("read", path_, EISDIR);
   if (!S_ISREG(status.st_mode)) fail(ErrorCode::io_error, "cannot read {}: it is not a regular file", path_);
   size_ = status.st_size;
   descriptor_ = file.release();
@@ -137,7 +124,7 @@ Bytes File::read(uint64_t offset, uint64_t length, PieceVisitor visit) const {
       const size_t piece = std::min<uint64_t>(length - done, kPieceBytes);
       const ssize_t count = uninterrupted(
           [&] { return pread(descriptor_, to + done, piece, static_cast<off_t>(offset + done)); });
-      if (count < 0) fail_on("read", path_);
+      if (count < 0) fail_on_path("read", path_);
       if (count == 0) fail(ErrorCode::truncated_file, "{} was cut short while it was being read", path_);
       visit({to + done, static_cast<size_t>(count)});
       done += count;
@@ -148,7 +135,7 @@ Bytes File::read(uint64_t offset, uint64_t length, PieceVisitor visit) const {
 Bytes File::map() const {
   if (size_ == 0) return {};
   void* const start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
-  if (start == MAP_FAILED) fail_on("map", path_);
+  if (start == MAP_FAILED) fail_on_path("map", path_);
   const std::shared_ptr<void> mapping(start, [size = size_](void* address) { munmap(address, size); });
   return {{static_cast<const char*>(start), size_}, mapping};
 }
@@ -185,10 +172,10 @@ Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read) {
 Bytes read_file(const std::string& path) {
   if (!is_pipe(path)) return File(path).read();
   const Descriptor pipe(path, O_RDONLY);
-  if (pipe.get() < 0) fail_on("read", path);
+  if (pipe.get() < 0) fail_on_path("read", path);
   return read_to_end([&](char* to, size_t room) {
     const ssize_t count = uninterrupted([&] { return read(pipe.get(), to, room); });
-    if (count < 0) fail_on("read", path);
+    if (count < 0) fail_on_path("read", path);
     return static_cast<size_t>(count);
   });
 }
@@ -198,24 +185,23 @@ void write_file(const std::string& path, std::span<const std::string_view> piece
   const bool exists = stat(c_path(path), &status) == 0;
   if (exists && !S_ISREG(status.st_mode)) {
     const Descriptor device(path, O_WRONLY);
-    if (device.get() < 0) fail_on("write", path);
+    if (device.get() < 0) fail_on_path("write", path);
     return write_pieces(device, pieces, path);
   }
-  if (exists && !overwrite) fail_on("write", path, EEXIST);
+  if (exists && !overwrite) fail_on_path("write", path, EEXIST);
 
   // The time tells apart processes that have one id in different containers.
   static std::atomic<uint64_t> drafts;
-  const auto now = std::filesystem::file_time_type::clock::now().time_since_epoch().count();
-  // Not with `filesystem::path`, whose joining crashes in libstdc++ 12 if an allocation fails.
+  const auto now = std::chrono::system_clock::now().time_since_epoch().count();
   const std::string draft = text("{}.planish-{}-{}-{:x}.tmp", path.substr(0, path.rfind('/') + 1), getpid(),
                                  drafts++, static_cast<uint64_t>(now));
   const Descriptor file(draft, O_WRONLY | O_CREAT | O_EXCL);
-  if (file.get() < 0) fail_on("write", path);
+  if (file.get() < 0) fail_on_path("write", path);
   try {
     // A file that was private stays so.
     if (exists) fchmod(file.get(), status.st_mode & 0777);
     write_pieces(file, pieces, path);
-    if (fsync(file.get()) != 0 || !publish(draft, path, overwrite)) fail_on("write", path);
+    if (fsync(file.get()) != 0 || !publish(draft, path, overwrite)) fail_on_path("write", path);
   } catch (...) {
     unlink(draft.c_str());
     throw;

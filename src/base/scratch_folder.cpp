@@ -6,23 +6,23 @@
 #include <filesystem>
 
 #include "base/fail.hpp"
+#include "base/folders.hpp"
 
 namespace planish {
 
 ScratchFolder::ScratchFolder() {
   std::error_code error;
-  const std::filesystem::path parent = std::filesystem::temp_directory_path(error);
+  const std::string parent = std::filesystem::temp_directory_path(error).string();
   if (error) fail(ErrorCode::io_error, "there is no folder for temporary files: {}", error.message());
-  path_ = (parent / "planish-XXXXXX").string();
+  path_ = join_path(parent, "planish-XXXXXX");
   if (mkdtemp(path_.data()) == nullptr) {
-    fail(ErrorCode::io_error, "cannot make a folder in {}: {}", parent.string(),
+    fail(ErrorCode::io_error, "cannot make a folder in {}: {}", parent,
          std::string(std::strerror(errno)));
   }
 }
 
 ScratchFolder::~ScratchFolder() {
-  std::error_code ignored;
-  std::filesystem::remove_all(path_, ignored);
+  remove_tree(path_);
 }
 
 }  // namespace planish

@@ -4,20 +4,14 @@
 #include <filesystem>
 
 #include "base/fail.hpp"
+#include "base/folders.hpp"
 
 namespace planish {
 namespace {
 
-namespace fs = std::filesystem;
-
-/// With every link followed; empty if there is no such file.
-fs::path real_path(const fs::path& path) {
-  std::error_code ignored;
-  return fs::canonical(path, ignored);
-}
-
-bool is_inside(const fs::path& path, const fs::path& folder) {
-  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
+/// Of two real paths.
+bool is_inside(const std::string& path, const std::string& folder) {
+  return !folder.empty() && path.starts_with(join_path(folder, ""));
 }
 
 Bytes read_data_file(const std::string& path) {
@@ -34,14 +28,14 @@ Bytes read_data_file(const std::string& path) {
 std::string normalise_location(std::string_view location) {
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
-  const fs::path path = fs::path(portable).lexically_normal();
+  std::string path = tidy_path(portable);
   if (path.empty() || portable.find('\0') != std::string::npos) {
     fail(ErrorCode::external_data, "its external data has no valid location");
   }
-  if (path.has_root_path() || portable.find(":/") == 1 || *path.begin() == "..") {
+  if (path.starts_with('/') || portable.find(":/") == 1 || (path + "/").starts_with("../")) {
     fail(ErrorCode::external_data, "the location {} is outside the model's folder", location);
   }
-  return path.generic_string();
+  return path;
 }
 
 std::string find_data_file(const OpenSource& source, const std::string& location) {
@@ -50,22 +44,23 @@ std::string find_data_file(const OpenSource& source, const std::string& location
          "the model keeps weights in the file {}; read it from a path, or give the folder of its data",
          location);
   }
-  const fs::path folder = source.data_folder();
+  const std::string& folder = source.data_folder();
+  const std::string path = join_path(folder, location);
   // The Hugging Face cache makes both the model and its data links, into one folder of blobs.
-  const fs::path home = source.is_data_folder_given() ? folder : real_path(source.name()).parent_path();
-  fs::path found = real_path(folder / location);
-  if (found.empty() && !home.empty()) found = real_path(home / location);
+  const std::string home = source.is_data_folder_given() ? folder : std::filesystem::path(real_path(source.name())).parent_path().string();
+  std::string found = real_path(path);
+  if (found.empty() && !home.empty()) found = real_path(join_path(home, location));
   if (found.empty()) {
     fail(ErrorCode::external_data, "the data file {} is missing; it must be copied along with the model",
-         (folder / location).string());
+         path);
   }
   // A link that came in an archive could otherwise draw any private file into an engine.
   if (!source.is_data_folder_given() && !is_inside(found, real_path(folder)) && !is_inside(found, home)) {
     fail(ErrorCode::external_data,
          "the data file {} is a link that leaves the model's folder; to allow that, give the data folder",
-         (folder / location).string());
+         path);
   }
-  return found.string();
+  return found;
 }
 
 DataFiles::DataFiles(const OpenSource& source) : source_(&source) {}

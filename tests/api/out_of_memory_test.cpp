@@ -2,8 +2,10 @@
 #include <gtest/gtest.h>
 
 #include "base/file.hpp"
+#include "base/folders.hpp"
 #include "planish/engine.hpp"
 #include "planish/nnef.hpp"
+#include "planish/quantize.hpp"
 #include "support/allocations.hpp"
 #include "support/files.hpp"
 #include "support/networks.hpp"
@@ -48,7 +50,7 @@ TEST_F(OutOfMemory, InASaveLeavesTheOldFileAndNoOther) {
   fail_each_allocation([&] { engine_.save(path_); },
                        [&](bool /*succeeded*/) {
                          EXPECT_EQ(read_file(path_).view, as_text(expected));
-                         EXPECT_EQ(std::distance(std::filesystem::directory_iterator(folder_.path()), {}), 1);
+                         EXPECT_EQ(list_folder(folder_.path()).size(), 1U);
                        });
 }
 
@@ -56,6 +58,40 @@ TEST_F(OutOfMemory, InALoad) {
   engine_.save(path_);
   const Source source(path_);
   expect_same_or_error([&] { return load(source); }, std::mem_fn(&Engine::serialize));
+}
+
+TEST_F(OutOfMemory, InWritingAnNnefFolderLeavesAWholeOneAndNoOther) {
+  export_nnef(network_, path_);
+  const Source source(path_);
+  const std::string expected = to_string(parse(source));
+  fail_each_allocation([&] { export_nnef(network_, path_); },
+                       [&](bool /*succeeded*/) {
+                         EXPECT_EQ(to_string(parse(source)), expected);
+                         EXPECT_EQ(list_folder(folder_.path()).size(), 1U);
+                       });
+  expect_same_or_error([&] { return parse(source); }, [](const Network& read) { return to_string(read); });
+}
+
+TEST_F(OutOfMemory, WithAFileBesideTheModel) {
+  fail_each_allocation([&] { engine_.save_epcontext(path_, false); }, [](bool /*succeeded*/) {});
+  const Source source(path_);
+  expect_same_or_error([&] { return load(source); }, std::mem_fn(&Engine::serialize));
+}
+
+TEST_F(OutOfMemory, InABuildWithACache) {
+  const BuildOptions options{.cache = folder_ / "new/cache"};
+  const auto build_afresh = [&] {
+    remove_tree(options.cache);
+    return build(network_, options);
+  };
+  expect_same_or_error(build_afresh, std::mem_fn(&Engine::serialize));
+  expect_same_or_error([&] { return build(network_, options); }, std::mem_fn(&Engine::serialize));
+}
+
+TEST_F(OutOfMemory, InFindingSamples) {
+  make_folders(folder_ / "below");
+  for (const char* name : {"a.npy", "below/b.npy"}) write_file(folder_ / name, "");
+  expect_same_or_error([&] { return find_samples(network_, folder_.path()).size(); });
 }
 
 TEST_F(OutOfMemory, InARunLeavesTheContextUsable) {

@@ -1,10 +1,10 @@
 #include "backends/onnxruntime/profiled_engine.hpp"
 
-#include <filesystem>
 #include <set>
 
 #include "backends/onnxruntime/providers.hpp"
 #include "base/fail.hpp"
+#include "base/folders.hpp"
 #include "formats/json.hpp"
 
 namespace planish::ort {
@@ -47,15 +47,8 @@ void check_one_partition(const std::string& path) {
 
 std::string only_engine_in(const std::string& folder) {
   std::vector<std::string> engines;
-  try {
-    for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-      if (entry.path().extension() == ".engine" && entry.is_regular_file())
-        engines.push_back(entry.path().string());
-    }
-  } catch (const std::filesystem::filesystem_error& error) {
-    const bool is_missing = error.code() == std::errc::no_such_file_or_directory;
-    fail(is_missing ? ErrorCode::file_not_found : ErrorCode::io_error, "cannot list the folder {}: {}",
-         folder, error.code().message());
+  for (const FolderEntry& entry : list_folder(folder)) {
+    if (!entry.is_folder && entry.path.ends_with(".engine")) engines.push_back(join_path(folder, entry.path));
   }
   if (engines.size() != 1) {
     fail(ErrorCode::invalid_model, "the cache folder {} must hold exactly one .engine file, but has {}",

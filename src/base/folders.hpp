@@ -1,0 +1,54 @@
+// Paths and folders. These stand in for `std::filesystem`, which in libstdc++ 12 crashes if an allocation
+// fails while it joins paths or lists a folder.
+#pragma once
+
+#include <cerrno>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/function_ref.hpp"
+
+namespace planish {
+
+/// The path as the operating system takes it. Throws `io_error` for a NUL, which would end it early.
+const char* c_path(const std::string& path);
+
+/// Throws `file_not_found`, `is_a_directory`, `file_exists` or `io_error`, as the `errno` suggests.
+[[noreturn]] void fail_on_path(std::string_view action, const std::string& path, int cause = errno);
+
+/// With one slash between them.
+std::string join_path(std::string_view folder, std::string_view name);
+
+/// Without "." and repeated slashes, and with ".." only at the start: "a//b/../c/" gives "a/c".
+std::string tidy_path(std::string_view path);
+
+/// Absolute, with every link followed; empty if there is no such file.
+std::string real_path(const std::string& path);
+
+struct FolderEntry {
+  /// From the listed folder.
+  std::string path;
+  /// A link to a folder is both, and is not entered.
+  bool is_folder = false;
+  bool is_link = false;
+};
+
+/// What is in a folder, and in those below it that `enter` accepts, in the order of the paths.
+std::vector<FolderEntry> list_folder(const std::string& folder, FunctionRef<bool(const std::string&)> enter);
+
+inline std::vector<FolderEntry> list_folder(const std::string& folder) {
+  return list_folder(folder, [](const std::string&) { return false; });
+}
+
+inline std::vector<FolderEntry> list_tree(const std::string& folder) {
+  return list_folder(folder, [](const std::string&) { return true; });
+}
+
+/// Makes the folder and those above it, where they are missing.
+void make_folders(const std::string& path);
+
+/// Removes as much as it can, without following links.
+void remove_tree(const std::string& path) noexcept;
+
+}  // namespace planish
