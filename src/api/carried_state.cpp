@@ -148,13 +148,13 @@ void CarriedState::advance(Runner& runner) {
 }
 
 Outputs CarriedState::get() const {
+  const auto copy_of = [&](const Slot& slot) -> Value {
+    if (slot.is_afresh) return zeros(engine_.inputs(), slot.input, {});
+    return slot.is_spaced ? dense_copy(slot.value.tensor()) : deep_copy(slot.value);
+  };
   std::vector<Outputs::Entry> entries;
-  for (const Slot& slot : slots_) {
-    entries.emplace_back(engine_.inputs()[slot.input].name, slot.is_afresh
-                                                                ? zeros(engine_.inputs(), slot.input, {})
-                                                            : slot.is_spaced ? dense_copy(slot.value.tensor())
-                                                                             : deep_copy(slot.value));
-  }
+  entries.reserve(slots_.size());
+  for (const Slot& slot : slots_) entries.emplace_back(engine_.inputs()[slot.input].name, copy_of(slot));
   return Outputs(std::move(entries));
 }
 

@@ -37,11 +37,6 @@ std::shared_ptr<void> try_allocate(size_t bytes, Allocator* allocator) {
     if (memory == nullptr) return nullptr;
     return {memory, [allocator, bytes](void* block) { allocator->deallocate(block, bytes); }};
   }
-#ifdef PLANISH_FUZZ
-  // With no slack, ASan sees the first byte past the end.
-  return {::operator new(bytes, std::align_val_t{kAlignment}, std::nothrow),
-          [](void* block) { ::operator delete(block, std::align_val_t{kAlignment}); }};
-#endif
 #ifdef __linux__
   if (bytes >= kLeastMapped && !kPoisons) return map_huge_pages(bytes);
 #endif

@@ -22,6 +22,8 @@ class InferContext {
 
   const Node& node() const { return node_; }
   const Attributes& attrs() const { return node_.attrs; }
+  /// Null for those that are left out.
+  std::span<const Fact* const> inputs() const { return inputs_; }
   size_t input_count() const { return inputs_.size(); }
   size_t output_count() const { return outputs_.size(); }
   bool has_input(size_t i) const { return i < inputs_.size() && inputs_[i] != nullptr; }

@@ -45,14 +45,20 @@ struct Call {
   std::vector<size_t> output_offsets{};
 };
 
+/// A graph's input and the output that extends it, both held as `runtime/spaced.hpp` describes.
+struct SpacedCache {
+  ValueId past;
+  ValueId present;
+};
+
 /// A node with facts that are all concrete. Inputs that are left out are null.
 struct BindRequest {
   const Node& node;
   std::span<const Fact* const> inputs;
   std::span<const Fact> outputs;
   size_t threads;
-  /// The outputs that are spaced, as are the inputs that they extend. The two are then often at one address.
-  std::span<const ValueId> spaced{};
+  /// The two sides of each are often at one address.
+  std::span<const SpacedCache> spaced{};
 
   bool has_input(size_t i) const { return i < inputs.size() && inputs[i] != nullptr; }
   Shape input_shape(size_t i) const { return to_shape(inputs[i]->shape.value()); }

@@ -21,8 +21,8 @@ class BindingMemory {
 
   explicit BindingMemory(const Graph& graph) : values_(graph.values.size()), nodes_(graph.nodes.size()) {}
 
-  /// The graph's outputs that are spaced. Set before anything is bound.
-  Ids spaced;
+  /// Set before anything is bound.
+  std::vector<SpacedCache> spaced;
   /// Of the last segment: a guess at the next one's.
   size_t step_count = 0;
 

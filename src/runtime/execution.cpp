@@ -99,28 +99,22 @@ Segment* Execution::segment_at(size_t first, bool may_read_contents) {
   return segments.front().get();
 }
 
-void Execution::space(ValueId past, ValueId present) {
-  pasts_.push_back(past);
-  memory_.spaced.push_back(present);
-}
-
 void Execution::open_spaced_slot(const Segment::Port& port, const Tensor& past) {
-  const Shape room = spaced_shape(port.shape);
   Tensor& tensor = slots_[port.id].tensor();
-  if (past.owner() && spaced_shape(past.shape()) == room)
+  if (past.owner() && are_spaced_alike(past.shape(), port.shape))
     return tensor.assign(port.dtype, port.shape, past.raw(), past.owner());
   // It is about to be replaced, and should not count twice meanwhile.
   Workspace::disown(past.owner());
   tensor.point_at(nullptr);
-  const Tensor fresh = allocate(port.dtype, room);
+  const Tensor fresh = allocate(port.dtype, spaced_shape(port.shape));
   tensor.assign(port.dtype, port.shape, fresh.raw(), fresh.owner());
 }
 
 void Execution::open_slot(const Segment::Port& port) {
   Value& value = slots_[port.id];
   if (!value.is_tensor()) value = Tensor(port.dtype, port.shape, nullptr, nullptr);
-  if (const auto found = std::ranges::find(memory_.spaced, port.id); found != memory_.spaced.end())
-    return open_spaced_slot(port, slots_[pasts_[found - memory_.spaced.begin()]].tensor());
+  const auto cache = std::ranges::find(memory_.spaced, port.id, &SpacedCache::present);
+  if (cache != memory_.spaced.end()) return open_spaced_slot(port, slots_[cache->past].tensor());
   Tensor& tensor = value.tensor();
   const std::span<std::byte> destination = destinations_[port.id];
   Workspace& workspace = resources_.workspace;

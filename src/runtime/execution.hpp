@@ -52,8 +52,8 @@ class Execution final : public Environment {
   void set_destination(ValueId id, std::span<std::byte> memory) { destinations_[id] = memory; }
 
   /// Before the first run; `can_be_spaced` must hold.
-  void space(ValueId past, ValueId present);
-  bool is_spaced(ValueId past) const { return std::ranges::find(pasts_, past) != pasts_.end(); }
+  void space(ValueId past, ValueId present) { memory_.spaced.push_back({past, present}); }
+  bool is_spaced(ValueId past) const { return std::ranges::count(memory_.spaced, past, &SpacedCache::past) > 0; }
 
   /// What the caller's device memory has to do with one value. While that holds the value, its slot has only
   /// the type and shape, unless it has been fetched.
@@ -106,8 +106,6 @@ class Execution final : public Environment {
   std::vector<Remote> remotes_;
   std::vector<Start> starts_;
   BindingMemory memory_;
-  /// What each of `memory_.spaced` extends.
-  Ids pasts_;
   std::vector<std::unique_ptr<Execution>> bodies_;
 };
 

@@ -135,7 +135,8 @@ std::vector<Value> Runner::inputs_on_cpu() {
   std::vector<Value> inputs;
   for (const ValueId id : execution.graph().inputs) {
     execution.fetch(id);
-    inputs.push_back(execution.slot(id));
+    const Value& value = execution.slot(id);
+    inputs.push_back(execution.is_spaced(id) && value.is_tensor() ? dense_copy(value.tensor()) : value);
   }
   return inputs;
 }

@@ -12,13 +12,25 @@ namespace {
 // The room is at most an eighth of a long cache, and a move comes at most once in this many tokens.
 constexpr int64_t kLeastRoom = 32;
 
+int64_t spaced_size(const Shape& shape, size_t axis) {
+  const int64_t size = shape[axis];
+  if (axis + 2 != shape.size()) return size;
+  return round_up(size, std::max(kLeastRoom, static_cast<int64_t>(std::bit_floor<uint64_t>(size) / 8)));
+}
+
 }  // namespace
 
 Shape spaced_shape(Shape shape) {
-  if (shape.size() < 2) return shape;
-  int64_t& rows = shape[shape.size() - 2];
-  rows = round_up(rows, std::max(kLeastRoom, static_cast<int64_t>(std::bit_floor<uint64_t>(rows) / 8)));
+  for (size_t axis = 0; axis < shape.size(); ++axis) shape[axis] = spaced_size(shape, axis);
   return shape;
+}
+
+bool are_spaced_alike(const Shape& a, const Shape& b) {
+  if (a.size() != b.size()) return false;
+  for (size_t axis = 0; axis < a.size(); ++axis) {
+    if (spaced_size(a, axis) != spaced_size(b, axis)) return false;
+  }
+  return true;
 }
 
 Tensor spaced_copy(const Tensor& dense) {

@@ -9,6 +9,8 @@ namespace planish {
 
 /// The same for many sizes in a row; a cache moves only when this changes.
 Shape spaced_shape(Shape shape);
+/// Whether the two have one `spaced_shape`.
+bool are_spaced_alike(const Shape& a, const Shape& b);
 
 Tensor spaced_copy(const Tensor& dense);
 Tensor dense_copy(const Tensor& spaced);

@@ -65,9 +65,6 @@ Workspace::Block Workspace::take(size_t bytes) {
   const bool is_tight = *in_use_ + capacity > cap_;
   std::erase_if(spares_, [&](const Spare& spare) { return is_tight || spare.run + 1 < run_; });
   if (is_tight) capacity = bytes;
-#ifdef PLANISH_FUZZ
-  capacity = bytes;
-#endif
   if (const size_t needed = *in_use_ + bytes; needed > cap_) {
     fail(ErrorCode::workspace_exceeded,
          "this run needs at least {} bytes of working memory, but the workspace is {} bytes", needed, cap_);

@@ -3,9 +3,7 @@ if(PLANISH_FUZZ)
   file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/kernels/*.cpp)
   set_property(SOURCE ${kernels} TARGET_DIRECTORY planish APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link
                -DHWY_BROKEN_TARGETS=HWY_AVX3)
-  # These leave no slack after a block.
-  set_property(SOURCE ${PROJECT_SOURCE_DIR}/src/base/memory.cpp ${PROJECT_SOURCE_DIR}/src/runtime/workspace.cpp
-               TARGET_DIRECTORY planish APPEND PROPERTY COMPILE_DEFINITIONS PLANISH_FUZZ)
+  target_compile_definitions(planish PRIVATE PLANISH_ADDRESS_SANITIZER)
   # Or a precompiled header from ccache is refused as stale.
   target_compile_options(planish PRIVATE "SHELL:-Xclang -fno-pch-timestamp")
 endif()

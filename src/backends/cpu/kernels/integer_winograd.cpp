@@ -6,26 +6,18 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/integer-inl.hpp"
+#include "backends/cpu/kernels/winograd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 namespace {
 
+using HWY_NAMESPACE::from_points;
+using HWY_NAMESPACE::to_points;
+
 using Words = hn::CappedTag<int16_t, kPanel>;
 using WordVec = hn::Vec<Words>;
 constexpr int64_t kWordLanes = hn::MaxLanes(Words());
-
-HWY_INLINE void to_points(const WordVec (&d)[4], WordVec (&points)[4]) {
-  points[0] = d[0] - d[2];
-  points[1] = d[2] + d[1];
-  points[2] = d[2] - d[1];
-  points[3] = d[3] - d[1];
-}
-
-HWY_INLINE void from_points(const IntVec (&m)[4], IntVec (&y)[2]) {
-  y[0] = m[0] + m[1] + m[2];
-  y[1] = m[1] - m[2] + m[3];
-}
 
 /// No row's factors add up to more than 10, so two passes leave at most 255 * 100.
 HWY_INLINE void to_points(const WordVec (&d)[6], WordVec (&points)[6]) {

@@ -5,27 +5,17 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/kernels/simd-inl.hpp"
+#include "backends/cpu/kernels/winograd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 namespace {
 
+using HWY_NAMESPACE::from_points;
+using HWY_NAMESPACE::to_points;
+
 constexpr auto kNear = static_cast<float>(kWinogradNear);
 constexpr auto kFar = static_cast<float>(kWinogradFar);
-
-/// The points are 0, 1, -1 and infinity.
-HWY_INLINE void to_points(const Vec (&d)[4], Vec (&points)[4]) {
-  points[0] = d[0] - d[2];
-  points[1] = d[2] + d[1];
-  points[2] = d[2] - d[1];
-  points[3] = d[3] - d[1];
-}
-
-HWY_INLINE void from_points(const Vec (&m)[4], Vec (&y)[2]) {
-  y[0] = m[0] + m[1] + m[2];
-  y[1] = m[1] - m[2] + m[3];
-}
 
 /// The points are 0, near, -near, far, -far and infinity. Each row is the product of (x - p) over the other
 /// finite points p, with the squares of near and far being 1/2 and 2.

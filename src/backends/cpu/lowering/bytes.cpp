@@ -166,7 +166,7 @@ class Absorber {
     Attributes attrs{{"output_dtype", dtype_}};
     const Node* add = &last;
     if (is_any_of(last, {"Relu", "Clip"})) {
-      const std::optional<Program> program = Program::of(last, facts_of(builder_, last.inputs));
+      const std::optional<Program> program = Program::of(InputFacts(builder_, last));
       if (!program || program->instructions.size() != 1) return kNoValue;
       const Operation& operation = program->instructions.front().operation;
       if (operation.function != Function::clamp) return kNoValue;

@@ -4,6 +4,7 @@
 #include "backends/cpu/lowering/lowering.hpp"
 #include "backends/cpu/steps/program.hpp"
 #include "backends/cpu/steps/steps.hpp"
+#include "ops/input_facts.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -43,7 +44,7 @@ class Group {
 
  private:
   std::optional<Program> program_of(const Node& node) const {
-    return Program::of(node, facts_of(builder_, node.inputs));
+    return Program::of(InputFacts(builder_, node));
   }
 
   /// A number that has become a parameter is no operand, unless its rank matters.
@@ -95,7 +96,7 @@ class Group {
 }  // namespace
 
 Ids fuse_elementwise(Builder& builder, const Node& node) {
-  if (!Program::of(node, facts_of(builder, node.inputs))) return {};
+  if (!Program::of(InputFacts(builder, node))) return {};
   // A few numbers may be sizes, which the binder can work out only on reference kernels.
   const Dims& shape = builder.shape(node.output());
   if (shape.size() <= 1 && is_concrete(shape) && product(shape).value() <= static_cast<int64_t>(kMaxRank))

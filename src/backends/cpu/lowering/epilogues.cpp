@@ -4,6 +4,7 @@
 #include "backends/cpu/steps/program.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "passes/queries.hpp"
+#include "ops/input_facts.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -63,7 +64,7 @@ Ids fuse_addend(Builder& builder, ValueId result, ValueId addend) {
 }
 
 Ids fuse_activation(Builder& builder, const Node& node) {
-  const std::optional<Program> program = Program::of(node, facts_of(builder, node.inputs));
+  const std::optional<Program> program = Program::of(InputFacts(builder, node));
   if (!program || program->instructions.size() != 1 || builder.dtype(node.output()) != DType::float32)
     return {};
   const auto& [operation, arguments] = program->instructions.front();

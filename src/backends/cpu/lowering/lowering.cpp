@@ -121,10 +121,4 @@ const Tensor* float_weights(const Builder& builder, ValueId id) {
   return tensor != nullptr && tensor->dtype() == DType::float32 && tensor->size() > 0 ? tensor : nullptr;
 }
 
-std::vector<const Fact*> facts_of(const Builder& builder, const Ids& ids) {
-  std::vector<const Fact*> facts;
-  for (const ValueId id : ids) facts.push_back(id == kNoValue ? nullptr : &builder.fact(id));
-  return facts;
-}
-
 }  // namespace planish::cpu

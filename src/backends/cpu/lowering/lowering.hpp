@@ -71,7 +71,4 @@ Ids fuse_elementwise(Builder& builder, const Node& node);
 /// Not a rule, since the node that it leaves takes over the outputs of earlier ones.
 void fuse_cache_appends(Graph& graph);
 
-/// Null for inputs that are left out.
-std::vector<const Fact*> facts_of(const Builder& builder, const Ids& ids);
-
 }  // namespace planish::cpu

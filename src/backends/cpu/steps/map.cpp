@@ -192,7 +192,7 @@ struct Map {
 };
 
 Call bind_map(const BindRequest& request) {
-  std::optional<Program> program = Program::of(request.node, request.inputs);
+  std::optional<Program> program = Program::of({request.node, request.inputs, {}});
   if (!program) return request.node.is("Cast") ? bind_half_cast(request) : Call();
   Call call = call_of(Map(request, std::move(*program)), "elementwise");
   for (size_t i = 0; i < request.inputs.size(); ++i) {

@@ -123,7 +123,9 @@ bool has_program_types(const Node& node, std::span<const Fact* const> inputs) {
 
 }  // namespace
 
-std::optional<Program> Program::of(const Node& node, std::span<const Fact* const> inputs) {
+std::optional<Program> Program::of(const InferContext& facts) {
+  const Node& node = facts.node();
+  const std::span inputs = facts.inputs();
   if (!node.domain.empty()) return node.is(ops::kMap) ? std::optional(decode(node)) : std::nullopt;
   const auto* const spelling = std::ranges::find(kSpellings, node.op, &Spelling::op);
   if (spelling == kSpellings.end() || inputs.size() > 3 || !has_program_types(node, inputs))

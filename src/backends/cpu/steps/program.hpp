@@ -4,7 +4,7 @@
 #include <optional>
 
 #include "backends/cpu/kernels/kernels.hpp"
-#include "graph/graph.hpp"
+#include "graph/operator.hpp"
 
 namespace planish::cpu {
 
@@ -22,7 +22,7 @@ struct Program {
 
   /// The program of a Map, or of a standard operator that has one. Its operands are the node's inputs, though
   /// it takes the values of constant scalars as parameters where it can.
-  static std::optional<Program> of(const Node& node, std::span<const Fact* const> inputs);
+  static std::optional<Program> of(const InferContext& facts);
 
   /// Those of a Map whose result has this type.
   Attributes attributes(DType result) const;
