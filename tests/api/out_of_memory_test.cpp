@@ -73,7 +73,7 @@ TEST_F(OutOfMemory, InWritingAnNnefFolderLeavesAWholeOneAndNoOther) {
 }
 
 TEST_F(OutOfMemory, WithAFileBesideTheModel) {
-  fail_each_allocation([&] { engine_.save_epcontext(path_, false); }, [](bool /*succeeded*/) {});
+  fail_each_allocation([&] { engine_.save_epcontext(path_, false, true); }, [](bool /*succeeded*/) {});
   const Source source(path_);
   expect_same_or_error([&] { return load(source); }, std::mem_fn(&Engine::serialize));
 }
