@@ -6,6 +6,7 @@
 #include "backends/cuda/lowering.hpp"
 #include "backends/cuda/queue.hpp"
 #include "backends/cuda/steps/recipe.hpp"
+#include "base/log.hpp"
 #include "base/release.hpp"
 #include "base/shared_library.hpp"
 #include "ops/builder.hpp"
@@ -100,7 +101,8 @@ Gpu& load_module() {
     fail(ErrorCode::backend_unavailable,
          "{} belongs to another build of Planish; build or install both together", kModule);
   }
-  return module->open(throw_error);
+  static constexpr Reporting kReporting{throw_error, write_log};
+  return module->open(kReporting);
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "backends/cuda/kernels/work.hpp"
 #include "base/function_ref.hpp"
 #include "planish/error.hpp"
+#include "planish/log.hpp"
 
 namespace planish::cuda {
 
@@ -48,12 +49,18 @@ class Gpu {
   virtual void check_thread() = 0;
 };
 
+/// The module does not link the library, so it is handed these.
+struct Reporting {
+  void (*throw_error)(ErrorCode, const std::string&);
+  void (*write_log)(Severity, std::string_view);
+};
+
 /// The one symbol that the module exports.
 struct Module {
   /// Comes first in every release: the rest holds only between a library and a module of the same code.
   const char* code_hash;
-  /// The module reports every failure, from now on, through `throw_error`.
-  Gpu& (*open)(void (*throw_error)(ErrorCode, const std::string&));
+  /// The module reports every failure, from now on, through `reporting`, which must last.
+  Gpu& (*open)(const Reporting& reporting);
 };
 
 }  // namespace planish::cuda

@@ -13,12 +13,6 @@ namespace {
 constexpr uint64_t kMostWorkspace = 32 << 20;
 constexpr int64_t kAlignment = 256;
 
-void check(cublasStatus_t status, const char* doing) {
-  if (status == CUBLAS_STATUS_SUCCESS) return;
-  raise(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::run_failed,
-        std::string("cuBLASLt cannot ") + doing + ": " + cublasLtGetStatusString(status));
-}
-
 cudaDataType_t type_of(DType dtype) {
   return dtype == DType::float16 ? CUDA_R_16F : dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F;
 }
@@ -29,16 +23,16 @@ void set(cublasStatus_t (*setter)(Object*, Attribute, const void*, size_t),
   check(setter(object.get(), attribute, &value, sizeof(value)), "describe a product");
 }
 
-using Layout = std::shared_ptr<cublasLtMatrixLayoutOpaque_t>;
-using Description = std::shared_ptr<cublasLtMatmulDescOpaque_t>;
-using Preference = std::shared_ptr<cublasLtMatmulPreferenceOpaque_t>;
+using Layout = Owned<cublasLtMatrixLayout_t>;
+using Description = Owned<cublasLtMatmulDesc_t>;
+using Preference = Owned<cublasLtMatmulPreference_t>;
 
 Layout layout_of(const LibraryProduct& product, const LibraryProduct::Matrix& matrix) {
   cublasLtMatrixLayout_t made = nullptr;
   check(cublasLtMatrixLayoutCreate(&made, type_of(product.options.dtype), matrix.rows, matrix.columns,
                                    matrix.rows),
         "describe a matrix");
-  const Layout layout(made, cublasLtMatrixLayoutDestroy);
+  const Layout layout = owned(made, cublasLtMatrixLayoutDestroy, "destroy a descriptor");
   if (product.batch > 1) {
     set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t{product.batch});
     set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
@@ -58,7 +52,7 @@ Description description_of(const LibraryOptions& options) {
   check(cublasLtMatmulDescCreate(
             &made, options.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
         "describe a product");
-  const Description description(made, cublasLtMatmulDescDestroy);
+  const Description description = owned(made, cublasLtMatmulDescDestroy, "destroy a descriptor");
   set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_EPILOGUE,
       uint32_t{epilogue_of(options)});
   // The heuristics read no bias, but take its alignment from its address.
@@ -71,7 +65,7 @@ Description description_of(const LibraryOptions& options) {
 Preference preference_for(const LibraryProduct& product) {
   cublasLtMatmulPreference_t made = nullptr;
   check(cublasLtMatmulPreferenceCreate(&made), "describe a product");
-  const Preference preference(made, cublasLtMatmulPreferenceDestroy);
+  const Preference preference = owned(made, cublasLtMatmulPreferenceDestroy, "destroy a descriptor");
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     set(cublasLtMatmulPreferenceSetAttribute, preference, attribute, value);
   };
@@ -100,7 +94,7 @@ void check_description(const LibraryProduct& product) {
 CublasHandle open_cublas() {
   cublasLtHandle_t handle = nullptr;
   check(cublasLtCreate(&handle), "start");
-  return {handle, cublasLtDestroy};
+  return owned(handle, cublasLtDestroy, "stop");
 }
 
 Routine prepare_product(const CublasHandle& handle, const LibraryProduct& product, size_t choice,

@@ -6,6 +6,7 @@
 #include <cfloat>
 #include <vector>
 
+#include "backends/cuda/module/failure.hpp"
 #include "backends/cuda/module/routines.hpp"
 
 namespace planish::cuda {
@@ -18,16 +19,6 @@ constexpr int64_t kMostWorkspace = 256 << 20;
 /// The tensors' ids: an input's is its index plus one.
 constexpr int64_t kOutputId = kMostInputs + 1;
 
-void check(cudnnStatus_t status, const char* doing) {
-  if (status == CUDNN_STATUS_SUCCESS) return;
-  char detail[256]{};
-  cudnnGetLastErrorString(detail, sizeof(detail));
-  const bool lacks_memory = status == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED ||
-                            status == CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED;
-  raise(lacks_memory ? ErrorCode::out_of_memory : ErrorCode::run_failed,
-        std::string("cuDNN cannot ") + doing + ": " + cudnnGetErrorString(status) + " " + detail);
-}
-
 bool is_refusal(cudnnStatus_t status) {
   return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
 }
@@ -38,7 +29,7 @@ class Descriptor {
   explicit Descriptor(cudnnBackendDescriptorType_t type) {
     cudnnBackendDescriptor_t made = nullptr;
     check(cudnnBackendCreateDescriptor(type, &made), "make a descriptor");
-    self_.reset(made, cudnnBackendDestroyDescriptor);
+    self_ = owned(made, cudnnBackendDestroyDescriptor, "destroy a descriptor");
   }
 
   cudnnBackendDescriptor_t get() const { return self_.get(); }
@@ -194,6 +185,16 @@ bool accepts(const Descriptor& descriptor) {
   return status == CUDNN_STATUS_SUCCESS;
 }
 
+/// The heuristics offer engines that turn out not to fit, for all manner of reasons. A lack of memory is not
+/// the engine's fault, and passing over it would leave a slow kernel bound without a word.
+bool can_be_built(const Descriptor& plan) {
+  const cudnnStatus_t status = plan.try_to_finalise();
+  if (status == CUDNN_STATUS_SUCCESS) return true;
+  const Failure failure = failure_of(status, "plan a convolution");
+  if (failure.code == ErrorCode::out_of_memory) raise(failure.code, failure.message);
+  return false;
+}
+
 /// Whether an engine sums plainly in fp32, in a fixed order; promises to pass NaN through any ReLU; and is
 /// ready to run unless it may be compiled.
 bool suits(const Descriptor& configuration, const LibraryOptions& options, bool may_compile) {
@@ -256,7 +257,7 @@ void check_description(const LibraryConvolution& convolution) {
 CudnnHandle open_cudnn() {
   cudnnHandle_t handle = nullptr;
   check(cudnnCreate(&handle), "start");
-  return {handle, cudnnDestroy};
+  return owned(handle, cudnnDestroy, "stop");
 }
 
 Routine prepare_convolution(const CudnnHandle& handle, const LibraryConvolution& convolution, size_t choice,
@@ -280,8 +281,7 @@ Routine prepare_convolution(const CudnnHandle& handle, const LibraryConvolution&
       Descriptor plan(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       plan.link(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, {configuration})
           .set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle.get());
-      // The heuristics offer engines that turn out not to fit, for all manner of reasons.
-      if (plan.try_to_finalise() != CUDNN_STATUS_SUCCESS) continue;
+      if (!can_be_built(plan)) continue;
       int64_t bytes = 0;
       plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
       if (bytes > kMostWorkspace) continue;

@@ -1,26 +1,17 @@
 // The module's entry, and the CUDA runtime's side of it: the device, its memory, streams and graphs.
-#include <atomic>
-#include <cstdlib>
 #include <utility>
 
+#include "backends/cuda/module/failure.hpp"
 #include "backends/cuda/module/routines.hpp"
 #include "base/release.hpp"
 
 namespace planish::cuda {
 namespace {
 
-// The kernels are compiled for Ampere and later.
-constexpr int kOldestArchitecture = 8;
-
-std::atomic<void (*)(ErrorCode, const std::string&)> library_throw;
-
-template <class Handle>
-using Owned = std::shared_ptr<std::remove_pointer_t<Handle>>;
-
 Owned<cudaStream_t> new_stream(unsigned flags) {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, flags), "make a stream");
-  return {stream, cudaStreamDestroy};
+  return owned(stream, cudaStreamDestroy, "destroy a stream");
 }
 
 class CudaStream final : public Stream {
@@ -53,7 +44,7 @@ class CudaStream final : public Stream {
     if (!captured) return {};
     cudaGraphExec_t made = nullptr;
     check(cudaGraphInstantiate(&made, captured.get(), 0), "instantiate a graph");
-    return [this, graph = Owned<cudaGraphExec_t>(made, cudaGraphExecDestroy)] {
+    return [this, graph = owned(made, cudaGraphExecDestroy, "destroy a graph")] {
       check(cudaGraphLaunch(graph.get(), current_), "launch a graph");
     };
   }
@@ -73,7 +64,7 @@ class CudaStream final : public Stream {
     current_ = usual;
     cudaGraph_t made = nullptr;
     const cudaError_t status = cudaStreamEndCapture(capturing_.get(), &made);
-    Owned<cudaGraph_t> graph = made != nullptr ? Owned<cudaGraph_t>(made, cudaGraphDestroy) : nullptr;
+    Owned<cudaGraph_t> graph = made != nullptr ? owned(made, cudaGraphDestroy, "destroy a graph") : nullptr;
     // Launches fail from then on, so whatever was thrown says nothing of the work itself.
     if (status == cudaErrorStreamCaptureInvalidated) return nullptr;
     if (failure) std::rethrow_exception(failure);
@@ -88,28 +79,19 @@ class CudaStream final : public Stream {
   CudnnHandle cudnn_;
 };
 
-std::string version_text(int version) {
-  return std::to_string(version / 1000) + "." + std::to_string(version % 1000 / 10);
-}
-
 void check_machine() {
-  const auto refuse = [](const std::string& reason) { raise(ErrorCode::backend_unavailable, reason); };
+  const auto refuse = [](const std::optional<Failure>& failure) {
+    if (failure) raise(failure->code, failure->message);
+  };
   int driver = 0;
   check(cudaDriverGetVersion(&driver), "ask for the driver's version");
-  if (driver == 0) refuse("no NVIDIA driver is installed");
-  if (driver / 1000 < CUDART_VERSION / 1000) {
-    refuse("the NVIDIA driver supports CUDA " + version_text(driver) + ", but " +
-           version_text(CUDART_VERSION) + " is needed; update it");
-  }
+  refuse(failure_of_driver(driver));
   int count = 0;
-  if (const cudaError_t status = cudaGetDeviceCount(&count); status != cudaSuccess) {
-    refuse(std::string("there is no NVIDIA GPU to use: ") + cudaGetErrorString(status));
-  }
+  refuse(failure_of_device_search(cudaGetDeviceCount(&count)));
   int major = 0;
   check(cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0),
         "ask for the GPU's architecture");
-  if (major < kOldestArchitecture)
-    refuse("the GPU has compute capability " + std::to_string(major) + ", but 8 or more is needed");
+  refuse(failure_of_compute_capability(major));
 }
 
 class CudaGpu final : public Gpu {
@@ -119,7 +101,7 @@ class CudaGpu final : public Gpu {
   std::shared_ptr<void> allocate(size_t bytes) override {
     void* memory = nullptr;
     check(cudaMalloc(&memory, bytes), ("allocate " + std::to_string(bytes) + " bytes on the GPU").c_str());
-    return {memory, cudaFree};
+    return owned(memory, cudaFree, "free memory on the GPU");
   }
 
   // With unified addressing, which all 64-bit systems have, this is mapped at the same address.
@@ -127,7 +109,7 @@ class CudaGpu final : public Gpu {
     void* memory = nullptr;
     check(cudaHostAlloc(&memory, bytes, cudaHostAllocMapped),
           ("pin " + std::to_string(bytes) + " bytes").c_str());
-    return {memory, cudaFreeHost};
+    return owned(memory, cudaFreeHost, "free pinned memory");
   }
 
   std::unique_ptr<Stream> open_stream(void* callers) override {
@@ -144,24 +126,13 @@ class CudaGpu final : public Gpu {
   }
 };
 
-Gpu& open(void (*throw_error)(ErrorCode, const std::string&)) {
-  library_throw = throw_error;
+Gpu& open(const Reporting& reporting) {
+  report_through(reporting);
   static CudaGpu gpu;
   return gpu;
 }
 
 }  // namespace
-
-void raise(ErrorCode code, const std::string& message) {
-  library_throw.load()(code, message);
-  std::abort();
-}
-
-void check(cudaError_t status, const char* doing) {
-  if (status == cudaSuccess) return;
-  raise(status == cudaErrorMemoryAllocation ? ErrorCode::out_of_memory : ErrorCode::run_failed,
-        std::string("CUDA cannot ") + doing + ": " + cudaGetErrorString(status));
-}
 
 extern "C" [[gnu::visibility("default")]] const Module planish_cuda_module{kCodeHash, open};
 

@@ -19,20 +19,21 @@ add_custom_command(
   DEPFILE cuda_kernels.d
   COMMAND_EXPAND_LISTS)
 
-set(library_calls ${CMAKE_CURRENT_LIST_DIR}/cublas.cu ${CMAKE_CURRENT_LIST_DIR}/cudnn.cu)
+set(library_calls check.cu cublas.cu cudnn.cu failure.cu)
+list(TRANSFORM library_calls PREPEND ${CMAKE_CURRENT_LIST_DIR}/)
 set(entry ${CMAKE_CURRENT_LIST_DIR}/device.cu)
 set_source_files_properties(${library_calls} ${entry} PROPERTIES LANGUAGE CXX)
 
-# The tests link these too, to put their descriptors before the real libraries.
+# The tests link these too, to put their descriptors and checks before the real libraries.
 add_library(planish_cuda_libraries OBJECT EXCLUDE_FROM_ALL ${library_calls})
 target_include_directories(planish_cuda_libraries PUBLIC ${PROJECT_SOURCE_DIR}/src ${PROJECT_SOURCE_DIR}/include)
 target_include_directories(planish_cuda_libraries SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE})
-target_link_libraries(planish_cuda_libraries PUBLIC CUDA::cublasLt ${CUDNN_LIBRARY})
+target_link_libraries(planish_cuda_libraries PUBLIC CUDA::cublasLt ${CUDNN_LIBRARY} CUDA::cudart_static)
 set_target_properties(planish_cuda_libraries PROPERTIES CXX_VISIBILITY_PRESET hidden)
 
 add_library(planish_cuda MODULE EXCLUDE_FROM_ALL ${entry} ${CMAKE_CURRENT_BINARY_DIR}/cuda_kernels.o
                                                  ${CMAKE_CURRENT_BINARY_DIR}/release.cpp)
-target_link_libraries(planish_cuda PRIVATE planish_cuda_libraries CUDA::cudart_static)
+target_link_libraries(planish_cuda PRIVATE planish_cuda_libraries)
 target_link_options(planish_cuda PRIVATE LINKER:--no-undefined LINKER:--exclude-libs,ALL)
 set_target_properties(planish_cuda PROPERTIES CXX_VISIBILITY_PRESET hidden LIBRARY_OUTPUT_DIRECTORY
                                                                            ${PROJECT_BINARY_DIR})

@@ -2,6 +2,8 @@
 // captured.
 #pragma once
 
+#include <cuda_runtime_api.h>
+
 #include "backends/cuda/module/check.hpp"
 
 struct cublasLtContext;
