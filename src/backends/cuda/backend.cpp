@@ -6,6 +6,7 @@
 #include "backends/cuda/lowering.hpp"
 #include "backends/cuda/queue.hpp"
 #include "backends/cuda/steps/recipe.hpp"
+#include "backends/cuda/tuning.hpp"
 #include "base/log.hpp"
 #include "base/release.hpp"
 #include "base/shared_library.hpp"

@@ -2,15 +2,12 @@
 #include "backends/cuda/queue.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
 #include <map>
 #include <mutex>
 #include <utility>
 
-#include "backends/cuda/steps/chain.hpp"
 #include "base/memory.hpp"
-#include "passes/typical_shapes.hpp"
 
 namespace planish::cuda {
 namespace {
@@ -69,9 +66,9 @@ struct Program {
   std::vector<std::shared_ptr<void>> tables{};
 };
 
-class Queue final : public DeviceQueue {
+class Queue final : public RecipeQueue {
  public:
-  Queue(Gpu& gpu, Weights& weights, void* stream)
+  Queue(Gpu& gpu, Weights* weights, void* stream)
       : gpu_(gpu),
         weights_(weights),
         stream_(gpu.open_stream(stream)),
@@ -92,8 +89,7 @@ class Queue final : public DeviceQueue {
     return bound;
   }
 
-  /// Has no `run` if a library turns the recipe down.
-  DeviceCall prepare(const Recipe& recipe, size_t choice) {
+  DeviceCall prepare(const Recipe& recipe, size_t choice) override {
     Program program{recipe, fault_.get()};
     DeviceCall bound{{.kernel = recipe.kernel, .scratch_bytes = recipe.scratch_bytes, .flops = recipe.flops}};
     for (const Launch& launch : recipe.launches) {
@@ -120,7 +116,7 @@ class Queue final : public DeviceQueue {
       drain();
       return copy;
     };
-    return is_lasting ? weights_.find(data, bytes, upload) : upload();
+    return is_lasting && weights_ != nullptr ? weights_->find(data, bytes, upload) : upload();
   }
 
   void send(void* to, const void* from, Device source, size_t bytes) override {
@@ -180,7 +176,8 @@ class Queue final : public DeviceQueue {
   }
 
   Gpu& gpu_;
-  Weights& weights_;
+  /// Null where there is no engine.
+  Weights* weights_;
   std::unique_ptr<Stream> stream_;
   bool is_callers_;
   std::shared_ptr<int32_t> fault_;
@@ -191,56 +188,7 @@ class Queue final : public DeviceQueue {
 
 std::unique_ptr<DeviceQueue> Weights::open_queue(void* stream) {
   gpu_.check_thread();
-  return std::make_unique<Queue>(gpu_, *this, stream);
-}
-
-/// Of several launches as one graph, which is how they will run.
-double seconds_for(Queue& queue, const Call& call, Frame frame) {
-  constexpr int kLaunches = 8, kTrials = 3;
-  const std::shared_ptr<void> scratch = queue.allocate(call.scratch_bytes);
-  frame.scratch = static_cast<std::byte*>(scratch.get());
-  call.run(frame);
-  const auto launch_all = [&] {
-    for (int i = 0; i < kLaunches; ++i) call.run(frame);
-  };
-  const std::function<void()> replay = queue.record(launch_all);
-  std::chrono::duration<double> best = std::chrono::hours(1);
-  for (int trial = 0; trial < kTrials; ++trial) {
-    queue.wait();
-    const auto start = std::chrono::steady_clock::now();
-    replay ? replay() : launch_all();
-    queue.wait();
-    best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
-  }
-  return best.count();
-}
-
-/// The index of a recipe, and the library's choice.
-Ints quickest_way(Queue& queue, const BindRequest& request) {
-  constexpr size_t kChoices = 6;
-  std::vector<std::shared_ptr<void>> memory;
-  const auto zeros_for = [&](const Fact& fact) {
-    const Tensor zeros = Tensor::zeros(fact.dtype, to_shape(*fact.shape));
-    return memory.emplace_back(queue.constant(zeros.raw(), zeros.byte_size(), false)).get();
-  };
-  std::vector<const void*> inputs;
-  for (const Fact* fact : request.inputs) inputs.push_back(fact != nullptr ? zeros_for(*fact) : nullptr);
-  void* const output = zeros_for(request.outputs[0]);
-
-  const Recipes recipes = recipes_for(request);
-  Ints way;
-  double best = 0;
-  for (size_t i = 0; i < recipes.size(); ++i) {
-    for (size_t choice = 0; recipes[i].kernel.starts_with("cu") && choice < kChoices; ++choice) {
-      const Call call = queue.prepare(recipes[i], choice).call;
-      if (!call.run) continue;
-      const double seconds = seconds_for(queue, call, {inputs.data(), &output, nullptr, nullptr});
-      if (!way.empty() && seconds >= best) continue;
-      way = {static_cast<int64_t>(i), static_cast<int64_t>(choice)};
-      best = seconds;
-    }
-  }
-  return way;
+  return std::make_unique<Queue>(gpu_, this, stream);
 }
 
 }  // namespace
@@ -249,36 +197,9 @@ std::shared_ptr<Accelerator> accelerator_on(Gpu& gpu) {
   return std::make_shared<Weights>(gpu);
 }
 
-void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
+std::unique_ptr<RecipeQueue> queue_without_engine(Gpu& gpu) {
   gpu.check_thread();
-  Weights weights(gpu);
-  Queue queue(gpu, weights, nullptr);
-  const std::vector<Shape> shapes = typical_shapes_of(graph, options.typical_inputs);
-  const auto is_unsized = [&](ValueId id) {
-    return id != kNoValue && (shapes[id].empty() || element_count(shapes[id]) == 0);
-  };
-  std::map<std::string, Ints> known_ways;
-  for (Node& node : graph.nodes) {
-    if (!(node.is(ops::kProduct) || node.is(ops::kConv)) || is_unsized(node.output()) ||
-        std::ranges::any_of(node.inputs, is_unsized))
-      continue;
-    std::deque<Fact> facts;
-    const Attributes& attrs = node.attrs;
-    std::string problem =
-        text("{} {} {} {} {}", static_cast<int>(activation_of(attrs).function), attrs.get_bool("tf32"),
-             attrs.get_int("kind", 0), attrs.get_ints("kernel_shape"), attrs.get_ints("dilations"));
-    const auto fact_of = [&](ValueId id) -> const Fact* {
-      if (id == kNoValue) return nullptr;
-      problem += to_string(facts.emplace_back(Fact::tensor(graph.fact(id).dtype, to_dims(shapes[id]))));
-      return &facts.back();
-    };
-    std::vector<const Fact*> inputs;
-    for (const ValueId id : node.inputs) inputs.push_back(fact_of(id));
-    const BindRequest request{node, inputs, {fact_of(node.output()), 1}, 1};
-    if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(queue, request);
-    node.attrs.set({"tuned", known_ways[problem]});
-    node.attrs.set({"tuned_for", shapes[node.inputs[0]]});
-  }
+  return std::make_unique<Queue>(gpu, nullptr, nullptr);
 }
 
 }  // namespace planish::cuda

@@ -1,0 +1,96 @@
+#include "backends/cuda/tuning.hpp"
+
+#include <algorithm>
+#include <chrono>
+#include <deque>
+#include <map>
+
+#include "backends/cuda/queue.hpp"
+#include "backends/cuda/steps/chain.hpp"
+#include "passes/typical_shapes.hpp"
+
+namespace planish::cuda {
+namespace {
+
+/// Of several launches as one graph, which is how they will run.
+double seconds_for(DeviceQueue& queue, const Call& call, Frame frame) {
+  constexpr int kLaunches = 8, kTrials = 3;
+  const std::shared_ptr<void> scratch = queue.allocate(call.scratch_bytes);
+  frame.scratch = static_cast<std::byte*>(scratch.get());
+  call.run(frame);
+  const auto launch_all = [&] {
+    for (int i = 0; i < kLaunches; ++i) call.run(frame);
+  };
+  const std::function<void()> replay = queue.record(launch_all);
+  std::chrono::duration<double> best = std::chrono::hours(1);
+  for (int trial = 0; trial < kTrials; ++trial) {
+    queue.wait();
+    const auto start = std::chrono::steady_clock::now();
+    replay ? replay() : launch_all();
+    queue.wait();
+    best = std::min<std::chrono::duration<double>>(best, std::chrono::steady_clock::now() - start);
+  }
+  return best.count();
+}
+
+/// The index of a recipe, and the library's choice.
+Ints quickest_way(RecipeQueue& queue, const BindRequest& request) {
+  constexpr size_t kChoices = 6;
+  std::vector<std::shared_ptr<void>> memory;
+  const auto zeros_for = [&](const Fact& fact) {
+    const Tensor zeros = Tensor::zeros(fact.dtype, to_shape(*fact.shape));
+    return memory.emplace_back(queue.constant(zeros.raw(), zeros.byte_size(), false)).get();
+  };
+  std::vector<const void*> inputs;
+  for (const Fact* fact : request.inputs) inputs.push_back(fact != nullptr ? zeros_for(*fact) : nullptr);
+  void* const output = zeros_for(request.outputs[0]);
+
+  const Recipes recipes = recipes_for(request);
+  Ints way;
+  double best = 0;
+  for (size_t i = 0; i < recipes.size(); ++i) {
+    for (size_t choice = 0; recipes[i].kernel.starts_with("cu") && choice < kChoices; ++choice) {
+      const Call call = queue.prepare(recipes[i], choice).call;
+      if (!call.run) continue;
+      const double seconds = seconds_for(queue, call, {inputs.data(), &output, nullptr, nullptr});
+      if (!way.empty() && seconds >= best) continue;
+      way = {static_cast<int64_t>(i), static_cast<int64_t>(choice)};
+      best = seconds;
+    }
+  }
+  return way;
+}
+
+}  // namespace
+
+void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
+  const std::unique_ptr<RecipeQueue> queue = queue_without_engine(gpu);
+  const std::vector<Shape> shapes = typical_shapes_of(graph, options.typical_inputs);
+  const auto is_unsized = [&](ValueId id) {
+    return id != kNoValue && (shapes[id].empty() || element_count(shapes[id]) == 0);
+  };
+  std::map<std::string, Ints> known_ways;
+  for (Node& node : graph.nodes) {
+    if (!(node.is(ops::kProduct) || node.is(ops::kConv)) || is_unsized(node.output()) ||
+        std::ranges::any_of(node.inputs, is_unsized))
+      continue;
+    std::deque<Fact> facts;
+    const Attributes& attrs = node.attrs;
+    std::string problem =
+        text("{} {} {} {} {}", static_cast<int>(activation_of(attrs).function), attrs.get_bool("tf32"),
+             attrs.get_int("kind", 0), attrs.get_ints("kernel_shape"), attrs.get_ints("dilations"));
+    const auto fact_of = [&](ValueId id) -> const Fact* {
+      if (id == kNoValue) return nullptr;
+      problem += to_string(facts.emplace_back(Fact::tensor(graph.fact(id).dtype, to_dims(shapes[id]))));
+      return &facts.back();
+    };
+    std::vector<const Fact*> inputs;
+    for (const ValueId id : node.inputs) inputs.push_back(fact_of(id));
+    const BindRequest request{node, inputs, {fact_of(node.output()), 1}, 1};
+    if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(*queue, request);
+    node.attrs.set({"tuned", known_ways[problem]});
+    node.attrs.set({"tuned_for", shapes[node.inputs[0]]});
+  }
+}
+
+}  // namespace planish::cuda
