@@ -82,7 +82,7 @@ class Queue final : public RecipeQueue {
     if (recipes.empty()) return {};
     DeviceCall bound;
     const Ints& tuned = request.node.attrs.get_ints("tuned");
-    if (tuned.size() == 2 && request.node.attrs.get_ints("tuned_for") == request.input_shape(0)) {
+    if (tuned.size() == 2 && request.node.attrs.get_ints("tuned_for") == tuning_sizes(request)) {
       bound = prepare(recipes[static_cast<size_t>(tuned[0]) % recipes.size()], static_cast<size_t>(tuned[1]));
     }
     for (size_t i = 0; i < recipes.size() && !bound.call.run; ++i) bound = prepare(recipes[i], 0);
@@ -195,6 +195,12 @@ std::unique_ptr<DeviceQueue> Weights::open_queue(void* stream) {
 
 std::shared_ptr<Accelerator> accelerator_on(Gpu& gpu) {
   return std::make_shared<Weights>(gpu);
+}
+
+Ints tuning_sizes(const BindRequest& request) {
+  Ints sizes = request.input_shape(kData);
+  for (const int64_t size : request.input_shape(kWeights)) sizes.push_back(size);
+  return sizes;
 }
 
 std::unique_ptr<RecipeQueue> queue_without_engine(Gpu& gpu) {

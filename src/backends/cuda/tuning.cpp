@@ -89,7 +89,7 @@ void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
     const BindRequest request{node, inputs, {fact_of(node.output()), 1}, 1};
     if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(*queue, request);
     node.attrs.set({"tuned", known_ways[problem]});
-    node.attrs.set({"tuned_for", shapes[node.inputs[0]]});
+    node.attrs.set({"tuned_for", tuning_sizes(request)});
   }
 }
 

@@ -187,6 +187,21 @@ TEST_F(CudaEngine, UsesTunedAlgorithmsOnlyAtTheirShape) {
   EXPECT_EQ(asked, std::vector<size_t>{0});
 }
 
+TEST_F(CudaEngine, LeavesATunedAlgorithmWhenOnlyTheSecondMatrixChanges) {
+  gpu.settings.accepts = [](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
+  Context context = engine_of("MatMul(float32[2,2], float32[2,n])",
+                              {.shapes = {{"x1", {{2, 2}, {2, 2}, {2, 2}}}}, .tune = true})
+                        .context();
+  std::vector<size_t> asked;
+  gpu.settings.accepts = [&](const cuda::LibraryOptions&, size_t choice) {
+    asked.push_back(choice);
+    return true;
+  };
+  const Floats values(6, 1);
+  context.run({{"x0", TensorView(values.data(), {2, 2})}, {"x1", TensorView(values, {2, 3})}});
+  EXPECT_EQ(asked, std::vector<size_t>{0});
+}
+
 TEST_F(CudaEngine, ChecksItselfAgainstTheCpu) {
   const auto outcome = [&](std::string_view formula, const BuildOptions& options = {}) {
     return code_of([&] { checked_engine(formula, options); });
