@@ -5,6 +5,7 @@
 
 #include "api/compare.hpp"
 #include "api/self_check.hpp"
+#include "backends/cuda/choosy_gpu.hpp"
 #include "backends/cuda/plain_gpu.hpp"
 #include "formats/engine/compiled.hpp"
 #include "support/networks.hpp"
@@ -15,7 +16,10 @@ namespace {
 class CudaEngine : public ::testing::Test {
  protected:
   CudaEngine() { gpu.settings = {}; }
-  ~CudaEngine() override { gpu.settings = {}; }
+  ~CudaEngine() override {
+    gpu.settings = {};
+    ChoosyGpu::accepts = nullptr;
+  }
 
   /// Through a compiled section, as a loaded engine comes.
   static EngineDraft draft_of(const Network& network, const BuildOptions& options = {}) {
@@ -173,11 +177,11 @@ TEST_F(CudaEngine, NarrowsOnlyWhatIsSafe) {
 
 TEST_F(CudaEngine, UsesTunedAlgorithmsOnlyAtTheirShape) {
   std::vector<size_t> asked;
-  gpu.settings.accepts = [&](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
+  ChoosyGpu::accepts = [&](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
   Context context = engine_of("MatMul(float32[n,2], weights[2,2])",
                               {.shapes = {{"x0", {{2, 2}, {2, 2}, {2, 2}}}}, .tune = true})
                         .context();
-  gpu.settings.accepts = [&](const cuda::LibraryOptions&, size_t choice) {
+  ChoosyGpu::accepts = [&](const cuda::LibraryOptions&, size_t choice) {
     return asked.emplace_back(choice) == 0;
   };
   const Floats values(6, 1);
@@ -188,12 +192,12 @@ TEST_F(CudaEngine, UsesTunedAlgorithmsOnlyAtTheirShape) {
 }
 
 TEST_F(CudaEngine, LeavesATunedAlgorithmWhenOnlyTheSecondMatrixChanges) {
-  gpu.settings.accepts = [](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
+  ChoosyGpu::accepts = [](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
   Context context = engine_of("MatMul(float32[2,2], float32[2,n])",
                               {.shapes = {{"x1", {{2, 2}, {2, 2}, {2, 2}}}}, .tune = true})
                         .context();
   std::vector<size_t> asked;
-  gpu.settings.accepts = [&](const cuda::LibraryOptions&, size_t choice) {
+  ChoosyGpu::accepts = [&](const cuda::LibraryOptions&, size_t choice) {
     asked.push_back(choice);
     return true;
   };

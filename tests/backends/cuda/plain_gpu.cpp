@@ -7,6 +7,7 @@
 
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
+#include "backends/cuda/choosy_gpu.hpp"
 #include "backends/cuda/kernels/attention.hpp"
 #include "backends/cuda/kernels/product.hpp"
 #include "backends/cuda/kernels/rows.hpp"
@@ -142,13 +143,9 @@ void perform(const LibraryConvolution& call, const Operands& operands) {
 
 class PlainStream final : public Stream {
  public:
-  Routine prepare(const Work& work, size_t choice) override {
-    const auto* const product = std::get_if<LibraryProduct>(&work);
-    const auto* const convolution = std::get_if<LibraryConvolution>(&work);
-    const bool is_library = product != nullptr || convolution != nullptr;
-    if (is_library &&
-        !gpu_.settings.accepts(product != nullptr ? product->options : convolution->options, choice))
-      return {};
+  Routine prepare(const Work& work, size_t /*choice*/) override {
+    const bool is_library =
+        std::holds_alternative<LibraryProduct>(work) || std::holds_alternative<LibraryConvolution>(work);
     const auto launch = [=, this](const Operands& operands) {
       for (const void* input : operands.inputs) check_address(input);
       check_address(operands.output);
@@ -194,7 +191,10 @@ PlainGpu& PlainGpu::instance() {
 }
 
 const Backend& PlainGpu::backend() {
-  static const auto kBackend = make_backend(cpu::backend(), []() -> Gpu& { return instance(); });
+  static const auto kBackend = make_backend(cpu::backend(), []() -> Gpu& {
+    static ChoosyGpu gpu(instance());
+    return gpu;
+  });
   return *kBackend;
 }
 

@@ -12,7 +12,7 @@ namespace planish::testing {
 class PlainGpu final : public cuda::Gpu {
  public:
   static PlainGpu& instance();
-  /// The CUDA backend, on that.
+  /// The CUDA backend, on that behind a `ChoosyGpu`.
   static const Backend& backend();
 
   std::shared_ptr<void> allocate(size_t bytes) override;
@@ -24,10 +24,6 @@ class PlainGpu final : public cuda::Gpu {
   void finish();
 
   struct Settings {
-    /// Whether the libraries have an algorithm.
-    std::function<bool(const cuda::LibraryOptions&, size_t choice)> accepts = [](auto&, size_t) {
-      return true;
-    };
     size_t largest_allocation = SIZE_MAX;
     /// Added to each sum of a library product.
     float error = 0;

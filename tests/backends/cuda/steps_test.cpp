@@ -7,6 +7,7 @@
 #include "api/compare.hpp"
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
+#include "backends/cuda/choosy_gpu.hpp"
 #include "backends/cuda/plain_gpu.hpp"
 #include "base/convert.hpp"
 #include "ops/evaluate.hpp"
@@ -17,7 +18,10 @@ namespace planish::testing {
 namespace {
 
 const Backend& backend() {
-  static const auto kReal = cuda::make_backend(cpu::backend());
+  static const auto kReal = cuda::make_backend(cpu::backend(), []() -> cuda::Gpu& {
+    static ChoosyGpu gpu(cuda::open_gpu());
+    return gpu;
+  });
   return std::getenv("PLANISH_TEST_GPU") != nullptr ? *kReal : PlainGpu::backend();
 }
 
@@ -140,6 +144,23 @@ TEST(CudaSteps, Movement) {
   check({"Pad(float32[n,5], {0,1,0,2}, 1.5), Gather(weights[10,64], int64[n,m]), GatherND(weights[4,5], "
          "int64[n,2])"},
         {.tolerance = 0});
+}
+
+TEST(CudaSteps, AnIndexOutOfRangeIsReportedOnce) {
+  const auto lowered = std::make_shared<Graph>(parse_formula("Relu(Gather(weights[5,4], int64[1]))"));
+  backend().lower(*lowered, {});
+  Runner runner(std::make_shared<const Plan>(lowered, &backend()), {.threads = 1});
+  // By a launch, and then by a replay.
+  for (const int64_t index : {5, 4, -6, -5}) {
+    runner.set_input(0, TensorView(&index, {1}));
+    std::optional<ErrorCode> code;
+    try {
+      runner.run();
+    } catch (const Error& error) {
+      code = error.code();
+    }
+    EXPECT_EQ(code, index == 5 || index == -6 ? std::optional(ErrorCode::invalid_input) : std::nullopt) << index;
+  }
 }
 
 TEST(CudaSteps, Rows) {
@@ -276,7 +297,7 @@ TEST(CudaSteps, TunedEnginesAgree) {
 
 TEST(CudaSteps, FinishesWhatALibraryRefuses) {
   using Options = cuda::LibraryOptions;
-  auto& accepts = PlainGpu::instance().settings.accepts;
+  auto& accepts = ChoosyGpu::accepts;
   accepts = [](const Options& options, size_t) { return options.activation == cuda::Function::copy; };
   check_all(kProducts);
   accepts = [](const Options& options, size_t) {
@@ -285,7 +306,9 @@ TEST(CudaSteps, FinishesWhatALibraryRefuses) {
   for (const Case& test : kProducts) check(test);
   accepts = [](const Options&, size_t) { return false; };
   for (const Case& test : kProducts) check_all({{test.formula}});
-  PlainGpu::instance().settings = {};
+  check({kProducts[0].formula, "direct product"});
+  check({kProducts[7].formula, "copy direct convolution copy"});
+  accepts = nullptr;
 }
 
 }  // namespace
