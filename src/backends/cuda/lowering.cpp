@@ -46,17 +46,35 @@ Ids fuse_attention(Builder& builder, const Node& node) {
   return depth.value() <= Attention::kMostDepth ? fused : Ids();
 }
 
-Ids lower_product(Builder& builder, const Node& node) {
-  if (!is_any_of(node, {"MatMul", "Gemm"}) || !is_float_tensor(builder, node.output())) return {};
+/// A vector is a matrix of one row on the left, and of one column on the right.
+ValueId lower_matmul(Builder& builder, const Node& node) {
+  Ids inputs = node.inputs;
+  Ints added_axes;
+  for (const auto& [side, axis] : {std::pair{kData, -2}, std::pair{kWeights, -1}}) {
+    if (builder.rank(inputs[side]) > 1) continue;
+    inputs[side] = builder.op("Unsqueeze", {inputs[side], builder.add_ints({axis})});
+    added_axes.push_back(axis);
+  }
+  const ValueId product = builder.op(ops::kProduct, inputs);
+  return added_axes.empty() ? product : builder.op("Squeeze", {product, builder.add_ints(added_axes)});
+}
+
+/// Only narrow floats keep their Gemm this long, since scaling its rounded product could overflow.
+ValueId lower_gemm(Builder& builder, const Node& node) {
   Ids inputs{node.inputs[0], node.inputs[1]};
-  if (builder.rank(inputs[0]) < 2 || builder.rank(inputs[1]) < 2) return {};
-  if (node.is("MatMul")) return {builder.op(ops::kProduct, inputs)};
-  // Only narrow floats keep their Gemm this long, since scaling its rounded product could overflow.
-  if (node.attrs.get_float("alpha", 1) != 1 || node.attrs.get_float("beta", 1) != 1) return {};
   if (node.attrs.get_bool("transA")) inputs[0] = matrix_transposed(builder, inputs[0]);
   if (node.attrs.get_bool("transB")) inputs[1] = matrix_transposed(builder, inputs[1]);
-  const ValueId product = builder.op(ops::kProduct, inputs);
-  return {node.input(2) == kNoValue ? product : builder.op("Add", {product, node.inputs[2]})};
+  const ValueId product = builder.op(ops::kProduct, inputs, {{"scale", node.attrs.get_float("alpha", 1)}});
+  const float beta = node.input(2) != kNoValue ? node.attrs.get_float("beta", 1) : 0;
+  if (beta == 0) return product;
+  if (beta == 1) return builder.op("Add", {product, node.inputs[2]});
+  const ValueId addend = scaled_by(builder, widened(builder, node.inputs[2]), beta);
+  return cast_to(builder, builder.op("Add", {widened(builder, product), addend}), builder.dtype(product));
+}
+
+Ids lower_product(Builder& builder, const Node& node) {
+  if (!is_any_of(node, {"MatMul", "Gemm"}) || !is_float_tensor(builder, node.output())) return {};
+  return {node.is("MatMul") ? lower_matmul(builder, node) : lower_gemm(builder, node)};
 }
 
 /// Constant weights are rearranged once, as the builder folds these nodes.

@@ -91,7 +91,7 @@ void finish_sum(const LibraryOptions& options, const Operands& operands, float s
 }
 
 void perform(const LibraryProduct& product, const Operands& operands) {
-  const auto& [options, a, b, d, batch] = product;
+  const auto& [options, a, b, d, batch, scale] = product;
   require(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns,
           "the matrices do not fit together");
   require(options.activation != Function::clip, "cuBLASLt's ReLU would lose NaN");
@@ -105,7 +105,7 @@ void perform(const LibraryProduct& product, const Operands& operands) {
       sum += load(options.dtype, operands.inputs[kWeights], index * a.batch_stride + i * a.rows + row) *
              load(options.dtype, operands.inputs[kData], index * b.batch_stride + column * b.rows + i);
     }
-    finish_sum(options, operands, sum, row, index * d.batch_stride + column * d.rows + row);
+    finish_sum(options, operands, scale * sum, row, index * d.batch_stride + column * d.rows + row);
   } while (planish::advance(at, sizes));
 }
 

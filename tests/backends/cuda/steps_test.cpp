@@ -213,6 +213,26 @@ TEST(CudaSteps, Products) {
   check({"Gemm(float16[6,n], float16[6,4], float16[4], transA=1)", "copy cuBLASLt"}, {.tolerance = 0x1p-9});
 }
 
+TEST(CudaSteps, ProductsWithVectors) {
+  check_all({{"MatMul(float32[n,3,8], weights[8]), MatMul(float32[8], float32[n,8,4])", "cuBLASLt cuBLASLt"},
+             {"MatMul(float32[8], weights[8,4]), MatMul(float32[8], weights[8])", "cuBLASLt cuBLASLt"}});
+}
+
+void check_scaled_products(const std::string& kernel) {
+  const Setting halves{.tolerance = 0x1p-9};
+  const std::string gemm = "Gemm(float16[n,8], float16[8,4], ";
+  check({gemm + "float16[4], alpha=0.25)", kernel}, halves);
+  check({gemm + "float16[n,1], alpha=-2.0, beta=0.5)", kernel + " map"}, halves);
+  // An addend that counts for nothing may be NaN.
+  check({gemm + "Cast(Log(0 - weights[4]), to=10), beta=0.0)", kernel}, halves);
+  // The sums are beyond float16 until they are scaled.
+  check({"Gemm(Abs(float16[n,8]) + 1, Cast(weights[8,4] * 30000, to=10), alpha=0.001)", "map " + kernel}, halves);
+}
+
+TEST(CudaSteps, ScaledProducts) {
+  check_scaled_products("cuBLASLt");
+}
+
 TEST(CudaSteps, FusedActivationsKeepNanAndInfinity) {
   // The logarithms of negative inputs are NaN, and the reciprocals of their ReLUs infinite.
   for (const std::string x : {"Log(float32[n,8,8,8] + 2.9)", "Reciprocal(Relu(float32[n,8,8,8] + 2.9))"}) {
@@ -308,6 +328,7 @@ TEST(CudaSteps, FinishesWhatALibraryRefuses) {
   for (const Case& test : kProducts) check_all({{test.formula}});
   check({kProducts[0].formula, "direct product"});
   check({kProducts[7].formula, "copy direct convolution copy"});
+  check_scaled_products("direct product");
   accepts = nullptr;
 }
 

@@ -20,7 +20,7 @@ PLANISH_ANYWHERE void compute(const DirectProduct& product, const Operands& oper
     sum += load(dtype, operands.inputs[kWeights], static_cast<int32_t>(a + i * rows)) *
            load(dtype, operands.inputs[kData], static_cast<int32_t>(b + i));
   }
-  store(dtype, operands.output, static_cast<int32_t>(item), sum);
+  store(dtype, operands.output, static_cast<int32_t>(item), product.scale * sum);
 }
 
 }  // namespace planish::cuda

@@ -235,8 +235,8 @@ struct LibraryOptions {
   bool allows_tf32 = false;
 };
 
-/// In cuBLASLt's terms, which are column-major: D = A * B + C, and the bias runs down D's columns. Row-major
-/// data times weights is the same memory with the two swapped, so A is the weights and B the data.
+/// In cuBLASLt's terms, which are column-major: D = scale * A * B + C, and the bias runs down D's columns.
+/// Row-major data times weights is the same memory with the two swapped, so A is the weights and B the data.
 struct LibraryProduct {
   /// Columns are dense and follow one another.
   struct Matrix {
@@ -248,6 +248,7 @@ struct LibraryProduct {
   LibraryOptions options{};
   Matrix a{}, b{}, d{};
   int32_t batch = 1;
+  float scale = 1;
 };
 
 /// The same product by a kernel of ours, with nothing added or applied.

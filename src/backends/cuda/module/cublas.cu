@@ -114,11 +114,11 @@ Routine prepare_product(const CublasHandle& handle, const LibraryProduct& produc
   const cublasLtMatmulHeuristicResult_t offer = offers.back();
   if (static_cast<size_t>(count) < offers.size() || offer.state != CUBLAS_STATUS_SUCCESS) return {};
 
+  const float alpha = product.scale;
   const auto launch = [=, &stream](const Operands& operands) {
     if (options.has_bias)
       set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
           operands.inputs[kBias]);
-    const float alpha = 1;
     const float beta = options.has_residual ? 1 : 0;
     check(cublasLtMatmul(handle.get(), description.get(), &alpha, operands.inputs[kWeights], a.get(),
                          operands.inputs[kData], b.get(), &beta,

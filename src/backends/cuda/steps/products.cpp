@@ -111,7 +111,8 @@ Recipes describe_product(const BindRequest& request) {
                             .a = matrix_of(kWeights, depth, columns),
                             .b = matrix_of(kData, rows, depth),
                             .d = {columns, rows, rows * columns},
-                            .batch = static_cast<int32_t>(batch)};
+                            .batch = static_cast<int32_t>(batch),
+                            .scale = request.node.attrs.get_float("scale", 1)};
   Recipes recipes = with_epilogues(request, recipe, call, inputs);
   recipe.kernel = "direct product";
   recipe.launches.push_back({DirectProduct{call}, inputs});

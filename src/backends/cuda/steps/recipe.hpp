@@ -10,7 +10,7 @@ namespace planish::cuda {
 /// The backend's own operators, whose images have their channels last. A Product or Conv has the inputs
 /// `kData` to `kResidual`, an `activation`, and `tf32` if that is allowed.
 namespace ops {
-/// MatMul of matrices.
+/// MatMul of matrices, times its `scale` if it has one.
 inline constexpr std::string_view kProduct = "planish.cuda::Product";
 /// Conv's or ConvTranspose's attributes, `channels`, `columns`, and the `kind` of its `Sweep`.
 inline constexpr std::string_view kConv = "planish.cuda::Conv";
