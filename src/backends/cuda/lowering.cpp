@@ -77,6 +77,27 @@ Ids lower_product(Builder& builder, const Node& node) {
   return {node.is("MatMul") ? lower_matmul(builder, node) : lower_gemm(builder, node)};
 }
 
+/// The common passes leave those of narrow floats, and those whose parameters are inputs. In float32, as one
+/// chain, it rounds only at its end.
+Ids spell_out_batch_norm(Builder& builder, const Node& node) {
+  const auto is_float = [&](ValueId id) { return is_float_tensor(builder, id); };
+  if (!node.is("BatchNormalization") || node.attrs.get_bool("training_mode") ||
+      !std::ranges::all_of(node.inputs, is_float))
+    return {};
+  const ValueId x = node.inputs[0];
+  const int64_t spatial_rank = std::ssize(builder.shape(x)) - 2;
+  Ids parameters(node.inputs.begin() + 1, node.inputs.end());
+  for (ValueId& id : parameters) {
+    if (spatial_rank < 0 || builder.rank(id) != 1) return {};
+    id = with_trailing_units(builder, widened(builder, id), spatial_rank);
+  }
+  const ValueId scale = parameters[0], bias = parameters[1], mean = parameters[2], variance = parameters[3];
+  const ValueId epsilon = builder.add_scalar(node.attrs.get_float("epsilon", 1e-5F), DType::float32);
+  const ValueId deviation = builder.op("Sqrt", {builder.op("Add", {variance, epsilon})});
+  const ValueId standard = builder.op("Div", {builder.op("Sub", {widened(builder, x), mean}), deviation});
+  return {cast_to(builder, builder.op("Add", {builder.op("Mul", {standard, scale}), bias}), builder.dtype(x))};
+}
+
 /// Constant weights are rearranged once, as the builder folds these nodes.
 ValueId rearranged(Builder& builder, ValueId weights, const Shape& view, const Ints& order) {
   return builder.op("Transpose", {builder.op("Reshape", {weights, builder.add_ints(view)})},
@@ -284,6 +305,7 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   };
   apply(kAttention, fuse_attention);
   apply(kProducts, lower_product);
+  rewrite(graph, spell_out_batch_norm);
   ChannelsLast layout;
   rewrite(graph, [&](Builder& builder, const Node& node) {
     Ids results = is_on(kConvolution) ? lower_convolution(builder, node, layout) : Ids();

@@ -176,7 +176,14 @@ TEST(CudaSteps, Rows) {
     }
     check({x + "y = x + 1; ReduceSum(y, {1,2}), ReduceMean(y, {1}), GlobalAveragePool(y), GlobalMaxPool(y)"});
   }
+  check({"x = float32[n,3,4,50]; ReduceSum(x, {1,3}), ReduceMax(x, {3,1}, keepdims=0), ReduceMean(x, {1,-1})",
+         "reduce reduce reduce"});
+  check({"ReduceMin(float16[2,3,n,5,2], {0,1,3})", "reduce"}, {.tolerance = 0});
+  const std::string half = "Cast(weights[8], to=10)";
+  check({"p = " + half + "; BatchNormalization(float16[n,8,5,4], p, " + half + ", " + half + ", p)", "map"},
+        {.tolerance = 0x1p-10});
   check_all({
+      {"BatchNormalization(float32[n,70], float32[70], float32[70], float32[70], Abs(float32[70]), epsilon=0.5)"},
       {"LayerNormalization(float32[n,3,70] + 100, weights[70], weights[70])", "map norm"},
       {"x = float32[n,3,6]; LayerNormalization(x, weights[3,6], axis=1), RMSNormalization(x, weights[1,6])",
        "norm norm"},

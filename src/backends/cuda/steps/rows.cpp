@@ -4,6 +4,7 @@
 #include "backends/cuda/steps/recipe.hpp"
 #include "base/convert.hpp"
 #include "ops/movement/resize.hpp"
+#include "ops/permuted.hpp"
 #include "ops/reduction.hpp"
 #include "ops/spelling.hpp"
 
@@ -23,10 +24,24 @@ size_t axis_of(const BindRequest& request) {
 }
 
 Recipes reduce(const BindRequest& request, Kind kind, const Ints& axes) {
-  if (axes.empty() || axes.back() - axes.front() >= std::ssize(axes)) return {};
-  const Lines lines = lines_of(request.input_shape(0), axes.front(), axes.back() + 1);
-  if (lines.length == 0) return {};
-  return {{"reduce", {{Rows{kind, request.inputs[0]->dtype, lines}, {Operand::input(0)}}}}};
+  Shape shape = request.input_shape(0);
+  if (axes.empty() || element_count(shape) == 0) return {};
+  const DType dtype = request.inputs[0]->dtype;
+  Recipe recipe{"reduce"};
+  Operand from = Operand::input(0);
+  size_t first = axes.front();
+  if (axes.back() - axes.front() >= std::ssize(axes)) {
+    // Axes that lie apart are first brought together, at the end.
+    Ints order = axis_range(0, shape.size());
+    std::ranges::stable_partition(order, [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
+    const Ints strides = permuted(strides_of(shape), order);
+    shape = permuted(shape, order);
+    first = shape.size() - axes.size();
+    from = recipe.add_scratch(element_count(shape), dtype);
+    recipe.launches.push_back({copy_of(dtype, shape, strides, strides_of(shape)), {Operand::input(0)}, from});
+  }
+  recipe.launches.push_back({Rows{kind, dtype, lines_of(shape, first, first + axes.size())}, {from}});
+  return {recipe};
 }
 
 template <Kind kKind>
