@@ -229,7 +229,7 @@ void check_scaled_products(const std::string& kernel) {
   const Setting halves{.tolerance = 0x1p-9};
   const std::string gemm = "Gemm(float16[n,8], float16[8,4], ";
   check({gemm + "float16[4], alpha=0.25)", kernel}, halves);
-  check({gemm + "float16[n,1], alpha=-2.0, beta=0.5)", kernel + " map"}, halves);
+  check({gemm + "float16[n,1], alpha=-2.0, beta=0.5)", kernel + " map map"}, halves);
   // An addend that counts for nothing may be NaN.
   check({gemm + "Cast(Log(0 - weights[4]), to=10), beta=0.0)", kernel}, halves);
   // The sums are beyond float16 until they are scaled.
@@ -309,6 +309,29 @@ TEST(CudaSteps, LeavesTheRestToTheCpu) {
             "map transfer* gemm* recurrence*"},
        })
     check(test);
+}
+
+TEST(CudaSteps, PlacementIsKnownWithoutSizes) {
+  for (const auto& [formula, device] : std::vector<std::pair<std::string, Device>>{
+           {"Pad(float32[n,4], {0,1,0,1})", Device::cuda},
+           {"Pad(float32[n,4], {0,1,0,1}, mode=reflect)", Device::cpu},
+           {"Pad(float32[n,4], {0,1,0,-1})", Device::cpu},
+           {"ReduceSum(float32[n,4,5], {0,2})", Device::cuda},
+           {"RMSNormalization(float32[n,4], weights[4])", Device::cuda},
+           {"RMSNormalization(float16[n,4], weights[4])", Device::cpu},
+       }) {
+    const auto lowered = std::make_shared<Graph>(parse_formula(formula));
+    backend().lower(*lowered, {});
+    ASSERT_EQ(lowered->nodes.size(), 1) << formula;
+    EXPECT_EQ(backend().device_for(*lowered, lowered->nodes[0]), device) << formula;
+
+    Runner runner(std::make_shared<const Plan>(lowered, &backend()), {.threads = 1});
+    std::vector<StepReport> steps;
+    runner.set_input(0, random_inputs(*lowered, 3)[0]);
+    runner.set_report(&steps);
+    runner.run();
+    EXPECT_EQ(steps.at(0).device, device) << formula;
+  }
 }
 
 TEST(CudaSteps, EachRewriteCanBeSwitchedOff) {

@@ -72,8 +72,11 @@ Recipes describe_slice(const BindRequest& request) {
   return read_through(request, request.output_shape(), box.strides, box.offset);
 }
 
+bool has_every_output(const InferContext& ctx) {
+  return std::ranges::count(ctx.node().outputs, kNoValue) == 0;
+}
+
 Recipes describe_split(const BindRequest& request) {
-  if (std::ranges::count(request.node.outputs, kNoValue) > 0) return {};
   const size_t axis = split_parts(facts_of(request)).axis;
   const Ints whole = strides_of(request.input_shape(0));
   Recipe recipe{"copy"};
@@ -104,17 +107,19 @@ Recipes describe_concat(const BindRequest& request) {
   return {recipe};
 }
 
+bool only_adds_a_constant(const InferContext& ctx) {
+  const auto crops = [](const Dim& amount) { return amount.is_constant() && amount.value() < 0; };
+  return pad_mode(ctx.attrs()) == PadMode::constant &&
+         std::ranges::none_of(pad_axes(ctx), [&](const PadAxis& pad) { return crops(pad.before) || crops(pad.after); });
+}
+
 Recipes describe_pad(const BindRequest& request) {
   const Shape inner = request.input_shape(0), outer = request.output_shape();
   const int64_t value_count = request.has_input(2) ? element_count(request.input_shape(2)) : 0;
-  if (pad_mode(request.node.attrs) != PadMode::constant || element_count(inner) == 0 || value_count > 1)
-    return {};
+  if (element_count(inner) == 0 || value_count > 1) return {};
   const Ints strides = strides_of(outer);
   Ints corner;
-  for (const PadAxis& pad : pad_axes(facts_of(request))) {
-    if (pad.before.value() < 0 || pad.after.value() < 0) return {};
-    corner.push_back(pad.before.value());
-  }
+  for (const PadAxis& pad : pad_axes(facts_of(request))) corner.push_back(pad.before.value());
   const DType dtype = dtype_of(request);
   Recipe recipe{"pad"};
   const Operand value = value_count == 1 ? Operand::input(2) : recipe.add_table(Tensor::zeros(dtype, {}));
@@ -200,9 +205,9 @@ StepKinds movement_steps() {
           {"Expand", describe_expand, true},
           {"Tile", describe_tile, true},
           {"Slice", describe_slice, true},
-          {"Split", describe_split, true},
+          {"Split", describe_split, true, nullptr, has_every_output},
           {"Concat", describe_concat, true},
-          {"Pad", describe_pad, true},
+          {"Pad", describe_pad, true, nullptr, only_adds_a_constant},
           {"Gather", describe_gather, true},
           {"GatherElements", describe_gather_elements, true},
           {"GatherND", describe_gather_tuples, true}};

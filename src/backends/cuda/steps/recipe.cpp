@@ -36,12 +36,21 @@ const Kinds& kinds() {
   return kKinds;
 }
 
+bool may_suit(const StepKind& kind, const InferContext& ctx) {
+  try {
+    return kind.suits == nullptr || kind.suits(ctx);
+  } catch (const Undetermined&) {
+    return true;
+  }
+}
+
 const StepKind* kind_of(const InferContext& ctx) {
   const auto found = kinds().find(ctx.node().def);
   if (found == kinds().end()) return Chain::of(ctx) ? &kChain : nullptr;
+  const StepKind& kind = found->second;
   const DType dtype = ctx.dtype(0);
-  return is_gpu_float(dtype) || (found->second.takes_any_type && dtype != DType::string) ? &found->second
-                                                                                         : nullptr;
+  const bool takes_type = is_gpu_float(dtype) || (kind.takes_any_type && dtype != DType::string);
+  return takes_type && may_suit(kind, ctx) ? &kind : nullptr;
 }
 
 bool is_indexable(const Fact* fact) {

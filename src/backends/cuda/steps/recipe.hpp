@@ -58,7 +58,7 @@ using Recipes = std::vector<Recipe>;
 /// The best first. A library may turn down any but the last. None if the node is left to the CPU.
 Recipes recipes_for(const BindRequest& request);
 
-/// Whether there are recipes for this operator on these types, at most sizes.
+/// Whether there are recipes for this node, at most sizes.
 bool has_kernel(const InferContext& ctx);
 
 /// The first call registers the backend's operators.
@@ -73,6 +73,8 @@ struct StepKind {
   bool takes_any_type = false;
   /// For the backend's own operators, which have no reference kernel.
   void (*infer)(InferContext&) = nullptr;
+  /// Turns down what can be told without sizes, so that `inspect` can tell it too.
+  bool (*suits)(const InferContext&) = nullptr;
 };
 
 using StepKinds = std::vector<StepKind>;

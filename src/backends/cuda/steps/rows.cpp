@@ -64,12 +64,21 @@ Recipes describe_softmax(const BindRequest& request) {
              inputs_of(request)}}}};
 }
 
+/// In one type, and without its statistics.
+bool is_plain_norm(const InferContext& ctx) {
+  for (size_t i = 1; i < ctx.input_count(); ++i) {
+    if (ctx.has_input(i) && ctx.dtype(i) != ctx.dtype(0)) return false;
+  }
+  return !ctx.has_output(1) && !ctx.has_output(2);
+}
+
+constexpr StepKind norm_step(std::string_view op, Recipes (*describe)(const BindRequest&)) {
+  return {.qualified_op = op, .describe = describe, .suits = is_plain_norm};
+}
+
 Recipes normalise(const BindRequest& request, Rows rows) {
   rows.dtype = request.inputs[0]->dtype;
   rows.epsilon = request.node.attrs.get_float("epsilon", 1e-5F);
-  const auto is_alike = [&](const Fact* input) { return input == nullptr || input->dtype == rows.dtype; };
-  const bool wants_statistics = request.node.output(1) != kNoValue || request.node.output(2) != kNoValue;
-  if (wants_statistics || !std::ranges::all_of(request.inputs, is_alike)) return {};
   return {{"norm", {{rows, inputs_of(request)}}}};
 }
 
@@ -137,10 +146,10 @@ StepKinds row_steps() {
           {"GlobalMaxPool", describe_global_pool<Kind::max>},
           {"Softmax", describe_softmax<Kind::softmax>},
           {"LogSoftmax", describe_softmax<Kind::log_softmax>},
-          {"LayerNormalization", describe_row_norm<Kind::layer_norm>},
-          {"RMSNormalization", describe_row_norm<Kind::rms_norm>},
-          {"InstanceNormalization", describe_group_norm},
-          {"GroupNormalization", describe_group_norm},
+          norm_step("LayerNormalization", describe_row_norm<Kind::layer_norm>),
+          norm_step("RMSNormalization", describe_row_norm<Kind::rms_norm>),
+          norm_step("InstanceNormalization", describe_group_norm),
+          norm_step("GroupNormalization", describe_group_norm),
           {"Resize", describe_resize}};
 }
 
