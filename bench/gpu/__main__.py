@@ -35,6 +35,27 @@ class Finished:
         return (check, FAILED, f"{self.problem}: {last_line}") if self.problem else (check, PASSED, last_line)
 
 
+def finish(command: list[str], environment: dict[str, str], seconds: float) -> Finished:
+    try:
+        process = subprocess.Popen(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            env=environment,
+            errors="replace",
+            start_new_session=True,
+        )
+    except OSError as error:
+        return Finished(str(error), "cannot start")
+    with process:
+        try:
+            output = process.communicate(timeout=seconds)[0]
+            return Finished(output, f"exit status {process.returncode}" if process.returncode else "")
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            return Finished(process.communicate()[0], "out of time")
+
+
 class Run:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments = arguments
@@ -47,24 +68,11 @@ class Run:
         """Stops the command when `share` of the whole time has gone. Its output goes in the log."""
         seconds = self.start + share * 60 * self.arguments.minutes - time.monotonic()
         environment = os.environ | ({"PLANISH_TEST_GPU": "1"} if self.on_gpu else {})
-        with subprocess.Popen(
-            command,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.STDOUT,
-            env=environment,
-            errors="replace",
-            start_new_session=True,
-        ) as process:
-            try:
-                output = process.communicate(timeout=max(seconds, 0))[0]
-                problem = f"exit status {process.returncode}" if process.returncode else ""
-            except subprocess.TimeoutExpired:
-                os.killpg(process.pid, signal.SIGKILL)
-                output, problem = process.communicate()[0], "out of time"
+        finished = finish(command, environment, max(seconds, 0))
         with (self.logs / "planish-gpu.log").open("a") as log:
-            log.write(f"==== {name}\n{output}\n")
-        print(f"{time.monotonic() - self.start:4.0f} s  {name}: {problem or 'done'}")
-        return Finished(output, problem)
+            log.write(f"==== {name}\n{finished.output}\n")
+        print(f"{time.monotonic() - self.start:4.0f} s  {name}: {finished.problem or 'done'}")
+        return finished
 
     def test_kernels(self) -> list[Row]:
         finished = self.execute("kernels", [*KERNEL_TESTS, "--gtest_filter=CudaSteps.*:CudaDescriptors.*"])

@@ -107,6 +107,9 @@ class Subject:
 
     def time(self) -> None:
         torch.backends.cudnn.benchmark = True
+        if self.on_gpu:
+            # On the legacy stream, work that went to the wrong one would still be done in order.
+            torch.cuda.set_stream(torch.cuda.Stream())
         dtype = torch.float16 if self.on_gpu else torch.float32
         module = self.module().to(self.backend, dtype, memory_format=torch.channels_last)
         for batch in (1, 2 if self.is_small else 32):
