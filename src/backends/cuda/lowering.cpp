@@ -95,7 +95,8 @@ Ids spell_out_batch_norm(Builder& builder, const Node& node) {
   const ValueId epsilon = builder.add_scalar(node.attrs.get_float("epsilon", 1e-5F), DType::float32);
   const ValueId deviation = builder.op("Sqrt", {builder.op("Add", {variance, epsilon})});
   const ValueId standard = builder.op("Div", {builder.op("Sub", {widened(builder, x), mean}), deviation});
-  return {cast_to(builder, builder.op("Add", {builder.op("Mul", {standard, scale}), bias}), builder.dtype(x))};
+  return {
+      cast_to(builder, builder.op("Add", {builder.op("Mul", {standard, scale}), bias}), builder.dtype(x))};
 }
 
 /// Constant weights are rearranged once, as the builder folds these nodes.

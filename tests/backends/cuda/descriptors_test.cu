@@ -1,6 +1,6 @@
-// The module's host code, with the real CUDA runtime, cuBLASLt and cuDNN. Without a GPU these still name their
-// statuses, and check a descriptor's types, sizes and required attributes; choosing an algorithm and running it
-// need one.
+// The module's host code, with the real CUDA runtime, cuBLASLt and cuDNN. Without a GPU these still name
+// their statuses, and check a descriptor's types, sizes and required attributes; choosing an algorithm and
+// running it need one.
 #include <gtest/gtest.h>
 
 #include "backends/cuda/lowering.hpp"
@@ -116,8 +116,10 @@ TEST_F(CudaFailures, TooLittleMemory) {
   const std::string words = " cannot work: there is too little free memory";
   expect_thrown(cudaErrorMemoryAllocation, ErrorCode::out_of_memory, "CUDA" + words);
   expect_thrown(CUBLAS_STATUS_ALLOC_FAILED, ErrorCode::out_of_memory, "cuBLASLt" + words);
-  expect_thrown(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, ErrorCode::out_of_memory, "cuDNN" + words);
-  expect_thrown(CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED, ErrorCode::out_of_memory, "cuDNN" + words);
+  expect_thrown(CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED, ErrorCode::out_of_memory,
+                "cuDNN" + words);
+  expect_thrown(CUDNN_STATUS_INTERNAL_ERROR_HOST_ALLOCATION_FAILED, ErrorCode::out_of_memory,
+                "cuDNN" + words);
   expect_failure(failure_of_device_search(cudaErrorMemoryAllocation), ErrorCode::out_of_memory, "memory");
 }
 
@@ -153,8 +155,9 @@ TEST_F(CudaFailures, NoGpuThatWillDo) {
 TEST_F(CudaFailures, ALibraryThatCannotStart) {
   expect_thrown(CUBLAS_STATUS_NOT_INITIALIZED, kUnavailable, "no usable NVIDIA driver and GPU");
   expect_thrown(CUDNN_STATUS_NOT_INITIALIZED, kUnavailable, "no usable NVIDIA driver and GPU");
-  for (const cudnnStatus_t status : {CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH, CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
-                                     CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE})
+  for (const cudnnStatus_t status :
+       {CUDNN_STATUS_SUBLIBRARY_VERSION_MISMATCH, CUDNN_STATUS_SUBLIBRARY_LOADING_FAILED,
+        CUDNN_STATUS_NOT_SUPPORTED_SUBLIBRARY_UNAVAILABLE})
     expect_thrown(status, kUnavailable, "one of cuDNN's libraries");
 }
 

@@ -159,7 +159,8 @@ TEST(CudaSteps, AnIndexOutOfRangeIsReportedOnce) {
     } catch (const Error& error) {
       code = error.code();
     }
-    EXPECT_EQ(code, index == 5 || index == -6 ? std::optional(ErrorCode::invalid_input) : std::nullopt) << index;
+    EXPECT_EQ(code, index == 5 || index == -6 ? std::optional(ErrorCode::invalid_input) : std::nullopt)
+        << index;
   }
 }
 
@@ -183,7 +184,8 @@ TEST(CudaSteps, Rows) {
   check({"p = " + half + "; BatchNormalization(float16[n,8,5,4], p, " + half + ", " + half + ", p)", "map"},
         {.tolerance = 0x1p-10});
   check_all({
-      {"BatchNormalization(float32[n,70], float32[70], float32[70], float32[70], Abs(float32[70]), epsilon=0.5)"},
+      {"BatchNormalization(float32[n,70], float32[70], float32[70], float32[70], Abs(float32[70]), "
+       "epsilon=0.5)"},
       {"LayerNormalization(float32[n,3,70] + 100, weights[70], weights[70])", "map norm"},
       {"x = float32[n,3,6]; LayerNormalization(x, weights[3,6], axis=1), RMSNormalization(x, weights[1,6])",
        "norm norm"},
@@ -233,7 +235,8 @@ void check_scaled_products(const std::string& kernel) {
   // An addend that counts for nothing may be NaN.
   check({gemm + "Cast(Log(0 - weights[4]), to=10), beta=0.0)", kernel}, halves);
   // The sums are beyond float16 until they are scaled.
-  check({"Gemm(Abs(float16[n,8]) + 1, Cast(weights[8,4] * 30000, to=10), alpha=0.001)", "map " + kernel}, halves);
+  check({"Gemm(Abs(float16[n,8]) + 1, Cast(weights[8,4] * 30000, to=10), alpha=0.001)", "map " + kernel},
+        halves);
 }
 
 TEST(CudaSteps, ScaledProducts) {

@@ -1,5 +1,5 @@
-// The checks that every call to the CUDA runtime, cuBLASLt and cuDNN goes through. `Status` is the result type
-// of any of the three, and `doing` completes "cannot ...".
+// The checks that every call to the CUDA runtime, cuBLASLt and cuDNN goes through. `Status` is the result
+// type of any of the three, and `doing` completes "cannot ...".
 #pragma once
 
 #include "backends/cuda/gpu.hpp"

@@ -19,7 +19,8 @@ constexpr Cause lack(const char* words) {
 constexpr Cause kNoMemory{ErrorCode::out_of_memory, "there is too little free memory"};
 constexpr Cause kOldDriver = lack("the NVIDIA driver is missing or too old; install a newer one");
 constexpr Cause kOtherArchitecture = lack("it has no code for this GPU's architecture");
-constexpr Cause kCannotStart = lack("it found no usable NVIDIA driver and GPU, or too little memory to start");
+constexpr Cause kCannotStart =
+    lack("it found no usable NVIDIA driver and GPU, or too little memory to start");
 
 Cause cause_of(cudaError_t status) {
   switch (status) {
@@ -113,9 +114,9 @@ std::optional<Failure> failure_of_driver(int version) {
   if (version == 0) return Failure{ErrorCode::backend_unavailable, "no NVIDIA driver is installed"};
   // A driver serves every runtime of its major version.
   if (version / 1000 >= CUDART_VERSION / 1000) return std::nullopt;
-  return Failure{ErrorCode::backend_unavailable,
-                 "the NVIDIA driver supports CUDA " + version_text(version) + ", but " +
-                     std::to_string(CUDART_VERSION / 1000) + " is needed; update it"};
+  return Failure{ErrorCode::backend_unavailable, "the NVIDIA driver supports CUDA " + version_text(version) +
+                                                     ", but " + std::to_string(CUDART_VERSION / 1000) +
+                                                     " is needed; update it"};
 }
 
 std::optional<Failure> failure_of_device_search(cudaError_t status) {
@@ -128,9 +129,9 @@ std::optional<Failure> failure_of_device_search(cudaError_t status) {
 
 std::optional<Failure> failure_of_compute_capability(int major) {
   if (major >= kOldestArchitecture) return std::nullopt;
-  return Failure{ErrorCode::backend_unavailable,
-                 "the GPU has compute capability " + std::to_string(major) + ", but " +
-                     std::to_string(kOldestArchitecture) + " or more is needed"};
+  return Failure{ErrorCode::backend_unavailable, "the GPU has compute capability " + std::to_string(major) +
+                                                     ", but " + std::to_string(kOldestArchitecture) +
+                                                     " or more is needed"};
 }
 
 }  // namespace planish::cuda

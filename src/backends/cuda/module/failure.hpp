@@ -16,8 +16,8 @@ struct Failure {
   std::string message;
 };
 
-/// `out_of_memory`; `backend_unavailable` for what the machine lacks; or else `run_failed`. The status must not
-/// be success, and `doing` completes "cannot ...".
+/// `out_of_memory`; `backend_unavailable` for what the machine lacks; or else `run_failed`. The status must
+/// not be success, and `doing` completes "cannot ...".
 Failure failure_of(cudaError_t status, const char* doing);
 Failure failure_of(cublasStatus_t status, const char* doing);
 Failure failure_of(cudnnStatus_t status, const char* doing);

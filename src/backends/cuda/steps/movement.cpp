@@ -110,7 +110,8 @@ Recipes describe_concat(const BindRequest& request) {
 bool only_adds_a_constant(const InferContext& ctx) {
   const auto crops = [](const Dim& amount) { return amount.is_constant() && amount.value() < 0; };
   return pad_mode(ctx.attrs()) == PadMode::constant &&
-         std::ranges::none_of(pad_axes(ctx), [&](const PadAxis& pad) { return crops(pad.before) || crops(pad.after); });
+         std::ranges::none_of(pad_axes(ctx),
+                              [&](const PadAxis& pad) { return crops(pad.before) || crops(pad.after); });
 }
 
 Recipes describe_pad(const BindRequest& request) {

@@ -33,7 +33,8 @@ Recipes reduce(const BindRequest& request, Kind kind, const Ints& axes) {
   if (axes.back() - axes.front() >= std::ssize(axes)) {
     // Axes that lie apart are first brought together, at the end.
     Ints order = axis_range(0, shape.size());
-    std::ranges::stable_partition(order, [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
+    std::ranges::stable_partition(order,
+                                  [&](int64_t axis) { return !std::ranges::binary_search(axes, axis); });
     const Ints strides = permuted(strides_of(shape), order);
     shape = permuted(shape, order);
     first = shape.size() - axes.size();
