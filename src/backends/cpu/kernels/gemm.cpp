@@ -337,7 +337,7 @@ GemmKernels make_table() {
           dot_rows,
           sum_rows,
           HWY_MAX(kPanel, kVectors * kLanes),
-          HWY_TARGET == HWY_AVX2};
+          HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3};
 }
 
 }  // namespace

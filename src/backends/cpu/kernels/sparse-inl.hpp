@@ -16,7 +16,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 
 /// The part of a product that comes from some of its taps, or from some of one tap's depth.
 class SparseSlice {
@@ -112,8 +112,12 @@ class SparseSlice {
   static HWY_INLINE uint64_t nonzeros_of(const float* values, int64_t length) {
     uint64_t bits = 0;
     for (int64_t i = length - kLanes; i >= 0; i -= kLanes) {
-      const __m256 differs = _mm256_cmp_ps(_mm256_loadu_ps(values + i), _mm256_setzero_ps(), _CMP_NEQ_UQ);
-      bits = bits << kLanes | static_cast<uint64_t>(_mm256_movemask_ps(differs));
+#if HWY_TARGET == HWY_AVX2
+      const auto differs = _mm256_movemask_ps(_mm256_cmp_ps(load(values + i).raw, splat(0).raw, _CMP_NEQ_UQ));
+#else
+      const auto differs = _mm512_cmp_ps_mask(load(values + i).raw, splat(0).raw, _CMP_NEQ_UQ);
+#endif
+      bits = bits << kLanes | static_cast<uint64_t>(differs);
     }
     return bits;
   }
@@ -162,7 +166,7 @@ class SparseSlice {
           const uint64_t k = _tzcnt_u64(left);
           const Vec a = splat(values[k]);
           PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-            sums[v] = fma(a, load(panels[v / 2] + k * kPanel + v % 2 * kLanes), sums[v]);
+            sums[v] = fma(a, load(panels[v * kLanes / kPanel] + k * kPanel + v * kLanes % kPanel), sums[v]);
           }
         }
         if (ends) {
