@@ -24,7 +24,7 @@ inline constexpr int64_t kDepthBlock = 512;
 /// Skipping zeros works on this many columns at a time.
 inline constexpr int64_t kSparseColumns = 4 * kPanel;
 inline constexpr int64_t kLeastSparseRows = 8;
-inline constexpr int64_t kSparseScratchBytes = 66 << 10;
+inline constexpr int64_t kSparseScratchBytes = 67 << 10;
 
 /// Outputs of a depthwise tile. It divides the widths that 224-pixel networks have.
 inline constexpr int64_t kDepthwiseWidth = 7;

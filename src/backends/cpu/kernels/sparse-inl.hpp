@@ -65,6 +65,7 @@ class SparseSlice {
               (stretches != nullptr ? stretches[row] : gemm_.a + (first_row_ + row) * gemm_.a_stride) + start;
           scratch_.pieces[block][row] = {values, nonzeros_of(values, length)};
         }
+        for (int64_t row = rows_; row < rows_ + kRowsAtOnce; ++row) scratch_.pieces[block][row] = {b_, 0};
       }
       for (int64_t column = 0; column < gemm_.n;) {
         // Four panels are the eight sums that keep the multipliers busy; a remainder joins the last four.
@@ -85,6 +86,10 @@ class SparseSlice {
   /// The two kernels tie at about 75% on a core that is otherwise idle, and at 45% beside a busy hyperthread.
   static constexpr int64_t kDensestPercent = 55;
 
+  /// Eight sums under way keep two multipliers busy, and four panels are only four of AVX-512's vectors.
+  static constexpr int kRowsAtOnce = kLanes == kPanel ? 2 : 1;
+  HWY_ALIGN static constexpr float kNothing[kMostPanels * kPanel] = {};
+
   struct Piece {
     const float* values;
     uint64_t nonzeros;
@@ -93,7 +98,8 @@ class SparseSlice {
   struct Scratch {
     /// The sums so far, between blocks.
     float carried[kMostRows * kMostPanels * kPanel];
-    Piece pieces[kMostBlocks][kMostRows];
+    /// With room for looking ahead.
+    Piece pieces[kMostBlocks][kMostRows + kRowsAtOnce];
   };
   static_assert(sizeof(Scratch) <= kSparseScratchBytes);
 
@@ -122,62 +128,101 @@ class SparseSlice {
     return bits;
   }
 
+  /// One block of the depth, for some of the columns.
+  template <int kPanels>
+  struct Pass {
+    const float* panels[kPanels];
+    const Piece* pieces;
+    /// Where the sums start: the same for every row, or null for what is carried.
+    const float* bias;
+    float* carried;
+    /// Null until the last block.
+    float* c;
+    const float* addend;
+    int64_t c_stride;
+    Clamp clamp;
+  };
+
+  template <int kRows, int kPanels>
+  static HWY_INLINE void run_rows(const Pass<kPanels>& pass, int64_t row) {
+    constexpr int kWidth = kPanels * kPanel / kLanes;
+    Vec sums[kRows][kWidth];
+    Piece left[kRows];
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+      const float* const from = pass.bias != nullptr ? pass.bias : pass.carried + (row + r) * kPanels * kPanel;
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = load(from + v * kLanes);
+      if (pass.c != nullptr) {
+        PLANISH_UNROLL for (int p = 0; p < kPanels; ++p)
+            claim_line(pass.c + (row + r) * pass.c_stride + p * kPanel);
+      }
+      left[r] = pass.pieces[row + r];
+      PLANISH_UNROLL for (int i = 0; i < kBlock; i += kPanel)
+          __builtin_prefetch(pass.pieces[row + kRows + r].values + i);
+    }
+    const auto add_term = [&](int r) HWY_ATTR __attribute__((always_inline)) {
+      const uint64_t k = _tzcnt_u64(left[r].nonzeros);
+      left[r].nonzeros &= left[r].nonzeros - 1;
+      const Vec a = splat(left[r].values[k]);
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
+        const float* const weights = pass.panels[v * kLanes / kPanel] + k * kPanel + v * kLanes % kPanel;
+        sums[r][v] = fma(a, load(weights), sums[r][v]);
+      }
+    };
+    if constexpr (kRows == 2) {
+      for (auto turns = HWY_MIN(__builtin_popcountll(left[0].nonzeros), __builtin_popcountll(left[1].nonzeros)); turns > 0; --turns) {
+        add_term(0);
+        add_term(1);
+      }
+    }
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+      while (left[r].nonzeros != 0) add_term(r);
+    }
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+      const int64_t position = (row + r) * pass.c_stride;
+      if (pass.c != nullptr) {
+        const float* const addend = pass.addend != nullptr ? pass.addend + position : kNothing;
+        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
+          sums[r][v] =
+              clamped(sums[r][v] + load(addend + v * kLanes), splat(pass.clamp.low), splat(pass.clamp.high));
+        }
+      }
+      float* const to = pass.c != nullptr ? pass.c + position : pass.carried + (row + r) * kPanels * kPanel;
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) store(sums[r][v], to + v * kLanes);
+    }
+  }
+
   template <int kPanels>
   void run_columns(int64_t column) {
-    constexpr int kWidth = kPanels * kPanel / kLanes;
-    HWY_ALIGN static constexpr float kZeros[kMostPanels * kPanel] = {};
     const float* b = b_ + column / kPanel * panel_stride_;
-    const int64_t panel_stride = panel_stride_, c_stride = gemm_.c_stride, rows = rows_;
-    const int64_t share = (kBlock + rows - 1) / rows * kPanel;
-    const float* const bias = is_first_ && gemm_.bias != nullptr ? gemm_.bias + column : kZeros;
-    float* const c = gemm_.c + first_row_ * c_stride + column;
-    const float* const addend = !is_first_                  ? c
-                                : gemm_.residual != nullptr ? gemm_.residual + (c - gemm_.c)
-                                                            : nullptr;
-    const Clamp clamp = is_last_ ? gemm_.clamp : Clamp();
-    for (int64_t block = 0; block < blocks_; ++block) {
-      const bool starts = block == 0, ends = block + 1 == blocks_;
+    const int64_t panel_stride = panel_stride_, rows = rows_;
+    const int64_t share = (kBlock * kRowsAtOnce + rows - 1) / rows * kPanel;
+    const int64_t position = first_row_ * gemm_.c_stride + column;
+    const float* const addend = is_first_ ? gemm_.residual : gemm_.c;
+    Pass<kPanels> pass{.bias = is_first_ && gemm_.bias != nullptr ? gemm_.bias + column : kNothing,
+                       .carried = scratch_.carried,
+                       .addend = addend != nullptr ? addend + position : nullptr,
+                       .c_stride = gemm_.c_stride,
+                       .clamp = is_last_ ? gemm_.clamp : Clamp()};
+    for (int64_t block = 0; block < blocks_; ++block, pass.bias = nullptr) {
+      const bool ends = block + 1 == blocks_;
       const float* const next_b = b + length_of(block) * kPanel;
       const float* ahead = ends ? b_ + (column / kPanel + kPanels) * panel_stride : next_b;
       const float* const ahead_end = gemm_.b_is_cached ? ahead : ahead + kBlock * kPanel;
-      const float* panels[kPanels];
       PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) {
-        panels[p] = b + p * panel_stride;
+        pass.panels[p] = b + p * panel_stride;
         // Or the compiler adds up each address anew in the loop.
-        asm("" : "+r"(panels[p]));
+        asm("" : "+r"(pass.panels[p]));
       }
-      for (int64_t row = 0; row < rows; ++row) {
+      pass.pieces = scratch_.pieces[block];
+      if (ends) pass.c = gemm_.c + position;
+      int64_t row = 0;
+      for (; row + kRowsAtOnce <= rows; row += kRowsAtOnce) {
         for (const float* const end = HWY_MIN(ahead + share, ahead_end); ahead < end; ahead += kPanel) {
           PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride, 0, 2);
         }
-        float* const carried = scratch_.carried + row * kPanels * kPanel;
-        const float* const from = starts ? bias : carried;
-        Vec sums[kWidth];
-        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[v] = load(from + v * kLanes);
-        if (ends) {
-          PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) claim_line(c + row * c_stride + p * kPanel);
-        }
-        const auto [values, nonzeros] = scratch_.pieces[block][row];
-        if (row + 1 < rows) {
-          PLANISH_UNROLL for (int i = 0; i < kBlock; i += kPanel)
-              __builtin_prefetch(scratch_.pieces[block][row + 1].values + i);
-        }
-        for (uint64_t left = nonzeros; left != 0; left &= left - 1) {
-          const uint64_t k = _tzcnt_u64(left);
-          const Vec a = splat(values[k]);
-          PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-            sums[v] = fma(a, load(panels[v * kLanes / kPanel] + k * kPanel + v * kLanes % kPanel), sums[v]);
-          }
-        }
-        if (ends) {
-          PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-            sums[v] += load((addend != nullptr ? addend + row * c_stride : kZeros) + v * kLanes);
-            sums[v] = clamped(sums[v], splat(clamp.low), splat(clamp.high));
-          }
-        }
-        float* const to = ends ? c + row * c_stride : carried;
-        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) store(sums[v], to + v * kLanes);
+        run_rows<kRowsAtOnce>(pass, row);
       }
+      if (kRowsAtOnce > 1 && row < rows) run_rows<1>(pass, row);
       b = next_b;
     }
   }
