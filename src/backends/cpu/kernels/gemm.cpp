@@ -1,4 +1,7 @@
 // The matrix product.
+#include <bit>
+#include <utility>
+
 #include "backends/cpu/kernels/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -18,6 +21,20 @@ constexpr int kVectors = HWY_TARGET == HWY_AVX2 ? 2 : 4;
 // wider.
 constexpr int kMostVectors = 8;
 constexpr int64_t kLineBytes = 64;
+
+// Channels come in eights, and some cores multiply half of an AVX-512 vector in half the time.
+#if HWY_TARGET == HWY_AVX3
+using Narrowest = hn::Half<Floats>;
+HWY_INLINE hn::Vec<Narrowest> narrowed(Vec values) {
+  return hn::LowerHalf(Narrowest(), values);
+}
+#else
+using Narrowest = Floats;
+HWY_INLINE Vec narrowed(Vec values) {
+  return values;
+}
+#endif
+constexpr int64_t kLeastColumns = hn::MaxLanes(Narrowest());
 
 constexpr int vectors_for(int64_t rows) {
   return rows == 1 ? kMostVectors : rows <= 3 ? 4 : kVectors;
@@ -54,27 +71,61 @@ struct Tile {
   int64_t ahead_step;
 };
 
-template <int kRows, int kWidth>
-HWY_INLINE void add_outer_product(Vec (&sums)[kRows][kWidth], const float* const (&rows)[kRows], int64_t k,
-                                  const float* b, int64_t panel_stride) {
-  Vec columns[kWidth];
-  PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-    columns[v] = load(b + v * kLanes / kPanel * panel_stride + v * kLanes % kPanel);
-  }
-  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-    const Vec a = splat(rows[r][k]);
-    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = fma(a, columns[v], sums[r][v]);
-  }
-}
+/// The sums of some neighbouring columns of a tile: `kWidth` vectors of type `Tag`, from column `kFirst` on.
+template <class Tag, int kRows, int kWidth, int kFirst>
+class Sums {
+ public:
+  using V = hn::Vec<Tag>;
 
-template <int kRows, int kWidth>
-HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
-  constexpr int kPanels = (kWidth * kLanes + kPanel - 1) / kPanel;
-  Vec sums[kRows][kWidth];
-  PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-    const Vec bias = load(tile.bias + (column & tile.bias_mask) + v * kLanes);
-    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = bias;
+  HWY_INLINE explicit Sums(const float* bias) {
+    for_each([=](V& sum, int /*row*/, int column) HWY_ATTR { sum = hn::LoadU(Tag(), bias + column); });
   }
+
+  HWY_INLINE void load_weights(const float* b, int64_t panel_stride) {
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v)
+        weights_[v] = hn::LoadU(Tag(), b + column_of(v) / kPanel * panel_stride + column_of(v) % kPanel);
+  }
+
+  HWY_INLINE void add_product(int row, V a) {
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums_[row][v] = hn::MulAdd(a, weights_[v], sums_[row][v]);
+  }
+
+  HWY_INLINE void finish(const Tile& tile, int64_t first) {
+    const int64_t stride = tile.c_stride;
+    if (const float* addend = tile.addend) {
+      for_each([=](V& sum, int row, int column)
+                   HWY_ATTR { sum += hn::LoadU(Tag(), addend + first + row * stride + column); });
+    }
+    // These take turns with the multiply-adds, so a shallow product feels them.
+    if (tile.has_low)
+      for_each([low = hn::Set(Tag(), tile.clamp.low)](V& sum, int, int) HWY_ATTR { sum = at_least(sum, low); });
+    if (tile.has_high)
+      for_each([high = hn::Set(Tag(), tile.clamp.high)](V& sum, int, int) HWY_ATTR { sum = at_most(sum, high); });
+    for_each([=, c = tile.c + first](V& sum, int row, int column)
+                 HWY_ATTR { hn::StoreU(sum, Tag(), c + row * stride + column); });
+  }
+
+ private:
+  static constexpr int column_of(int vector) { return kFirst + vector * kLanes; }
+
+  template <class Visit>
+  HWY_INLINE void for_each(Visit visit) {
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums_[r][v], r, column_of(v));
+    }
+  }
+
+  V sums_[kRows][HWY_MAX(kWidth, 1)];
+  V weights_[HWY_MAX(kWidth, 1)];
+};
+
+template <int kRows, int kColumns>
+HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
+  constexpr int kPanels = (kColumns + kPanel - 1) / kPanel;
+  constexpr int kWhole = kColumns / kLanes;
+  const float* const bias = tile.bias + (column & tile.bias_mask);
+  Sums<Floats, kRows, kWhole, 0> sums(bias);
+  Sums<Narrowest, kRows, kColumns % kLanes / kLeastColumns, kWhole * kLanes> rest(bias);
   if (const float* const next_c = tile.next_c) {
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
       PLANISH_UNROLL for (int p = 0; p < kPanels; ++p)
@@ -90,60 +141,63 @@ HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
     const float* rows[kRows];
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) rows[r] =
         tile.stretches[tap * tile.tap_stride + r] + tile.offset + depth;
+    const auto add_outer_product = [&](int64_t k, const float* weights) HWY_ATTR __attribute__((always_inline)) {
+      sums.load_weights(weights, panel_stride);
+      rest.load_weights(weights, panel_stride);
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec a = splat(rows[r][k]);
+        sums.add_product(r, a);
+        rest.add_product(r, narrowed(a));
+      }
+    };
     int64_t k = -depth;
     if (depth % 2 != 0) {
-      add_outer_product(sums, rows, k++, b, panel_stride);
+      add_outer_product(k++, b);
       b += kPanel;
     }
     for (; k < 0; k += 2, b += 2 * kPanel, ahead += ahead_step) {
       PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride * 4, 0, 2);
-      add_outer_product(sums, rows, k, b, panel_stride);
-      add_outer_product(sums, rows, k + 1, b + kPanel, panel_stride);
+      add_outer_product(k, b);
+      add_outer_product(k + 1, b + kPanel);
     }
   }
-  const int64_t c_stride = tile.c_stride;
-  const auto for_each_sum = [&](auto visit) HWY_ATTR __attribute__((always_inline)) {
-    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums[r][v], r * c_stride + column + v * kLanes);
-    }
-  };
-  if (const float* addend = tile.addend)
-    for_each_sum([=](Vec& sum, int64_t at) HWY_ATTR { sum += load(addend + at); });
-  // These take turns with the multiply-adds, so a shallow product feels them.
-  if (tile.has_low)
-    for_each_sum([low = splat(tile.clamp.low)](Vec& sum, int64_t) HWY_ATTR { sum = at_least(sum, low); });
-  if (tile.has_high)
-    for_each_sum([high = splat(tile.clamp.high)](Vec& sum, int64_t) HWY_ATTR { sum = at_most(sum, high); });
-  for_each_sum([c = tile.c](Vec& sum, int64_t at) HWY_ATTR { store(sum, c + at); });
+  sums.finish(tile, column);
+  rest.finish(tile, column);
 }
 
-template <int kRows, int kWidth>
+template <int kRows, int kColumns>
 void multiply_tiles(const Tile& tile) {
   int64_t column = 0;
   do {
-    multiply_tile<kRows, kWidth>(tile, column);
-  } while ((column += kWidth * kLanes) < tile.columns);
+    multiply_tile<kRows, kColumns>(tile, column);
+  } while ((column += kColumns) < tile.columns);
 }
 
 using TileKernel = void (*)(const Tile&);
 
-/// Tiles come 1, 2, 4 or 8 vectors wide.
-template <int kRows>
-constexpr std::array<TileKernel, 4> tiles_of() {
-  constexpr int kMost = vectors_for(kRows);
-  return {multiply_tiles<kRows, 1>, multiply_tiles<kRows, 2>, multiply_tiles<kRows, HWY_MIN(4, kMost)>,
-          multiply_tiles<kRows, kMost>};
+/// The widest tile that is no wider than this, which is a multiple of `kLeastColumns`.
+constexpr int64_t fitting_width(int64_t columns) {
+  if (HWY_TARGET == HWY_AVX3 && columns <= kVectors * kLanes) return columns;
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(columns)));
 }
 
-constexpr std::array kTiles{tiles_of<1>(), tiles_of<2>(), tiles_of<3>(),
-                            tiles_of<4>(), tiles_of<5>(), tiles_of<6>()};
+template <int kRows, int... kIndex>
+constexpr auto tiles_of(std::integer_sequence<int, kIndex...> /*widths*/) {
+  return std::array<TileKernel, sizeof...(kIndex)>{
+      multiply_tiles<kRows, fitting_width(HWY_MIN((kIndex + 1) * kLeastColumns, vectors_for(kRows) * kLanes))>...};
+}
+
+/// By rows, and by columns in units of `kLeastColumns`; both from one.
+constexpr std::make_integer_sequence<int, kMostVectors * kLanes / kLeastColumns> kWidths;
+constexpr std::array kTiles{tiles_of<1>(kWidths), tiles_of<2>(kWidths), tiles_of<3>(kWidths),
+                            tiles_of<4>(kWidths), tiles_of<5>(kWidths), tiles_of<6>(kWidths)};
 
 // On AVX2, 24 columns would be a tile of two vectors and a slow one of one. Four rows of three do better.
-constexpr int64_t kSquatVectors = 3;
+constexpr int64_t kSquatColumns = 3 * kLanes;
 constexpr int64_t kSquatRows = 4;
 
 constexpr bool is_squat(const Gemm& gemm) {
-  return HWY_TARGET == HWY_AVX2 && gemm.n == kSquatVectors * kLanes && gemm.m >= kTileRows;
+  return HWY_TARGET == HWY_AVX2 && gemm.n == kSquatColumns && gemm.m >= kTileRows;
 }
 
 HWY_ALIGN constexpr float kZeros[kMostVectors * kLanes] = {};
@@ -183,7 +237,8 @@ class Slice {
         row_tiles_(is_squat(gemm) ? (gemm.m + kSquatRows - 1) / kSquatRows
                                   : (gemm.m + kTileRows - 1) / kTileRows),
         low_height_(gemm.m / row_tiles_),
-        tall_tiles_(gemm.m % row_tiles_) {
+        tall_tiles_(gemm.m % row_tiles_),
+        widest_(vectors_for(gemm.m) * kLanes) {
     tile_.tap_stride = gemm.m;
     tile_.taps = taps;
     tile_.offset = offset;
@@ -203,13 +258,14 @@ class Slice {
   HWY_INLINE void by_rows() {
     tile_.ahead = reinterpret_cast<const char*>(b_);
     tile_.ahead_step = 0;
+    int64_t widest_end = gemm_.n & -widest_;
+    if (widest_end > 0 && width_at(widest_end - widest_) < widest_) widest_end -= widest_;
     for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++)) {
       set_rows(row, height(index));
       for (int64_t column = 0; column < gemm_.n; column += tile_.columns) {
-        const int size = size_at(column);
-        const int64_t width = kLanes << size;
-        tile_.columns = width < kPanel ? width : HWY_MAX(width, (gemm_.n - column) & -width);
-        run(row, height(index), column, size);
+        const int64_t width = width_at(column);
+        tile_.columns = column == 0 && width >= kPanel ? HWY_MAX(width, widest_end) : width;
+        run(row, height(index), column, width);
       }
     }
   }
@@ -220,8 +276,8 @@ class Slice {
     tile_.columns = 0;
     const int64_t share = tile_.taps * tile_.depth * kLineBytes / row_tiles_;
     for (int64_t column = 0; column < gemm_.n;) {
-      const int size = size_at(column);
-      const int64_t next = column + (kLanes << size);
+      const int64_t width = width_at(column);
+      const int64_t next = column + width;
       const float* const coming = next < gemm_.n ? panel(next) : next_b_ != nullptr ? next_b_ : b_;
       // A lone tile is too quick for that, and just looks down its own panels. A single row reads several at
       // once, which the processor's own prefetching does a fifth faster when left alone.
@@ -229,7 +285,7 @@ class Slice {
       if (row_tiles_ == 1) tile_.ahead_step = gemm_.m == 1 ? 0 : 2 * kLineBytes;
       for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++), tile_.ahead += share) {
         set_rows(row, height(index));
-        run(row, height(index), column, size);
+        run(row, height(index), column, width);
       }
       column = next;
     }
@@ -242,8 +298,8 @@ class Slice {
     for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++)) {
       set_rows(row, height(index));
       aim(row, height(index), 0, gemm_.n);
-      height(index) == kSquatRows ? multiply_tiles<kSquatRows, kSquatVectors>(tile_)
-                                  : multiply_tiles<kSquatRows - 1, kSquatVectors>(tile_);
+      height(index) == kSquatRows ? multiply_tiles<kSquatRows, kSquatColumns>(tile_)
+                                  : multiply_tiles<kSquatRows - 1, kSquatColumns>(tile_);
       tile_.ahead += tile_.taps * tile_.depth / 2 * tile_.ahead_step;
     }
   }
@@ -257,10 +313,12 @@ class Slice {
            static_cast<uint64_t>(column) % kPanel;
   }
 
-  /// The base-2 logarithm of the vectors of the tile that starts here.
-  HWY_INLINE int size_at(int64_t column) const {
-    const int64_t vectors = HWY_MIN(vectors_for(gemm_.m), (gemm_.n - column + kLanes - 1) / kLanes);
-    return 63 - __builtin_clzll(static_cast<uint64_t>(vectors));
+  /// Of the tile that starts here.
+  HWY_INLINE int64_t width_at(int64_t column) const {
+    const int64_t left = (gemm_.n - column + kLeastColumns - 1) & -kLeastColumns;
+    // A last tile of one vector would keep too few sums under way.
+    const bool leaves_little = HWY_TARGET == HWY_AVX3 && left > widest_ && left <= widest_ + kLanes;
+    return fitting_width(leaves_little ? widest_ - kLanes : HWY_MIN(left, widest_));
   }
 
   HWY_INLINE void set_rows(int64_t row, int64_t rows) {
@@ -284,10 +342,10 @@ class Slice {
     tile_.addend = !is_first_ ? tile_.c : gemm_.residual != nullptr ? gemm_.residual + position : nullptr;
   }
 
-  HWY_INLINE void run(int64_t row, int64_t rows, int64_t column, int size) {
-    aim(row, rows, column, column + (kLanes << size));
-    const TileKernel kernel = kTiles[rows - 1][size];
-    if (column + (kLanes << size) <= gemm_.n) return kernel(tile_);
+  HWY_INLINE void run(int64_t row, int64_t rows, int64_t column, int64_t width) {
+    aim(row, rows, column, column + width);
+    const TileKernel kernel = kTiles[rows - 1][width / kLeastColumns - 1];
+    if (column + width <= gemm_.n) return kernel(tile_);
     multiply_ragged(kernel, tile_, rows, gemm_.n - column);
   }
 
@@ -299,6 +357,7 @@ class Slice {
   int64_t row_tiles_;
   int64_t low_height_;
   int64_t tall_tiles_;
+  int64_t widest_;
   Tile tile_;
   const float* rows_[kTileRows];
 };

@@ -43,14 +43,34 @@ HWY_INLINE Vec exp_in_range(Vec x) {
 
 inline constexpr float kLog2OfE = 1.44269504F;
 
-/// 2^x as a product, so that a caller can add to it in the same instruction. It is for callers that scale x
-/// anyway; the error of that grows with x, which matters little where the result is negligible or dominant.
+/// 2^f, for |f| up to a half.
+HWY_INLINE Vec exp2_of_fraction(Vec f) {
+  return polynomial(f, 1, 0.693146977F, 0.240222419F, 0.0555073365F, 0.00967151297F, 0.00132647272F);
+}
+
+// The powers of two are for callers that scale x anyway. The error of that grows with x, which matters little
+// where the result is negligible or dominant.
+#if HWY_TARGET == HWY_AVX3
+/// These instructions take any x, and give an infinity no fraction.
+HWY_INLINE Vec exp2(Vec x) {
+  const Vec fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  return Vec{_mm512_maskz_scalef_ps(0xFFFF, exp2_of_fraction(fraction).raw, (x - fraction).raw)};
+}
+
+HWY_INLINE Vec exp2_of_negative(Vec x) {
+  return exp2(x);
+}
+
+HWY_INLINE Vec one_plus_exp2(Vec x) {
+  return exp2(x) + splat(1);
+}
+#else
+/// 2^x as a product, so that a caller can add to it in the same instruction.
 struct PowerOfTwo {
   /// For x from -127, which gives 0, to 128, which gives infinity.
   HWY_INLINE explicit PowerOfTwo(Vec x) {
     const Vec rounded = x + splat(0x1.8p23F + 127);
-    fraction = polynomial(x - (rounded - splat(0x1.8p23F + 127)), 1, 0.693146977F, 0.240222419F,
-                          0.0555073365F, 0.00967151297F, 0.00132647272F);
+    fraction = exp2_of_fraction(x - (rounded - splat(0x1.8p23F + 127)));
     whole = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
   }
 
@@ -67,6 +87,7 @@ HWY_INLINE Vec one_plus_exp2(Vec x) {
   const PowerOfTwo power(clamped(x, splat(-127), splat(128)));
   return fma(power.fraction, power.whole, splat(1));
 }
+#endif
 
 HWY_INLINE Vec exp(Vec x) {
   const Vec large = exp_in_range<1>(at_most(x, splat(89))) * splat(2);

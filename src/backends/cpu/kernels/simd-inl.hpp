@@ -106,7 +106,8 @@ HWY_INLINE void for_each_vector(int64_t count, Body body) {
 
 // Highway leaves open what its Min and Max make of NaN. These two give `x` if it is one, as x86 does by
 // itself.
-HWY_INLINE Vec at_least(Vec x, Vec low) {
+template <class V>
+HWY_INLINE V at_least(V x, V low) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   return hn::Max(low, x);
 #else
@@ -114,7 +115,8 @@ HWY_INLINE Vec at_least(Vec x, Vec low) {
 #endif
 }
 
-HWY_INLINE Vec at_most(Vec x, Vec high) {
+template <class V>
+HWY_INLINE V at_most(V x, V high) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   return hn::Min(high, x);
 #else
