@@ -34,18 +34,23 @@ HWY_INLINE IntVec as_pair(IntVec low, IntVec high) {
   return hn::Or(hn::And(low, hn::Set(Int32s(), 0xFFFF)), hn::ShiftLeft<16>(high));
 }
 
-#if HWY_TARGET == HWY_AVX2
-/// Words, in the order that interleaving within 128-bit halves puts right.
-using Pixel = __m256i;
+#ifdef PLANISH_X86
+/// Words, in the order that interleaving within blocks of 128 bits puts right.
+using Pixel = decltype(IntVec::raw);
 
 HWY_INLINE Pixel load_pixel(const uint8_t* from, uint8_t flip) {
+#if HWY_TARGET == HWY_AVX2
   const __m256i twice = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
   return _mm256_shuffle_epi8(twice ^ _mm256_set1_epi8(static_cast<char>(flip)),
                              _mm256_setr_epi16(-256, -255, -254, -253, -248, -247, -246, -245, -252, -251,
                                                -250, -249, -244, -243, -242, -241));
+#else
+  const __m256i bytes = load_bytes(hn::Half<Bytes>(), from, flip).raw;
+  return _mm512_cvtepu8_epi16(_mm256_permutevar8x32_epi32(bytes, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)));
+#endif
 }
 HWY_INLINE Lanes paired(Pixel low, Pixel high) {
-  return {{_mm256_unpacklo_epi16(low, high)}, {_mm256_unpackhi_epi16(low, high)}};
+  return {{PLANISH_X86(unpacklo_epi16)(low, high)}, {PLANISH_X86(unpackhi_epi16)(low, high)}};
 }
 #else
 using Pixel = Lanes;

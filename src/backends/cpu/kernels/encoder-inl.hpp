@@ -20,10 +20,10 @@ class Encoder {
     low_ = HWY_MIN(HWY_MAX(clamp.low, lowest), lowest + 255);
     high_ = HWY_MIN(HWY_MAX(clamp.high, lowest), lowest + 255);
     low_ = HWY_MIN(low_, high_);
-#if HWY_TARGET == HWY_AVX2
-    zero_words_ = _mm256_set1_epi16(static_cast<int16_t>(zero_point_));
-    low_bytes_ = _mm256_set1_epi8(static_cast<char>(_mm_cvtss_si32(_mm_set_ss(low_)) + zero_point_));
-    flip_bytes_ = _mm256_set1_epi8(static_cast<char>(flip_));
+#ifdef PLANISH_X86
+    zero_words_ = hn::Set(Int16s(), static_cast<int16_t>(zero_point_));
+    low_bytes_ = hn::Set(Bytes(), static_cast<uint8_t>(_mm_cvtss_si32(_mm_set_ss(low_)) + zero_point_));
+    flip_bytes_ = hn::Set(Bytes(), flip_);
 #endif
   }
 
@@ -31,12 +31,11 @@ class Encoder {
   template <class Source>
   HWY_INLINE void write(int64_t count, uint8_t* out, const Source& value) const {
     int64_t done = 0;
-#if HWY_TARGET == HWY_AVX2
+#ifdef PLANISH_X86
     const auto words_at = [&](int64_t i)
                               HWY_ATTR { return words(value(i, Whole()), value(i + kLanes, Whole())); };
     for (; done + 4 * kLanes <= count; done += 4 * kLanes)
-      _mm256_storeu_si256(reinterpret_cast<__m256i*>(out + done),
-                          bytes(words_at(done), words_at(done + 2 * kLanes)));
+      hn::StoreU(bytes(words_at(done), words_at(done + 2 * kLanes)), Bytes(), out + done);
     if (done + 2 * kLanes <= count) {
       write_two(value(done, Whole()), value(done + kLanes, Whole()), out + done);
       done += 2 * kLanes;
@@ -47,9 +46,10 @@ class Encoder {
   }
 
   HWY_INLINE void write_two(Vec first, Vec second, uint8_t* out) const {
-#if HWY_TARGET == HWY_AVX2
-    const __m256i both = words(first, second);
-    _mm_storeu_si128(reinterpret_cast<__m128i*>(out), _mm256_castsi256_si128(bytes(both, both)));
+#ifdef PLANISH_X86
+    const WordVec both = words(first, second);
+    const hn::Half<Bytes> half;
+    hn::StoreU(hn::LowerHalf(half, bytes(both, both)), half, out);
 #else
     put(first, out, Whole());
     put(second, out + kLanes, Whole());
@@ -57,18 +57,31 @@ class Encoder {
   }
 
  private:
-#if HWY_TARGET == HWY_AVX2
-  // The packing instructions saturate, and take half the time. They work within 128-bit halves.
-  HWY_INLINE __m256i words(Vec first, Vec second) const {
-    const auto rounded = [&](Vec x) HWY_ATTR { return _mm256_cvtps_epi32(at_most(x, splat(high_)).raw); };
-    return _mm256_adds_epi16(_mm256_packs_epi32(rounded(first), rounded(second)), zero_words_);
+#ifdef PLANISH_X86
+  using Int16s = hn::ScalableTag<int16_t>;
+  using WordVec = hn::Vec<Int16s>;
+  using ByteVec = hn::Vec<Bytes>;
+
+  // The packing instructions saturate, and take half the time. They work within blocks of 128 bits.
+  HWY_INLINE WordVec words(Vec first, Vec second) const {
+    const IntVec a = whole(at_most(first, splat(high_))), b = whole(at_most(second, splat(high_)));
+    return hn::SaturatedAdd(WordVec{PLANISH_X86(packs_epi32)(a.raw, b.raw)}, zero_words_);
   }
-  HWY_INLINE __m256i bytes(__m256i first, __m256i second) const {
-    const __m256i mixed = _mm256_max_epu8(_mm256_packus_epi16(first, second), low_bytes_);
-    return _mm256_permutevar8x32_epi32(mixed, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7)) ^ flip_bytes_;
+  HWY_INLINE ByteVec bytes(WordVec first, WordVec second) const {
+    const ByteVec mixed = hn::Max(ByteVec{PLANISH_X86(packus_epi16)(first.raw, second.raw)}, low_bytes_);
+    constexpr int kBlocks = kLanes / 4;
+    HWY_ALIGN static constexpr auto kOrder = [] {
+      std::array<int32_t, kLanes> order{};
+      for (int i = 0; i < kLanes; ++i) order[i] = i % kBlocks * 4 + i / kBlocks;
+      return order;
+    }();
+    const IntVec ordered =
+        hn::TableLookupLanes(hn::BitCast(Int32s(), mixed), hn::SetTableIndices(Int32s(), kOrder.data()));
+    return hn::Xor(hn::BitCast(Bytes(), ordered), flip_bytes_);
   }
 
-  __m256i zero_words_, low_bytes_, flip_bytes_;
+  WordVec zero_words_;
+  ByteVec low_bytes_, flip_bytes_;
 #endif
 
   HWY_INLINE void put(Vec x, uint8_t* to, Whole /*io*/) const {

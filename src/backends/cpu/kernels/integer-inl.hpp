@@ -24,11 +24,11 @@ HWY_INLINE void store(IntVec values, int32_t* to) {
   hn::StoreU(values, Int32s(), to);
 }
 
-/// For floats that hold whole numbers.
+/// For floats that hold whole numbers. On x86 it rounds others, and gives the lowest integer for NaN.
 HWY_INLINE IntVec whole(Vec x) {
-#if HWY_TARGET == HWY_AVX2
+#ifdef PLANISH_X86
   // Highway's spends five more instructions on numbers out of range.
-  return {_mm256_cvtps_epi32(x.raw)};
+  return {PLANISH_X86(cvtps_epi32)(x.raw)};
 #else
   return hn::ConvertTo(Int32s(), x);
 #endif

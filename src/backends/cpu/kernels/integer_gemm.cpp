@@ -133,16 +133,18 @@ void multiply(const IntegerGemm& gemm) {
   constexpr int64_t kGrowth = kWidens ? 2 : 1;
   constexpr int64_t kMostGroups = kSliceGroups / kGrowth;
   // Only where a tile is several panels wide can fewer columns than that be left.
-  constexpr int kLastVectors = kTilePanels == 1 ? kVectors : 1;
+  constexpr int kPanelVectors = kVectors / kTilePanels;
+  static constexpr std::array kByPanels{kTiles<kDot, kPanelVectors>,
+                                        kTiles<kDot, HWY_MIN(2 * kPanelVectors, kVectors)>,
+                                        kTiles<kDot, HWY_MIN(3 * kPanelVectors, kVectors)>, kTiles<kDot, kVectors>};
   HWY_ALIGN int32_t words[kWidens ? kTilePanels * kSliceGroups * kPanel : 1];
   // Tiles of nearly equal height leave none too low to keep the multipliers busy.
   const int64_t count = (gemm.m + kTileRows - 1) / kTileRows;
   const int64_t low_height = gemm.m / count, tall_tiles = gemm.m % count;
   Ahead ahead{nullptr, gemm.panel_stride, (2 * kPanel / kGrowth + count - 1) / count};
   for (int64_t column = 0; column < gemm.n;) {
-    const bool is_whole = column + kTileColumns <= gemm.n;
-    const TileKernels& tiles = is_whole ? (kTiles<kDot, kVectors>) : (kTiles<kDot, kLastVectors>);
-    const int64_t width = is_whole ? kTileColumns : kPanel;
+    const int64_t width = HWY_MIN(kTileColumns, gemm.n - column);
+    const TileKernels& tiles = kByPanels[(width - 1) / kPanel];
     const int32_t* const panel = gemm.b + column / kPanel * gemm.panel_stride + column % kPanel;
     for (int64_t done = 0; done < gemm.groups; done += kMostGroups) {
       IntegerGemm slice = gemm;

@@ -30,17 +30,21 @@ HWY_INLINE Vec to_floats(Words numbers) {
   return hn::ConvertTo(Floats(), hn::BitCast(IntLanes(), numbers));
 }
 
+template <class Io>
+HWY_INLINE void store_sum(const Gemm& gemm, int64_t row, int64_t column, Vec sum, Io io) {
+  const int64_t position = row * gemm.c_stride + column;
+  if (gemm.bias != nullptr) sum += load(gemm.bias + column);
+  if (gemm.residual != nullptr) sum += io.load(gemm.residual + position);
+  io.store(clamped(sum, splat(gemm.clamp.low), splat(gemm.clamp.high)), gemm.c + position);
+}
+
 /// Finishes and stores a row's sums from `column` on, as far as the matrix has columns. It is kept out of
 /// line so that each tile need not have a copy for each of its sums.
-HWY_NOINLINE inline void store_sums(const Gemm& gemm, int64_t row, int64_t column, const float* sums,
+HWY_NOINLINE inline void store_sums(const Gemm& given, int64_t row, int64_t column, const float* sums,
                                     int64_t count) {
-  const int64_t position = row * gemm.c_stride + column;
-  const Vec low = splat(gemm.clamp.low), high = splat(gemm.clamp.high);
+  const Gemm gemm = given;
   for_each_vector(HWY_MIN(count, gemm.n - column), [&](int64_t i, auto io) HWY_ATTR {
-    Vec sum = load(sums + i);
-    if (gemm.bias != nullptr) sum += load(gemm.bias + column + i);
-    if (gemm.residual != nullptr) sum += io.load(gemm.residual + position + i);
-    io.store(clamped(sum, low, high), gemm.c + position + i);
+    store_sum(gemm, row, column + i, load(sums + i), io);
   });
 }
 
@@ -52,6 +56,16 @@ HWY_INLINE void store_tile(const Gemm& gemm, int64_t row, int64_t column, const 
   }
   for (int r = 0; r < kRows && row + r < gemm.m; ++r)
     store_sums(gemm, row + r, column, values[r], kWidth * kLanes);
+}
+
+/// The same for a tile that lies wholly in the matrix.
+template <int kRows, int kWidth>
+HWY_INLINE void store_whole_tile(const Gemm& given, int64_t row, int64_t column, const Vec (&sums)[kRows][kWidth]) {
+  const Gemm gemm = given;
+  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v)
+        store_sum(gemm, row + r, column + v * kLanes, sums[r][v], Whole());
+  }
 }
 
 template <class Sum, int kRows, int kWidth>

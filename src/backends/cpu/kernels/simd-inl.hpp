@@ -13,6 +13,14 @@
 // Tiles live in registers only if the loops over them are gone.
 #define PLANISH_UNROLL _Pragma("GCC unroll 32")
 
+// Names the intrinsic of the target's width, where Highway has none that does the same.
+#undef PLANISH_X86
+#if HWY_TARGET == HWY_AVX2
+#define PLANISH_X86(name) _mm256_##name
+#elif HWY_TARGET == HWY_AVX3
+#define PLANISH_X86(name) _mm512_##name
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
@@ -108,7 +116,7 @@ HWY_INLINE void for_each_vector(int64_t count, Body body) {
 // itself.
 template <class V>
 HWY_INLINE V at_least(V x, V low) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#ifdef PLANISH_X86
   return hn::Max(low, x);
 #else
   return hn::IfThenElse(low > x, low, x);
@@ -117,7 +125,7 @@ HWY_INLINE V at_least(V x, V low) {
 
 template <class V>
 HWY_INLINE V at_most(V x, V high) {
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#ifdef PLANISH_X86
   return hn::Min(high, x);
 #else
   return hn::IfThenElse(high < x, high, x);

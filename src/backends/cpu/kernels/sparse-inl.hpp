@@ -2,8 +2,8 @@
 //
 // It takes one row at a time, and so loads a weight for every multiply-add. That keeps pace only from the
 // nearest cache, so the weights are taken in blocks that fit there. Each sum has the dense kernel's terms in
-// the dense kernel's order, and finite weights times zero add nothing: the results are the same. Its shapes
-// are AVX2's; no other instruction set has one.
+// the dense kernel's order, and finite weights times zero add nothing: the results are the same. Only x86
+// has one.
 #if defined(PLANISH_SPARSE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_SPARSE_INL
 #undef PLANISH_SPARSE_INL
@@ -16,7 +16,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
-#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+#ifdef PLANISH_X86
 
 /// The part of a product that comes from some of its taps, or from some of one tap's depth.
 class SparseSlice {
@@ -141,6 +141,8 @@ class SparseSlice {
     const float* addend;
     int64_t c_stride;
     Clamp clamp;
+    /// From a row's values to those that take its place in the next group, which are fetched meanwhile; or 0.
+    int64_t next_group;
   };
 
   template <int kRows, int kPanels>
@@ -156,6 +158,10 @@ class SparseSlice {
             claim_line(pass.c + (row + r) * pass.c_stride + p * kPanel);
       }
       left[r] = pass.pieces[row + r];
+      if (pass.next_group != 0) {
+        PLANISH_UNROLL for (int i = 0; i < kBlock; i += kPanel)
+            __builtin_prefetch(left[r].values + pass.next_group + i, 0, 2);
+      }
       PLANISH_UNROLL for (int i = 0; i < kBlock; i += kPanel)
           __builtin_prefetch(pass.pieces[row + kRows + r].values + i);
     }
@@ -202,7 +208,8 @@ class SparseSlice {
                        .carried = scratch_.carried,
                        .addend = addend != nullptr ? addend + position : nullptr,
                        .c_stride = gemm_.c_stride,
-                       .clamp = is_last_ ? gemm_.clamp : Clamp()};
+                       .clamp = is_last_ ? gemm_.clamp : Clamp(),
+ .next_group = gemm_.b_is_cached && column == 0 ? rows * gemm_.a_stride : 0};
     for (int64_t block = 0; block < blocks_; ++block, pass.bias = nullptr) {
       const bool ends = block + 1 == blocks_;
       const float* const next_b = b + length_of(block) * kPanel;

@@ -16,6 +16,11 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
   int64_t block_rows = 0;
   int64_t block_columns = 0;
 #if HWY_TARGET != HWY_SCALAR
+  // An image's colour planes.
+  if (rows == 3 && to_stride == 3) {
+    for (; columns >= kLanes; columns -= kLanes, from += kLanes, to += 3 * kLanes)
+      hn::StoreInterleaved3(load(from), load(from + from_stride), load(from + 2 * from_stride), Floats(), to);
+  }
   const hn::FixedTag<float, 4> quad;
   block_rows = rows & ~3;
   block_columns = columns & ~3;

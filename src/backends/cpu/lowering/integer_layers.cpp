@@ -13,6 +13,9 @@ namespace {
 
 // Multiplying words takes as long as bytes that have been widened do.
 constexpr ConvolutionCosts kIntegerCosts{.multiply_adds_per_cycle = 32, .weight_bytes = 1, .point_bytes = 2};
+// A dot product of bytes is twice as quick as one of words, which Winograd's method needs.
+constexpr ConvolutionCosts kByteProductCosts{
+    .multiply_adds_per_cycle = 32, .weight_bytes = 1, .point_bytes = 2, .direct_speedup = 2};
 constexpr int64_t kLargestExactFloat = 1 << 24;
 
 /// The inputs of ConvInteger and MatMulInteger, or of their QLinear forms.
@@ -40,11 +43,8 @@ ConvMethod choose_method(const Node& node, const Tensor& shaped, const IntegerWe
   if (groups == shaped.dim(0) && shaped.dim(1) == 1 && shaped.rank() <= 4 &&
       weights.largest_sum() <= kLargestExactFloat)
     return ConvMethod::depthwise;
-  // A byte dot product is twice as quick as one of words, which leaves too little of Winograd's gain.
-  if (groups > 1 || packing.must_be_exact.empty() || packing.expects_byte_products ||
-      !weights.suits_winograd(2))
-    return ConvMethod::indirect;
-  return cheapest_method(node.attrs, shaped, packing.typical_shapes[node.output()], kIntegerCosts,
+  if (groups > 1 || packing.must_be_exact.empty() || !weights.suits_winograd(2)) return ConvMethod::indirect;
+  return cheapest_method(node.attrs, shaped, packing.typical_shapes[node.output()], packing.expects_byte_products ? kByteProductCosts : kIntegerCosts,
                          weights.suits_winograd(4));
 }
 

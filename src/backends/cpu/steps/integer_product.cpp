@@ -48,7 +48,9 @@ struct IntegerProduct {
         kernels(request.has_input(IntegerLayer::kExcess) ? integer_gemm_kernels().tame
                                                          : integer_gemm_kernels().any),
         stretches(sweep, groups),
-        depth_groups(ceil_div(stretches.taps() * stretches.depth(), kGroupBytes)) {
+        depth_groups(ceil_div(stretches.taps() * stretches.depth(), kGroupBytes)),
+        reads_in_place(sweep.is_pointwise() && groups == 1 && sweep.channels % kGroupBytes == 0 &&
+                       kernels.gathered_bytes == 1 && !has_excess) {
     const int64_t row_bytes = depth_groups * kGroupBytes * kernels.gathered_bytes;
     // The extra line also keeps the rows of a tile from all falling in one set of the cache.
     row_stride = round_up(row_bytes, kGatherOverrun) + kGatherOverrun;
@@ -105,8 +107,13 @@ struct IntegerProduct {
     }
   }
 
-  void run_block(const Frame& frame, int64_t group, Range pixels, Range part, std::byte* scratch) const {
+  /// The left-hand side of a block's product.
+  IntegerGemm rows_of(const Frame& frame, int64_t group, Range pixels, std::byte* scratch) const {
     const Encoding data = layer.data_encoding(frame);
+    if (reads_in_place && data.flip == kernels.gathered_offset) {
+      const int64_t depth = stretches.depth();
+      return {.a = frame.input<std::byte>(0) + pixels.first * depth, .a_stride = depth};
+    }
     const uint8_t* const image = frame.input<uint8_t>(0);
     kernels.gather(
         {.rows = pixels.count,
@@ -117,13 +124,16 @@ struct IntegerProduct {
          .flip = data.flip,
          .out = gathered.in(scratch),
          .out_stride = row_stride});
-    IntegerGemm gemm{.m = pixels.count,
-                     .groups = depth_groups,
-                     .a = gathered.in(scratch),
-                     .a_stride = row_stride,
-                     .panel_stride = depth_groups * kPanel,
-                     .c = sums.in(scratch),
-                     .adds = has_excess};
+    return {.a = gathered.in(scratch), .a_stride = row_stride};
+  }
+
+  void run_block(const Frame& frame, int64_t group, Range pixels, Range part, std::byte* scratch) const {
+    IntegerGemm gemm = rows_of(frame, group, pixels, scratch);
+    gemm.m = pixels.count;
+    gemm.groups = depth_groups;
+    gemm.panel_stride = depth_groups * kPanel;
+    gemm.c = sums.in(scratch);
+    gemm.adds = has_excess;
     if (has_excess)
       transpose(gemm.a, row_stride / kGroupBytes, gemm.m, depth_groups, turned.in(scratch), turned_stride);
     if (has_weight_zero_points) sum_rows(frame, gemm, scratch);
@@ -157,6 +167,8 @@ struct IntegerProduct {
   ByteProduct kernels;
   Stretches<uint8_t> stretches;
   int64_t depth_groups;
+  /// Whether gathering would only copy the rows, given bytes of the sign that the kernel takes.
+  bool reads_in_place;
   int64_t row_stride, turned_stride;
   Parts rows, parts;
   ScratchArray<std::byte> gathered;

@@ -31,12 +31,12 @@ void Stretches<T>::reserve(int64_t rows, size_t& bytes) {
 /// For a stretch that starts at pixel `x` of a line and does not lie wholly in it.
 template <class T>
 const T* Stretches<T>::padded(const T* line, int64_t x, const T* padding, T*& spare) const {
-  const int64_t first = std::max<int64_t>(x, 0);
-  const int64_t end = std::min(x + sweep_.width.kernel, sweep_.width.input);
-  if (!merges_width_ || line == nullptr || first >= end) return padding;
-  std::copy_n(padding, depth_, spare);
-  std::copy(line + first * sweep_.channels, line + end * sweep_.channels,
-            spare + (first - x) * sweep_.channels);
+  if (!merges_width_ || line == nullptr || x <= -sweep_.width.kernel || x >= sweep_.width.input) return padding;
+  // One loop, since it is too short to be worth a call to the library.
+  const int64_t start = x * sweep_.channels;
+  const auto length = static_cast<uint64_t>(sweep_.width.input * sweep_.channels);
+  for (int64_t i = 0; i < depth_; ++i)
+    spare[i] = static_cast<uint64_t>(start + i) < length ? line[start + i] : *padding;
   return std::exchange(spare, spare + depth_);
 }
 
@@ -45,6 +45,7 @@ const T* const* Stretches<T>::list(const T* image, Range rows, T padding, std::b
   const SweepAxis width = sweep_.width;
   const int64_t channels = sweep_.channels;
   const int64_t starts = std::max<int64_t>(0, width.input - (merges_width_ ? width.kernel - 1 : 0));
+  const int64_t step = width.stride * channels;
   T* spare = edges_.in(scratch);
   std::fill_n(padding_.in(scratch), depth_, padding);
   for (int64_t done = 0; done < rows.count;) {
@@ -55,10 +56,17 @@ const T* const* Stretches<T>::list(const T* image, Range rows, T padding, std::b
       const auto inside = static_cast<uint64_t>(source < 0 ? 0 : starts);
       for (int64_t tap = 0; tap < taps_per_line_; ++tap) {
         const T** const out = list_.in(scratch) + (kernel_line * taps_per_line_ + tap) * rows.count + done;
-        for (int64_t i = 0, x = width.source(column, tap); i < count; ++i, x += width.stride) {
-          out[i] = static_cast<uint64_t>(x) < inside ? line + x * channels
-                                                     : padded(line, x, padding_.in(scratch), spare);
-        }
+        const auto is_outside = [&](int64_t i) {
+          return static_cast<uint64_t>(width.source(column + i, tap)) >= inside;
+        };
+        const auto pad = [&](int64_t i) {
+          out[i] = padded(line, width.source(column + i, tap), padding_.in(scratch), spare);
+        };
+        int64_t first = 0, end = count;
+        while (first < end && is_outside(first)) pad(first++);
+        while (first < end && is_outside(end - 1)) pad(--end);
+        for (int64_t at = width.source(column + first, tap) * channels; first < end; at += step)
+          out[first++] = line + at;
       }
     });
     done += count;

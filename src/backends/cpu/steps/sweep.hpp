@@ -18,6 +18,7 @@ struct SweepAxis {
   /// Of tap `tap` of output `position`, in the input; it may lie in the padding.
   int64_t source(int64_t position, int64_t tap) const { return position * stride + tap * dilation - pad; }
   bool holds(int64_t source) const { return source >= 0 && source < input; }
+  bool is_pointwise() const { return kernel == 1 && stride == 1 && pad == 0 && end_pad == 0; }
 
   int64_t input = 1;
   int64_t output = 1;
@@ -39,6 +40,8 @@ struct Sweep {
   /// Lines of the window.
   int64_t kernel_lines() const { return depth.kernel * height.kernel; }
   int64_t taps() const { return kernel_lines() * width.kernel; }
+  /// Whether each output pixel's window is the input pixel of the same number.
+  bool is_pointwise() const { return depth.is_pointwise() && height.is_pointwise() && width.is_pointwise(); }
 
   /// Calls `visit(kernel_line, input_line)` for each line under the windows of an output line; -1 is padding.
   template <class Visit>
