@@ -78,7 +78,7 @@ class Sums {
   using V = hn::Vec<Tag>;
 
   HWY_INLINE explicit Sums(const float* bias) {
-    for_each([=](V& sum, int /*row*/, int column) HWY_ATTR { sum = hn::LoadU(Tag(), bias + column); });
+    for_each([=](V& sum, int column) HWY_ATTR { sum = hn::LoadU(Tag(), bias + column); });
   }
 
   HWY_INLINE void load_weights(const float* b, int64_t panel_stride) {
@@ -91,18 +91,16 @@ class Sums {
   }
 
   HWY_INLINE void finish(const Tile& tile, int64_t first) {
-    const int64_t stride = tile.c_stride;
-    if (const float* addend = tile.addend) {
-      for_each([=](V& sum, int row, int column)
-                   HWY_ATTR { sum += hn::LoadU(Tag(), addend + first + row * stride + column); });
+    if (tile.addend != nullptr) {
+      for_each_at(tile.addend + first, tile.c_stride,
+                  [](V& sum, const float* addend) HWY_ATTR { sum += hn::LoadU(Tag(), addend); });
     }
     // These take turns with the multiply-adds, so a shallow product feels them.
     if (tile.has_low)
-      for_each([low = hn::Set(Tag(), tile.clamp.low)](V& sum, int, int) HWY_ATTR { sum = at_least(sum, low); });
+      for_each([low = hn::Set(Tag(), tile.clamp.low)](V& sum, int) HWY_ATTR { sum = at_least(sum, low); });
     if (tile.has_high)
-      for_each([high = hn::Set(Tag(), tile.clamp.high)](V& sum, int, int) HWY_ATTR { sum = at_most(sum, high); });
-    for_each([=, c = tile.c + first](V& sum, int row, int column)
-                 HWY_ATTR { hn::StoreU(sum, Tag(), c + row * stride + column); });
+      for_each([high = hn::Set(Tag(), tile.clamp.high)](V& sum, int) HWY_ATTR { sum = at_most(sum, high); });
+    for_each_at(tile.c + first, tile.c_stride, [](V& sum, float* c) HWY_ATTR { hn::StoreU(sum, Tag(), c); });
   }
 
  private:
@@ -111,7 +109,14 @@ class Sums {
   template <class Visit>
   HWY_INLINE void for_each(Visit visit) {
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums_[r][v], r, column_of(v));
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums_[r][v], column_of(v));
+    }
+  }
+
+  template <class T, class Visit>
+  HWY_INLINE void for_each_at(T* row, int64_t stride, Visit visit) {
+    PLANISH_UNROLL for (int r = 0; r < kRows && kWidth > 0; ++r, row = opaque(row + stride)) {
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums_[r][v], row + column_of(v));
     }
   }
 
@@ -126,10 +131,10 @@ HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
   const float* const bias = tile.bias + (column & tile.bias_mask);
   Sums<Floats, kRows, kWhole, 0> sums(bias);
   Sums<Narrowest, kRows, kColumns % kLanes / kLeastColumns, kWhole * kLanes> rest(bias);
-  if (const float* const next_c = tile.next_c) {
-    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p)
-          claim_line(next_c + column + r * tile.c_stride + p * kPanel);
+  if (tile.next_c != nullptr) {
+    const float* next = tile.next_c + column;
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r, next = opaque(next + tile.c_stride)) {
+      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) claim_line(next + p * kPanel);
     }
   }
   const float* b = tile.b + static_cast<uint64_t>(column) / kPanel * tile.panel_stride;
@@ -137,10 +142,10 @@ HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
   const int64_t panel_stride = tile.panel_stride;
   const int64_t ahead_step = tile.ahead_step;
   const int64_t depth = tile.depth;
-  for (int64_t tap = 0; tap < tile.taps; ++tap) {
+  const float* const* stretches = tile.stretches;
+  for (int64_t taps = tile.taps; taps > 0; --taps, stretches += tile.tap_stride) {
     const float* rows[kRows];
-    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) rows[r] =
-        tile.stretches[tap * tile.tap_stride + r] + tile.offset + depth;
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = stretches[r] + tile.offset + depth;
     const auto add_outer_product = [&](int64_t k, const float* weights) HWY_ATTR __attribute__((always_inline)) {
       sums.load_weights(weights, panel_stride);
       rest.load_weights(weights, panel_stride);
@@ -155,7 +160,7 @@ HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
       add_outer_product(k++, b);
       b += kPanel;
     }
-    for (; k < 0; k += 2, b += 2 * kPanel, ahead += ahead_step) {
+    for (; k < 0; k = opaque(k + 2), b = opaque(b + 2 * kPanel), ahead = opaque(ahead + ahead_step)) {
       PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride * 4, 0, 2);
       add_outer_product(k, b);
       add_outer_product(k + 1, b + kPanel);

@@ -30,6 +30,14 @@ using Floats = hn::ScalableTag<float>;
 using Vec = hn::Vec<Floats>;
 inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 
+/// Keeps the compiler from working out where a value came from. It would otherwise prepare every address of a
+/// tile beforehand, and run out of registers.
+template <class T>
+HWY_INLINE T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
 HWY_INLINE Vec splat(float value) {
   return hn::Set(Floats(), value);
 }

@@ -215,11 +215,7 @@ class SparseSlice {
       const float* const next_b = b + length_of(block) * kPanel;
       const float* ahead = ends ? b_ + (column / kPanel + kPanels) * panel_stride : next_b;
       const float* const ahead_end = gemm_.b_is_cached ? ahead : ahead + kBlock * kPanel;
-      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) {
-        pass.panels[p] = b + p * panel_stride;
-        // Or the compiler adds up each address anew in the loop.
-        asm("" : "+r"(pass.panels[p]));
-      }
+      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) pass.panels[p] = opaque(b + p * panel_stride);
       pass.pieces = scratch_.pieces[block];
       if (ends) pass.c = gemm_.c + position;
       int64_t row = 0;

@@ -19,6 +19,8 @@ void depthwise_tile(const Depthwise& tile) {
   const int64_t outputs = tile.outputs;
   const int64_t kernel_rows = tile.kernel_rows;
   float* const out = tile.out;
+  const Clamp clamp = tile.clamp;
+  const bool clamps = clamp.low != -kInfinity || clamp.high != kInfinity;
   const auto convolve = [&](int64_t channel, auto io) HWY_ATTR {
     Vec sums[kDepthwiseWidth];
     PLANISH_UNROLL for (Vec& sum : sums) sum = load(tile.bias + channel);
@@ -39,10 +41,11 @@ void depthwise_tile(const Depthwise& tile) {
         }
       }
     }
-    const Vec low = splat(tile.clamp.low);
-    const Vec high = splat(tile.clamp.high);
+    if (clamps) {
+      PLANISH_UNROLL for (Vec& sum : sums) sum = clamped(sum, splat(clamp.low), splat(clamp.high));
+    }
     PLANISH_UNROLL for (int output = 0; output < kDepthwiseWidth; ++output) {
-      if (output < outputs) io.store(clamped(sums[output], low, high), out + output * channels + channel);
+      if (output < outputs) io.store(sums[output], out + output * channels + channel);
     }
   };
   if constexpr (kWidth == 1) {

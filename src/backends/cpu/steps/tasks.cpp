@@ -100,11 +100,12 @@ ProductBlocks::ProductBlocks(int64_t m, int64_t n, int64_t k, size_t available_t
                              std::min(m / (2 * kTileRows), ceil_div(least_blocks / 2, columns.count()))));
 }
 
+// Writing the word drains the pipeline, which an inner scope need not do.
 FlushDenormals::FlushDenormals() : saved_(control_word()) {
-  set_control_word(saved_ | kFlushBits);
+  if ((saved_ & kFlushBits) != kFlushBits) set_control_word(saved_ | kFlushBits);
 }
 FlushDenormals::~FlushDenormals() {
-  set_control_word(saved_);
+  if ((saved_ & kFlushBits) != kFlushBits) set_control_word(saved_);
 }
 
 bool is_all_float(const BindRequest& request) {
