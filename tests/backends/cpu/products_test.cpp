@@ -64,6 +64,18 @@ TEST(FastKernels, Dense) {
   }
 }
 
+TEST(FastKernels, DenseInEveryShapeOfTile) {
+  for (int64_t n = 4; n <= 164; n += 4) {
+    Trial t(static_cast<int>(n));
+    const ValueId weights = t.weights({5, n});
+    // The tallest is taken row by row, and the others panel by panel.
+    Ids products;
+    for (const int64_t m : {1, 2, 3, 4, 11, 197})
+      products.push_back(with_epilogue(t, t.op("MatMul", {t.input({m, 5}), weights})));
+    EXPECT_NE(t.check(products).find("gemm;"), std::string::npos) << n;
+  }
+}
+
 TEST(FastKernels, SkippingZerosChangesNoBit) {
   for (int seed = 0; seed < 45; ++seed) {
     Trial t(seed);
@@ -225,14 +237,24 @@ TEST(FastKernels, Bottleneck) {
 }
 
 TEST(FastKernels, SqueezeAndExcite) {
-  for (int seed = 0; seed < 15; ++seed) {
+  for (int seed = 0; seed < 30; ++seed) {
     Trial t(seed);
-    const ValueId x = convolved(t, t.input(image(t, 4, several(t, 2, 3, 30))), t.between(2, 50), {1, 1});
-    const ValueId gates =
-        t.op("Sigmoid", {convolved(t, t.op("GlobalAveragePool", {x}), t.shape(x)[1], {1, 1})});
-    EXPECT_EQ(t.check({convolved(t, t.op("Mul", {gates, x}), t.between(1, 90), {1, 1})}).find("elementwise"),
-              std::string::npos)
-        << seed;
+    const int64_t channels = t.between(2, 50);
+    ValueId x = convolved(t, t.input(image(t, 4, several(t, 2, 3, 30))), channels, {1, 1});
+    if (t.maybe()) x = activated(t, convolved(t, x, channels, {3, 3}, {{"group", channels}}));
+    const ValueId gates = t.op("Sigmoid", {convolved(t, t.op("GlobalAveragePool", {x}), channels, {1, 1})});
+    // With few columns, it is the weights that are gated.
+    const ValueId y = convolved(t, t.op("Mul", {gates, x}), t.between(1, t.maybe() ? 20 : 90), {1, 1});
+    EXPECT_EQ(t.check({activated(t, y)}).find("elementwise"), std::string::npos) << seed;
+  }
+}
+
+TEST(FastKernels, MeansOfADepthwiseConvolution) {
+  for (const Ints& axes : {Ints{2, 3}, Ints{3}, Ints{2}, Ints{1, 3}, Ints{0, 1, 2, 3}}) {
+    Trial t(static_cast<int>(axes.back() + axes.front()));
+    const ValueId x = convolved(t, t.input({2, 20, 9, 12}), 20, {3, 3}, {{"group", 20}});
+    const ValueId mean = t.op("ReduceMean", {x, t.builder.add_ints(axes)}, {{"keepdims", t.maybe()}});
+    EXPECT_NE(t.check({mean, t.op("GlobalAveragePool", {x})}).find("depthwise"), std::string::npos);
   }
 }
 

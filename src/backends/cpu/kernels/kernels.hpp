@@ -133,6 +133,8 @@ struct RowKernels {
   float (*exponentiate)(const float* x, float scale, const float* mask, float* out, int64_t count);
   void (*scale)(const float* x, float factor, float* out, int64_t count);
   void (*scale_columns)(const float* x, const float* factors, float* out, int64_t rows, int64_t columns);
+  /// Each row of a packed panel times its own factor.
+  void (*scale_panel)(const float* panel, const float* factors, float* out, int64_t rows);
   /// Layer normalisation, or without `centres` RMS normalisation. `gain` and `bias` may be null.
   void (*standardise)(const float* x, const float* gain, const float* bias, float epsilon, bool centres,
                       float* out, int64_t count);

@@ -75,6 +75,13 @@ void scale_columns(const float* x, const float* factors, float* out, int64_t row
   }
 }
 
+void scale_panel(const float* panel, const float* factors, float* out, int64_t rows) {
+  for (int64_t row = 0; row < rows; ++row, panel += kPanel, out += kPanel) {
+    PLANISH_UNROLL for (int64_t i = 0; i < kPanel; i += kLanes)
+        store(load(panel + i) * splat(factors[row]), out + i);
+  }
+}
+
 /// In double, for a row whose sums are too large for float.
 HWY_NOINLINE void standardise_wide(const float* x, const float* gain, const float* bias, float epsilon,
                                    bool centres, float* out, int64_t count) {
@@ -112,7 +119,7 @@ void standardise(const float* x, const float* gain, const float* bias, float eps
 }
 
 RowKernels make_table() {
-  return {sum, max, exponentiate, scale, scale_columns, standardise};
+  return {sum, max, exponentiate, scale, scale_columns, scale_panel, standardise};
 }
 
 }  // namespace

@@ -40,6 +40,7 @@ struct Fusion {
 
 constexpr std::string_view kWinograd = "winograd";
 constexpr std::string_view kCacheAppend = "cpu-cache-append";
+constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a product with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
 
@@ -49,7 +50,7 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {"cpu-shared-heads", share_heads},
     {"cpu-epilogues", fuse_epilogue},
     {"cpu-bytes", fuse_quantisation},
-    {"cpu-squeeze-excite", fuse_gates},
+    {kSqueezeExcite, fuse_gates},
     {"cpu-bottlenecks", fuse_bottleneck},
     {"cpu-skip-zeros", skip_zeros},
     {"cpu-elementwise", fuse_elementwise},
@@ -77,6 +78,7 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_halves
     if (is_on(options, name)) rewrite(graph, rule);
   }
   if (is_on(options, kCacheAppend)) fuse_cache_appends(graph);
+  if (is_on(options, kSqueezeExcite)) fuse_line_means(graph);
   narrow_weights(graph, options, had_halves);
   options.typical_inputs.clear();
   edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, options, true, had_halves); });

@@ -70,5 +70,7 @@ Ids fuse_elementwise(Builder& builder, const Node& node);
 
 /// Not a rule, since the node that it leaves takes over the outputs of earlier ones.
 void fuse_cache_appends(Graph& graph);
+/// Nor is this, which gives an earlier node another output.
+void fuse_line_means(Graph& graph);
 
 }  // namespace planish::cpu

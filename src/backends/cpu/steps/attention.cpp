@@ -155,7 +155,7 @@ struct Attention {
     float* const weights = scores.in(scratch);
     if (packs) {
       kernels.multiply({.m = rows.count,
-                        .n = round_up(std::min(keys, k.columns), kPanel),
+                        .n = round_up(std::min(keys, k.columns), kPanel / 2),
                         .depth = k.rows,
                         .a = query,
                         .a_stride = q.row_stride,

@@ -2,7 +2,7 @@
 // between then exist only as a few lines in cache.
 //
 // The node has Conv's attributes, with `columns` the result's, and each product's activation under a prefix.
-// The residual is the projection's.
+// The residual is the projection's. Without a projection, a second output can give the mean of each line.
 #include "backends/cpu/steps/depthwise_lines.hpp"
 #include "backends/cpu/steps/steps.hpp"
 
@@ -14,7 +14,9 @@ void infer_depthwise(InferContext& ctx) {
   Dims shape = swept_shape(ctx, convolution_window(attrs), attrs.get_int("columns"));
   const Dim channels = ctx.has_input(kExpansion) ? ctx.shape(kExpansion, 3)[1] : attrs.get_int("channels");
   unify(ctx.shape(0).back(), channels, "the channels of the data and of the weights");
-  Epilogue::set_shape(ctx, std::move(shape));
+  Epilogue::set_shape(ctx, shape);
+  shape[shape.size() - 2] = 1;
+  ctx.set_shape(1, std::move(shape));
 }
 
 struct Bottleneck {
@@ -24,6 +26,7 @@ struct Bottleneck {
         columns(request.node.attrs.get_int("columns")),
         expands(request.has_input(kExpansion)),
         projects(request.has_input(kProjection)),
+        averages(request.outputs.size() > 1),
         input_count(request.inputs.size()),
         expansion(request.node.attrs, "expansion_"),
         depthwise(request.node.attrs),
@@ -70,6 +73,11 @@ struct Bottleneck {
     return line;
   }
 
+  void average(const float* line, float* means) const {
+    gemm_kernels().sum_rows(nullptr, line, columns, sweep.width.output, columns, means);
+    row_kernels().scale(means, 1 / static_cast<float>(sweep.width.output), means, columns);
+  }
+
   void run(const Frame& frame) const {
     crew.run(frame, bands.count(), [&](int64_t band, std::byte* scratch) {
       const FlushDenormals flush;
@@ -82,6 +90,7 @@ struct Bottleneck {
         const int64_t position = line * sweep.width.output * columns;
         lines.convolve(frame.input(1), frame.input(Epilogue::kBias), depthwise,
                        projects ? filtered.in(scratch) : frame.output() + position, scratch);
+        if (averages) average(frame.output() + position, frame.output(1) + line * columns);
         if (!projects) continue;
         Gemm gemm{.m = sweep.width.output,
                   .n = columns,
@@ -102,7 +111,7 @@ struct Bottleneck {
 
   Sweep sweep;
   int64_t wide, columns;
-  bool expands, projects;
+  bool expands, projects, averages;
   size_t input_count;
   Epilogue expansion, depthwise, projection;
   int64_t ring_lines, line_floats;
@@ -123,7 +132,7 @@ Call bind_depthwise(const BindRequest& request) {
 }  // namespace
 
 StepKinds depthwise_steps() {
-  return {{ops::kDepthwise, bind_depthwise, infer_depthwise}};
+  return {{ops::kDepthwise, bind_depthwise, infer_depthwise, 2}};
 }
 
 }  // namespace planish::cpu

@@ -21,6 +21,9 @@ void infer_dense(InferContext& ctx) {
 }
 
 struct Dense {
+  /// Scaling the weights must be several times less work than scaling an image, since each block does it anew.
+  static constexpr int64_t kLeastRowsPerGatedColumn = 8;
+
   explicit Dense(const BindRequest& request)
       : n(request.node.attrs.get_int("columns")),
         k(request.input_shape(0).back()),
@@ -28,44 +31,68 @@ struct Dense {
         input_count(request.inputs.size()),
         epilogue(request.node.attrs),
         blocks(m, n, k, request.threads, skips_zeros(request)),
-        rows_per_gate(request.has_input(kDenseGates) ? m / request.input_shape(0).front() : 0) {
+        rows_per_gate(request.has_input(kDenseGates) ? m / request.input_shape(0).front() : 0),
+        gates_weights(rows_per_gate >= kLeastRowsPerGatedColumn * n &&
+                      request.inputs[1]->dtype == DType::float32 && !skips_zeros(request)) {
     if (rows_per_gate > 0 && blocks.threads == 1) blocks.columns = Parts(n, 1);
     size_t bytes = 0;
-    gated = ScratchArray<float>(bytes, rows_per_gate > 0 ? blocks.rows.longest() * k : 0);
+    const int64_t gated_lines = gates_weights ? round_up(blocks.columns.longest(), kPanel) : blocks.rows.longest();
+    gated = ScratchArray<float>(bytes, rows_per_gate > 0 ? gated_lines * k : 0);
     weights = Weights(request, bytes, m, blocks.rows.longest());
     crew = Crew(request, blocks.threads, bytes);
   }
 
-  const float* left_side(const Frame& frame, Range rows, std::byte* scratch) const {
-    const float* const x = frame.input(0) + rows.first * k;
-    if (rows_per_gate == 0) return x;
-    float* const out = gated.in(scratch);
-    for (int64_t done = 0; done < rows.count;) {
-      const int64_t image = (rows.first + done) / rows_per_gate;
-      const int64_t count = std::min(rows.count, (image + 1) * rows_per_gate - rows.first) - done;
-      row_kernels().scale_columns(x + done * k, frame.input(kDenseGates) + image * k, out + done * k, count,
-                                  k);
-      done += count;
+  Gemm block_of(const Frame& frame, Range rows, Range columns) const {
+    const int64_t position = rows.first * n + columns.first;
+    return {.m = rows.count,
+            .n = columns.count,
+            .depth = k,
+            .a = frame.input(0) + rows.first * k,
+            .a_stride = k,
+            .bias = Epilogue::optional_input(frame, Epilogue::kBias, input_count, columns.first),
+            .c = frame.output() + position,
+            .c_stride = n,
+            .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
+            .b_is_cached = blocks.b_is_cached,
+            .c_is_far = true};
+  }
+
+  /// Calls `visit(rows, gates)` for each image that these rows reach.
+  template <class Visit>
+  void for_each_image(const Frame& frame, Range rows, Visit visit) const {
+    for (int64_t first = rows.first; first < rows.end();) {
+      const int64_t image = first / rows_per_gate;
+      const int64_t end = std::min(rows.end(), (image + 1) * rows_per_gate);
+      visit(Range{first, end - first}, frame.input(kDenseGates) + image * k);
+      first = end;
     }
-    return out;
+  }
+
+  void multiply_by_gated_weights(const Frame& frame, Range rows, Range columns, float* scaled) const {
+    for_each_image(frame, rows, [&](Range part, const float* gates) {
+      for (int64_t i = 0; i < columns.count; i += kPanel)
+        row_kernels().scale_panel(frame.input(1) + (columns.first + i) * k, gates, scaled + i * k, k);
+      Gemm gemm = block_of(frame, part, columns);
+      gemm.b = scaled;
+      epilogue.multiply(gemm);
+    });
+  }
+
+  const float* gated_rows(const Frame& frame, Range rows, float* scaled) const {
+    for_each_image(frame, rows, [&](Range part, const float* gates) {
+      row_kernels().scale_columns(frame.input(0) + part.first * k, gates,
+                                  scaled + (part.first - rows.first) * k, part.count, k);
+    });
+    return scaled;
   }
 
   void run(const Frame& frame) const {
     crew.run(frame, blocks.count(), [&](int64_t block, std::byte* scratch) {
       const Range rows = blocks.rows_of(block);
       const Range columns = blocks.columns_of(block);
-      const int64_t position = rows.first * n + columns.first;
-      Gemm gemm{.m = rows.count,
-                .n = columns.count,
-                .depth = k,
-                .a = left_side(frame, rows, scratch),
-                .a_stride = k,
-                .bias = Epilogue::optional_input(frame, Epilogue::kBias, input_count, columns.first),
-                .c = frame.output() + position,
-                .c_stride = n,
-                .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
-                .b_is_cached = blocks.b_is_cached,
-                .c_is_far = true};
+      if (gates_weights) return multiply_by_gated_weights(frame, rows, columns, gated.in(scratch));
+      Gemm gemm = block_of(frame, rows, columns);
+      if (rows_per_gate > 0) gemm.a = gated_rows(frame, rows, gated.in(scratch));
       epilogue.multiply(gemm, [&] {
         weights.multiply(gemm, frame, columns.first, columns.end() < n ? columns.end() : 0, scratch);
       });
@@ -77,6 +104,7 @@ struct Dense {
   Epilogue epilogue;
   ProductBlocks blocks;
   int64_t rows_per_gate;
+  bool gates_weights;
   ScratchArray<float> gated;
   Weights weights;
   Crew crew;
