@@ -261,12 +261,15 @@ class Slice {
 
   /// Keeps a few rows of `a` in the nearest cache, and writes `c` in order.
   HWY_INLINE void by_rows() {
+    // With the weights at hand, it is rows further down that are fetched meanwhile.
+    const bool fetches_rows = gemm_.stretches == nullptr && gemm_.a_stride == tile_.depth;
     tile_.ahead = reinterpret_cast<const char*>(b_);
-    tile_.ahead_step = 0;
+    tile_.ahead_step = fetches_rows ? 2 * kTileRows * sizeof(float) : 0;
     int64_t widest_end = gemm_.n & -widest_;
     if (widest_end > 0 && width_at(widest_end - widest_) < widest_) widest_end -= widest_;
     for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++)) {
       set_rows(row, height(index));
+      if (fetches_rows) tile_.ahead = reinterpret_cast<const char*>(rows_[0] + 3 * kTileRows * tile_.depth);
       for (int64_t column = 0; column < gemm_.n; column += tile_.columns) {
         const int64_t width = width_at(column);
         tile_.columns = column == 0 && width >= kPanel ? HWY_MAX(width, widest_end) : width;
