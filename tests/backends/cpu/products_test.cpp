@@ -216,6 +216,18 @@ TEST(FastKernels, Depthwise) {
   }
 }
 
+TEST(FastKernels, NarrowGroups) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t members = t.one_of({4, 8}), groups = t.between(4, 9), channels = members * groups;
+    ValueId x = t.input(image(t, channels, {t.between(5, 9), t.between(3, 40)}));
+    if (t.maybe()) x = convolved(t, x, channels, {1, 1});
+    const ValueId y = convolved(t, x, channels, {t.between(1, 3), 3},
+                                {{"group", groups}, {"strides", several(t, 2, 1, 2)}, {"pads", several(t, 4, 0, 3)}});
+    EXPECT_NE(t.check({activated(t, y)}).find("depthwise"), std::string::npos) << seed;
+  }
+}
+
 TEST(FastKernels, Bottleneck) {
   for (int seed = 0; seed < 45; ++seed) {
     Trial t(seed);

@@ -140,7 +140,7 @@ struct RowKernels {
                       float* out, int64_t count);
 };
 
-/// Neighbouring outputs of a depthwise convolution, channels last.
+/// Neighbouring outputs of a depthwise convolution, channels last; or of one whose groups have a few members.
 struct Depthwise {
   int64_t channels = 0;
   /// At most `kDepthwiseWidth`.
@@ -150,7 +150,7 @@ struct Depthwise {
   const float* const* pixels = nullptr;
   /// Added to each of them, so that one list serves all the tiles inside a line.
   int64_t offset = 0;
-  /// [kernel_rows][width][channels].
+  /// [member][kernel_rows][width][channels].
   const float* weights = nullptr;
   /// Padded to whole panels.
   const float* bias = nullptr;
@@ -160,9 +160,9 @@ struct Depthwise {
 
 struct WindowKernels {
   using DepthwiseTile = void (*)(const Depthwise&);
-  /// For a kernel of this width and stride, or null. Width 1 with stride 1 is always there, and serves for
+  /// For a kernel of this width and stride and groups of this size, or null. With all three 1 it is always there, and serves for
   /// any window whose taps are listed as rows; the others need at least `kPanel` channels.
-  DepthwiseTile (*depthwise)(int64_t width, int64_t stride);
+  DepthwiseTile (*depthwise)(int64_t width, int64_t stride, int64_t members);
   void (*max_of)(const float* const* pixels, int64_t count, int64_t channels, float* out);
   void (*mean_of)(const float* const* pixels, int64_t count, int64_t channels, float divisor, float* out);
 };

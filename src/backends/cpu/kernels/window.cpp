@@ -11,8 +11,36 @@ HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 namespace {
 
-/// Each pixel is loaded once and goes into all the outputs whose window holds it.
-template <int kWidth, int kStride>
+/// Gives each channel of a vector one member of its group.
+template <int kMembers>
+class Member {
+ public:
+  HWY_INLINE explicit Member(int index) : index_(index) {}
+
+  template <class Io>
+  HWY_INLINE Vec of(const float* pixel, int64_t position, Io io) const {
+    const hn::RebindToSigned<Floats> ints;
+    if constexpr (kMembers == 1) {
+      return io.load(pixel + position);
+    } else if constexpr (kMembers >= kLanes) {
+      return splat(pixel[(position & -kMembers) + index_]);
+    } else if constexpr (kMembers == 4) {
+      // Within blocks of 128 bits, which is quicker than across them.
+      const auto bytes = hn::Set(ints, 0x03020100 + 0x04040404 * index_);
+      return hn::BitCast(Floats(), hn::TableLookupBytes(hn::BitCast(ints, load(pixel + position)), bytes));
+    } else {
+      static_assert(kMembers == 8 && kLanes == 16);
+      const auto lanes = hn::IfThenElse(hn::FirstN(ints, kMembers), hn::Set(ints, index_), hn::Set(ints, kMembers + index_));
+      return hn::TableLookupLanes(load(pixel + position), hn::IndicesFromVec(Floats(), lanes));
+    }
+  }
+
+ private:
+  int index_;
+};
+
+/// Each pixel is loaded once for each member of a group, and goes into all the outputs whose window holds it.
+template <int kWidth, int kStride, int kMembers = 1>
 void depthwise_tile(const Depthwise& tile) {
   constexpr int kPixels = (kDepthwiseWidth - 1) * kStride + kWidth;
   const int64_t channels = tile.channels;
@@ -24,20 +52,20 @@ void depthwise_tile(const Depthwise& tile) {
   const auto convolve = [&](int64_t channel, auto io) HWY_ATTR {
     Vec sums[kDepthwiseWidth];
     PLANISH_UNROLL for (Vec& sum : sums) sum = load(tile.bias + channel);
-    const float* const* pixels = tile.pixels;
     const int64_t position = tile.offset + channel;
-    const float* weights = tile.weights + channel;
+    const float* const* pixels = tile.pixels;
     for (int64_t row = 0; row < kernel_rows; ++row, pixels += kPixels) {
-      Vec taps[kWidth];
-      PLANISH_UNROLL for (Vec& tap : taps) {
-        tap = io.load(weights);
-        weights += channels;
-      }
-      PLANISH_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
-        const Vec x = io.load(pixels[pixel] + position);
-        PLANISH_UNROLL for (int output = 0; output < kDepthwiseWidth; ++output) {
-          const int tap = pixel - output * kStride;
-          if (tap >= 0 && tap < kWidth) sums[output] = fma(x, taps[tap], sums[output]);
+      for (int index = 0; index < kMembers; ++index) {
+        const Member<kMembers> member(index);
+        const float* const weights = tile.weights + (index * kernel_rows + row) * kWidth * channels + channel;
+        Vec taps[kWidth];
+        PLANISH_UNROLL for (int tap = 0; tap < kWidth; ++tap) taps[tap] = io.load(weights + tap * channels);
+        PLANISH_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
+          const Vec x = member.of(pixels[pixel], position, io);
+          PLANISH_UNROLL for (int output = 0; output < kDepthwiseWidth; ++output) {
+            const int tap = pixel - output * kStride;
+            if (tap >= 0 && tap < kWidth) sums[output] = fma(x, taps[tap], sums[output]);
+          }
         }
       }
     }
@@ -57,7 +85,11 @@ void depthwise_tile(const Depthwise& tile) {
   }
 }
 
-WindowKernels::DepthwiseTile depthwise(int64_t width, int64_t stride) {
+WindowKernels::DepthwiseTile depthwise(int64_t width, int64_t stride, int64_t members) {
+  if (members > 1 && (width != 3 || stride > 2)) return nullptr;
+  if (members == 4) return stride == 1 ? depthwise_tile<3, 1, 4> : depthwise_tile<3, 2, 4>;
+  if (members == 8) return stride == 1 ? depthwise_tile<3, 1, 8> : depthwise_tile<3, 2, 8>;
+  if (members > 1) return nullptr;
   if (width == 1 && stride == 1) return depthwise_tile<1, 1>;
   if (width == 3 && stride <= 2) return stride == 1 ? depthwise_tile<3, 1> : depthwise_tile<3, 2>;
   if (width == 5 && stride <= 2) return stride == 1 ? depthwise_tile<5, 1> : depthwise_tile<5, 2>;

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/lowering/lowering.hpp"
+#include "backends/cpu/steps/depthwise_lines.hpp"
 #include "backends/cpu/steps/integer_layer.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/sweep.hpp"
@@ -79,9 +80,19 @@ bool suits_winograd(const Tensor& weights) {
          std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
 }
 
+/// A product would fill only part of a vector with such a group.
+bool has_narrow_groups(const Attributes& attrs, const Tensor& weights) {
+  const int64_t channels = weights.dim(0), members = weights.dim(1);
+  if (attrs.get_int("group", 1) * members != channels) return false;
+  const Window window = Window::of_convolution(attrs, spatial_sizes(weights.shape()));
+  const SweepAxis width{
+      .kernel = window.kernel.back(), .stride = window.strides.back(), .dilation = window.dilations.back()};
+  return members == 1 || DepthwiseLines::whole_width_tile(width, channels, members) != nullptr;
+}
+
 ConvMethod choose_method(const Attributes& attrs, const Tensor& weights, const Shape& typical_output,
                          bool may_be_inexact, bool is_bf16) {
-  if (attrs.get_int("group", 1) == weights.dim(0) && weights.dim(1) == 1) return ConvMethod::depthwise;
+  if (has_narrow_groups(attrs, weights)) return ConvMethod::depthwise;
   const ConvolutionCosts& costs = is_bf16 ? kBf16Costs : kFloatCosts;
   const ConvMethod cheapest = weights.rank() == 3
                                   ? cheapest_line_method(attrs, weights, typical_output, costs)

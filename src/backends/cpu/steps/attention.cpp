@@ -113,7 +113,7 @@ struct Attention {
     score_stride = round_up(keys, kPanel);
     block_rows =
         std::clamp<int64_t>(
-            level2_cache_bytes() / 16 / kFloatBytes / std::max<int64_t>(score_stride, 1) / kTileRows, 2, 4) *
+            level2_cache_bytes() / 4 / kFloatBytes / std::max<int64_t>(score_stride, 1) / kTileRows, 2, 8) *
         kTileRows;
     size_t bytes = 0;
     scores = ScratchArray<float>(bytes, block_rows * score_stride);

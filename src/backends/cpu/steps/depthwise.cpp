@@ -23,6 +23,7 @@ struct Bottleneck {
   explicit Bottleneck(const BindRequest& request)
       : sweep(convolution_window(request.node.attrs), request.input_shape(0)),
         wide(request.node.attrs.get_int("channels")),
+        members(wide / request.node.attrs.get_int("group", 1)),
         columns(request.node.attrs.get_int("columns")),
         expands(request.has_input(kExpansion)),
         projects(request.has_input(kProjection)),
@@ -38,7 +39,7 @@ struct Bottleneck {
     const auto team = static_cast<int64_t>(threads);
     bands = Parts(sweep.output_lines(), expands || team == 1 ? team : 4 * team);
     size_t bytes = 0;
-    lines = DepthwiseLines(sweep, wide, bytes);
+    lines = DepthwiseLines(sweep, wide, members, bytes);
     ring = ScratchArray<float>(bytes, expands ? ring_lines * line_floats : 0);
     held = ScratchArray<int64_t>(bytes, ring_lines);
     filtered = ScratchArray<float>(bytes, projects ? sweep.width.output * wide : 0);
@@ -49,7 +50,7 @@ struct Bottleneck {
     const int64_t expanded =
         expands ? sweep.batch * sweep.height.input * sweep.width.input * sweep.channels : 0;
     return 2.0 * static_cast<double>(wide) *
-           static_cast<double>(expanded + sweep.output_pixels() * (sweep.taps() + (projects ? columns : 0)));
+           static_cast<double>(expanded + sweep.output_pixels() * (members * sweep.taps() + (projects ? columns : 0)));
   }
 
   const float* wide_line(const Frame& frame, int64_t source, std::byte* scratch) const {
@@ -110,7 +111,7 @@ struct Bottleneck {
   }
 
   Sweep sweep;
-  int64_t wide, columns;
+  int64_t wide, members, columns;
   bool expands, projects, averages;
   size_t input_count;
   Epilogue expansion, depthwise, projection;

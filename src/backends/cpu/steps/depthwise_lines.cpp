@@ -4,12 +4,16 @@
 
 namespace planish::cpu {
 
-DepthwiseLines::DepthwiseLines(const Sweep& sweep, int64_t channels, size_t& bytes)
+WindowKernels::DepthwiseTile DepthwiseLines::whole_width_tile(const SweepAxis& width, int64_t channels, int64_t members) {
+  if (width.dilation != 1 || channels < kPanel) return nullptr;
+  return window_kernels().depthwise(width.kernel, width.stride, members);
+}
+
+DepthwiseLines::DepthwiseLines(const Sweep& sweep, int64_t channels, int64_t members, size_t& bytes)
     : width_(sweep.width), kernel_lines_(sweep.kernel_lines()), channels_(channels) {
-  if (width_.dilation == 1 && channels >= kPanel)
-    tile_ = window_kernels().depthwise(width_.kernel, width_.stride);
+  tile_ = whole_width_tile(width_, channels, members);
   is_by_tap_ = tile_ == nullptr;
-  if (is_by_tap_) tile_ = window_kernels().depthwise(1, 1);
+  if (is_by_tap_) tile_ = window_kernels().depthwise(1, 1, 1);
   pixels_per_row_ = is_by_tap_ ? kDepthwiseWidth : (kDepthwiseWidth - 1) * width_.stride + width_.kernel;
   sources_ = ScratchArray<const float*>(bytes, kernel_lines_);
   pixels_ = ScratchArray<const float*>(bytes, sweep.taps() * pixels_per_row_);

@@ -9,15 +9,18 @@ namespace planish::cpu {
 class DepthwiseLines {
  public:
   DepthwiseLines() = default;
-  /// Works on `channels` channels of pixels that hold just those. Takes its scratch memory after `bytes` of
-  /// others'.
-  DepthwiseLines(const Sweep& sweep, int64_t channels, size_t& bytes);
+  /// Works on `channels` channels of pixels that hold just those, in groups of `members`, which needs a
+  /// `whole_width_tile` unless it is 1. Takes its scratch memory after `bytes` of others'.
+  DepthwiseLines(const Sweep& sweep, int64_t channels, int64_t members, size_t& bytes);
+
+  /// The kernel that takes all the taps of a line of the window at once, or null.
+  static WindowKernels::DepthwiseTile whole_width_tile(const SweepAxis& width, int64_t channels, int64_t members);
 
   /// Where the caller lists, for each line of the window, its first pixel or null for padding.
   const float** sources(std::byte* scratch) const { return sources_.in(scratch); }
   /// Once per task.
   void prepare(std::byte* scratch) const { std::fill_n(zeros_.in(scratch), channels_, 0.0F); }
-  /// Weights are [taps, channels].
+  /// Weights are [members, taps, channels].
   void convolve(const float* weights, const float* bias, const Epilogue& epilogue, float* out,
                 std::byte* scratch) const;
 

@@ -141,7 +141,7 @@ struct IntegerDepthwise {
     // A band decodes again the lines that it shares with the one above.
     bands = Parts(sweep.output_lines(), static_cast<int64_t>(threads));
     size_t bytes = 0;
-    lines = DepthwiseLines(sweep, sweep.channels, bytes);
+    lines = DepthwiseLines(sweep, sweep.channels, 1, bytes);
     ring = ScratchArray<float>(bytes, ring_size * line_length);
     held = ScratchArray<int64_t>(bytes, ring_size);
     no_bias = ScratchArray<float>(bytes, padded_bias_size(sweep.channels));
