@@ -93,13 +93,17 @@ GROUPS = {
         row("convnext-tiny", "ConvNeXt-T", 1.0),
         row("wav2vec2", "wav2vec 2.0 base, 2 s of audio", 1.0),
         row("regnet-y", "RegNetY-1.6GF", 1.0),
+        row("whisper-encoder", "Whisper-tiny's encoder", 1.0),
+        row("googlenet", "GoogLeNet", 1.0),
+        row("swin-tiny", "Swin-T", 1.0),
+        row("resnext50", "ResNeXt-50", 1.0),
         row("forest-1", "Random forest, one row", 1.0, "random-forest-tensors"),
         row("forest-1000", "Random forest, 1,000 rows", 1.0, "random-forest-tensors", batch=1000),
     ],
     # No kernel was tuned with these in view.
     "unseen": [
-        row("whisper-encoder", "Whisper-tiny's encoder", 1.0),
-        row("googlenet", "GoogLeNet", 1.0),
-        row("swin-tiny", "Swin-T", 1.0),
+        row("inception-v3", "Inception v3", 1.0),
+        row("mnasnet", "MnasNet", 1.0),
+        row("maxvit-tiny", "MaxViT-T", 1.0),
     ],
 }

@@ -37,4 +37,8 @@ MODELS = [
     Model("regnet-y", images, batches(1, 2), UNTRAINED_TOLERANCE),
     Model("googlenet", images, batches(1, 2), UNTRAINED_TOLERANCE),
     Model("swin-tiny", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("resnext50", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("inception-v3", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("mnasnet", images, batches(1, 2), UNTRAINED_TOLERANCE),
+    Model("maxvit-tiny", images, batches(1, 2), UNTRAINED_TOLERANCE),
 ]

@@ -16,8 +16,7 @@ ScratchFolder::ScratchFolder() {
   if (error) fail(ErrorCode::io_error, "there is no folder for temporary files: {}", error.message());
   path_ = join_path(parent, "planish-XXXXXX");
   if (mkdtemp(path_.data()) == nullptr) {
-    fail(ErrorCode::io_error, "cannot make a folder in {}: {}", parent,
-         std::string(std::strerror(errno)));
+    fail(ErrorCode::io_error, "cannot make a folder in {}: {}", parent, std::string(std::strerror(errno)));
   }
 }
 

@@ -47,7 +47,9 @@ std::string find_data_file(const OpenSource& source, const std::string& location
   const std::string& folder = source.data_folder();
   const std::string path = join_path(folder, location);
   // The Hugging Face cache makes both the model and its data links, into one folder of blobs.
-  const std::string home = source.is_data_folder_given() ? folder : std::filesystem::path(real_path(source.name())).parent_path().string();
+  const std::string home = source.is_data_folder_given()
+                               ? folder
+                               : std::filesystem::path(real_path(source.name())).parent_path().string();
   std::string found = real_path(path);
   if (found.empty() && !home.empty()) found = real_path(join_path(home, location));
   if (found.empty()) {

@@ -53,7 +53,9 @@ class Execution final : public Environment {
 
   /// Before the first run; `can_be_spaced` must hold.
   void space(ValueId past, ValueId present) { memory_.spaced.push_back({past, present}); }
-  bool is_spaced(ValueId past) const { return std::ranges::count(memory_.spaced, past, &SpacedCache::past) > 0; }
+  bool is_spaced(ValueId past) const {
+    return std::ranges::count(memory_.spaced, past, &SpacedCache::past) > 0;
+  }
 
   /// What the caller's device memory has to do with one value. While that holds the value, its slot has only
   /// the type and shape, unless it has been fetched.

@@ -11,9 +11,14 @@ namespace planish {
 namespace {
 
 TEST(Folders, TidiesPaths) {
-  const std::pair<std::string_view, std::string_view> cases[] = {
-      {"a//b/../c/", "a/c"}, {"./a/./b", "a/b"}, {"a/../../b", "../b"}, {"../../a", "../../a"},
-      {"/../a", "/a"},       {"a/..", ""},       {"/", "/"},            {"..a/b..", "..a/b.."}};
+  const std::pair<std::string_view, std::string_view> cases[] = {{"a//b/../c/", "a/c"},
+                                                                 {"./a/./b", "a/b"},
+                                                                 {"a/../../b", "../b"},
+                                                                 {"../../a", "../../a"},
+                                                                 {"/../a", "/a"},
+                                                                 {"a/..", ""},
+                                                                 {"/", "/"},
+                                                                 {"..a/b..", "..a/b.."}};
   for (const auto& [path, tidy] : cases) EXPECT_EQ(tidy_path(path), tidy) << path;
 }
 

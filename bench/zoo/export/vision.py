@@ -94,4 +94,8 @@ WRITERS: dict[str, Writer] = {
     "regnet-y": partial(write_untrained, "regnet_y_1_6gf"),
     "googlenet": partial(write_untrained, "googlenet", aux_logits=False, init_weights=False),
     "swin-tiny": partial(write_untrained, "swin_t"),
+    "resnext50": partial(write_untrained, "resnext50_32x4d"),
+    "inception-v3": partial(write_untrained, "inception_v3", aux_logits=False, init_weights=False),
+    "mnasnet": partial(write_untrained, "mnasnet1_0"),
+    "maxvit-tiny": partial(write_untrained, "maxvit_t"),
 }

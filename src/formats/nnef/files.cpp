@@ -24,9 +24,12 @@ void check_replaceable(const std::string& folder, bool overwrite) {
   const bool is_folder = fs::is_directory(folder);
   if (is_folder && list_folder(folder).empty()) return;
   if (!overwrite) fail(ErrorCode::file_exists, "{} already exists", folder);
-  const auto is_ours = [](const FolderEntry& entry) { return entry.is_folder || is_part_of_model(entry.path); };
+  const auto is_ours = [](const FolderEntry& entry) {
+    return entry.is_folder || is_part_of_model(entry.path);
+  };
   if (!is_model_folder(folder) || !std::ranges::all_of(list_tree(folder), is_ours)) {
-    fail(ErrorCode::file_exists, "{} holds something other than an NNEF model, and so is not replaced", folder);
+    fail(ErrorCode::file_exists, "{} holds something other than an NNEF model, and so is not replaced",
+         folder);
   }
 }
 

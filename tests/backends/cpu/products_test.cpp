@@ -222,8 +222,9 @@ TEST(FastKernels, NarrowGroups) {
     const int64_t members = t.one_of({4, 8}), groups = t.between(4, 9), channels = members * groups;
     ValueId x = t.input(image(t, channels, {t.between(5, 9), t.between(3, 40)}));
     if (t.maybe()) x = convolved(t, x, channels, {1, 1});
-    const ValueId y = convolved(t, x, channels, {t.between(1, 3), 3},
-                                {{"group", groups}, {"strides", several(t, 2, 1, 2)}, {"pads", several(t, 4, 0, 3)}});
+    const ValueId y =
+        convolved(t, x, channels, {t.between(1, 3), 3},
+                  {{"group", groups}, {"strides", several(t, 2, 1, 2)}, {"pads", several(t, 4, 0, 3)}});
     EXPECT_NE(t.check({activated(t, y)}).find("depthwise"), std::string::npos) << seed;
   }
 }

@@ -82,8 +82,8 @@ class Sums {
   }
 
   HWY_INLINE void load_weights(const float* b, int64_t panel_stride) {
-    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v)
-        weights_[v] = hn::LoadU(Tag(), b + column_of(v) / kPanel * panel_stride + column_of(v) % kPanel);
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) weights_[v] =
+        hn::LoadU(Tag(), b + column_of(v) / kPanel * panel_stride + column_of(v) % kPanel);
   }
 
   HWY_INLINE void add_product(int row, V a) {
@@ -146,15 +146,16 @@ HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
   for (int64_t taps = tile.taps; taps > 0; --taps, stretches += tile.tap_stride) {
     const float* rows[kRows];
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = stretches[r] + tile.offset + depth;
-    const auto add_outer_product = [&](int64_t k, const float* weights) HWY_ATTR __attribute__((always_inline)) {
-      sums.load_weights(weights, panel_stride);
-      rest.load_weights(weights, panel_stride);
-      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-        const Vec a = splat(rows[r][k]);
-        sums.add_product(r, a);
-        rest.add_product(r, narrowed(a));
-      }
-    };
+    const auto add_outer_product = [&](int64_t k, const float* weights) HWY_ATTR
+        __attribute__((always_inline)) {
+          sums.load_weights(weights, panel_stride);
+          rest.load_weights(weights, panel_stride);
+          PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+            const Vec a = splat(rows[r][k]);
+            sums.add_product(r, a);
+            rest.add_product(r, narrowed(a));
+          }
+        };
     int64_t k = -depth;
     if (depth % 2 != 0) {
       add_outer_product(k++, b);
@@ -189,7 +190,8 @@ constexpr int64_t fitting_width(int64_t columns) {
 template <int kRows, int... kIndex>
 constexpr auto tiles_of(std::integer_sequence<int, kIndex...> /*widths*/) {
   return std::array<TileKernel, sizeof...(kIndex)>{
-      multiply_tiles<kRows, fitting_width(HWY_MIN((kIndex + 1) * kLeastColumns, vectors_for(kRows) * kLanes))>...};
+      multiply_tiles<kRows,
+                     fitting_width(HWY_MIN((kIndex + 1) * kLeastColumns, vectors_for(kRows) * kLanes))>...};
 }
 
 /// By rows, and by columns in units of `kLeastColumns`; both from one.

@@ -134,9 +134,9 @@ void multiply(const IntegerGemm& gemm) {
   constexpr int64_t kMostGroups = kSliceGroups / kGrowth;
   // Only where a tile is several panels wide can fewer columns than that be left.
   constexpr int kPanelVectors = kVectors / kTilePanels;
-  static constexpr std::array kByPanels{kTiles<kDot, kPanelVectors>,
-                                        kTiles<kDot, HWY_MIN(2 * kPanelVectors, kVectors)>,
-                                        kTiles<kDot, HWY_MIN(3 * kPanelVectors, kVectors)>, kTiles<kDot, kVectors>};
+  static constexpr std::array kByPanels{
+      kTiles<kDot, kPanelVectors>, kTiles<kDot, HWY_MIN(2 * kPanelVectors, kVectors)>,
+      kTiles<kDot, HWY_MIN(3 * kPanelVectors, kVectors)>, kTiles<kDot, kVectors>};
   HWY_ALIGN int32_t words[kWidens ? kTilePanels * kSliceGroups * kPanel : 1];
   // Tiles of nearly equal height leave none too low to keep the multipliers busy.
   const int64_t count = (gemm.m + kTileRows - 1) / kTileRows;

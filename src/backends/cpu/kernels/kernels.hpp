@@ -160,8 +160,9 @@ struct Depthwise {
 
 struct WindowKernels {
   using DepthwiseTile = void (*)(const Depthwise&);
-  /// For a kernel of this width and stride and groups of this size, or null. With all three 1 it is always there, and serves for
-  /// any window whose taps are listed as rows; the others need at least `kPanel` channels.
+  /// For a kernel of this width and stride and groups of this size, or null. With all three 1 it is always
+  /// there, and serves for any window whose taps are listed as rows; the others need at least `kPanel`
+  /// channels.
   DepthwiseTile (*depthwise)(int64_t width, int64_t stride, int64_t members);
   void (*max_of)(const float* const* pixels, int64_t count, int64_t channels, float* out);
   void (*mean_of)(const float* const* pixels, int64_t count, int64_t channels, float divisor, float* out);

@@ -43,9 +43,8 @@ HWY_INLINE void store_sum(const Gemm& gemm, int64_t row, int64_t column, Vec sum
 HWY_NOINLINE inline void store_sums(const Gemm& given, int64_t row, int64_t column, const float* sums,
                                     int64_t count) {
   const Gemm gemm = given;
-  for_each_vector(HWY_MIN(count, gemm.n - column), [&](int64_t i, auto io) HWY_ATTR {
-    store_sum(gemm, row, column + i, load(sums + i), io);
-  });
+  for_each_vector(HWY_MIN(count, gemm.n - column),
+                  [&](int64_t i, auto io) HWY_ATTR { store_sum(gemm, row, column + i, load(sums + i), io); });
 }
 
 template <int kRows, int kWidth>
@@ -60,7 +59,8 @@ HWY_INLINE void store_tile(const Gemm& gemm, int64_t row, int64_t column, const 
 
 /// The same for a tile that lies wholly in the matrix.
 template <int kRows, int kWidth>
-HWY_INLINE void store_whole_tile(const Gemm& given, int64_t row, int64_t column, const Vec (&sums)[kRows][kWidth]) {
+HWY_INLINE void store_whole_tile(const Gemm& given, int64_t row, int64_t column,
+                                 const Vec (&sums)[kRows][kWidth]) {
   const Gemm gemm = given;
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
     PLANISH_UNROLL for (int v = 0; v < kWidth; ++v)

@@ -151,7 +151,8 @@ class SparseSlice {
     Vec sums[kRows][kWidth];
     Piece left[kRows];
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      const float* const from = pass.bias != nullptr ? pass.bias : pass.carried + (row + r) * kPanels * kPanel;
+      const float* const from =
+          pass.bias != nullptr ? pass.bias : pass.carried + (row + r) * kPanels * kPanel;
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = load(from + v * kLanes);
       if (pass.c != nullptr) {
         PLANISH_UNROLL for (int p = 0; p < kPanels; ++p)
@@ -175,7 +176,9 @@ class SparseSlice {
       }
     };
     if constexpr (kRows == 2) {
-      for (auto turns = HWY_MIN(__builtin_popcountll(left[0].nonzeros), __builtin_popcountll(left[1].nonzeros)); turns > 0; --turns) {
+      for (auto turns =
+               HWY_MIN(__builtin_popcountll(left[0].nonzeros), __builtin_popcountll(left[1].nonzeros));
+           turns > 0; --turns) {
         add_term(0);
         add_term(1);
       }
@@ -209,7 +212,7 @@ class SparseSlice {
                        .addend = addend != nullptr ? addend + position : nullptr,
                        .c_stride = gemm_.c_stride,
                        .clamp = is_last_ ? gemm_.clamp : Clamp(),
- .next_group = gemm_.b_is_cached && column == 0 ? rows * gemm_.a_stride : 0};
+                       .next_group = gemm_.b_is_cached && column == 0 ? rows * gemm_.a_stride : 0};
     for (int64_t block = 0; block < blocks_; ++block, pass.bias = nullptr) {
       const bool ends = block + 1 == blocks_;
       const float* const next_b = b + length_of(block) * kPanel;

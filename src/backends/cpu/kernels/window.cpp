@@ -30,7 +30,8 @@ class Member {
       return hn::BitCast(Floats(), hn::TableLookupBytes(hn::BitCast(ints, load(pixel + position)), bytes));
     } else {
       static_assert(kMembers == 8 && kLanes == 16);
-      const auto lanes = hn::IfThenElse(hn::FirstN(ints, kMembers), hn::Set(ints, index_), hn::Set(ints, kMembers + index_));
+      const auto lanes =
+          hn::IfThenElse(hn::FirstN(ints, kMembers), hn::Set(ints, index_), hn::Set(ints, kMembers + index_));
       return hn::TableLookupLanes(load(pixel + position), hn::IndicesFromVec(Floats(), lanes));
     }
   }

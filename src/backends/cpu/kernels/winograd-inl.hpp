@@ -1,4 +1,5 @@
-// F(2,3) along one axis. Its points are 0, 1, -1 and infinity, so it only adds, and serves floats and integers.
+// F(2,3) along one axis. Its points are 0, 1, -1 and infinity, so it only adds, and serves floats and
+// integers.
 #if defined(PLANISH_WINOGRAD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_WINOGRAD_INL
 #undef PLANISH_WINOGRAD_INL

@@ -3,8 +3,8 @@
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/program.hpp"
 #include "backends/cpu/steps/steps.hpp"
-#include "passes/queries.hpp"
 #include "ops/input_facts.hpp"
+#include "passes/queries.hpp"
 
 namespace planish::cpu {
 namespace {

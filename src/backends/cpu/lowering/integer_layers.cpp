@@ -44,7 +44,8 @@ ConvMethod choose_method(const Node& node, const Tensor& shaped, const IntegerWe
       weights.largest_sum() <= kLargestExactFloat)
     return ConvMethod::depthwise;
   if (groups > 1 || packing.must_be_exact.empty() || !weights.suits_winograd(2)) return ConvMethod::indirect;
-  return cheapest_method(node.attrs, shaped, packing.typical_shapes[node.output()], packing.expects_byte_products ? kByteProductCosts : kIntegerCosts,
+  return cheapest_method(node.attrs, shaped, packing.typical_shapes[node.output()],
+                         packing.expects_byte_products ? kByteProductCosts : kIntegerCosts,
                          weights.suits_winograd(4));
 }
 

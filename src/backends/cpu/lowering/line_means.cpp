@@ -15,7 +15,8 @@ bool averages_along_lines(const Graph& graph, const Node& node) {
   const std::optional<Dims>& shape = graph.fact(node.inputs[0]).shape;
   const Tensor& listed = graph.fact(node.inputs[1]).constant;
   if (!shape || !listed) return false;
-  return std::ranges::count(reduced_axes(node.attrs, to_ints(listed), shape->size()), std::ssize(*shape) - 2) > 0;
+  return std::ranges::count(reduced_axes(node.attrs, to_ints(listed), shape->size()),
+                            std::ssize(*shape) - 2) > 0;
 }
 
 }  // namespace

@@ -39,7 +39,8 @@ struct CacheAppend {
   CacheAppend() = default;
   CacheAppend(const BindRequest& request, size_t past, size_t recent) : past_input(past), index(recent) {
     const Shape past_shape = request.input_shape(past), shape = request.output_shape(index);
-    const bool is_spaced = std::ranges::count(request.spaced, request.node.outputs[index], &SpacedCache::present) > 0;
+    const bool is_spaced =
+        std::ranges::count(request.spaced, request.node.outputs[index], &SpacedCache::present) > 0;
     const auto matrix_size = [](const Shape& stack) {
       return product(stack, stack.size() - 2, stack.size());
     };

@@ -50,7 +50,8 @@ struct Bottleneck {
     const int64_t expanded =
         expands ? sweep.batch * sweep.height.input * sweep.width.input * sweep.channels : 0;
     return 2.0 * static_cast<double>(wide) *
-           static_cast<double>(expanded + sweep.output_pixels() * (members * sweep.taps() + (projects ? columns : 0)));
+           static_cast<double>(expanded +
+                               sweep.output_pixels() * (members * sweep.taps() + (projects ? columns : 0)));
   }
 
   const float* wide_line(const Frame& frame, int64_t source, std::byte* scratch) const {

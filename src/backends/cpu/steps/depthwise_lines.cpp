@@ -4,7 +4,8 @@
 
 namespace planish::cpu {
 
-WindowKernels::DepthwiseTile DepthwiseLines::whole_width_tile(const SweepAxis& width, int64_t channels, int64_t members) {
+WindowKernels::DepthwiseTile DepthwiseLines::whole_width_tile(const SweepAxis& width, int64_t channels,
+                                                              int64_t members) {
   if (width.dilation != 1 || channels < kPanel) return nullptr;
   return window_kernels().depthwise(width.kernel, width.stride, members);
 }

@@ -14,7 +14,8 @@ class DepthwiseLines {
   DepthwiseLines(const Sweep& sweep, int64_t channels, int64_t members, size_t& bytes);
 
   /// The kernel that takes all the taps of a line of the window at once, or null.
-  static WindowKernels::DepthwiseTile whole_width_tile(const SweepAxis& width, int64_t channels, int64_t members);
+  static WindowKernels::DepthwiseTile whole_width_tile(const SweepAxis& width, int64_t channels,
+                                                       int64_t members);
 
   /// Where the caller lists, for each line of the window, its first pixel or null for padding.
   const float** sources(std::byte* scratch) const { return sources_.in(scratch); }

@@ -21,7 +21,8 @@ void infer_dense(InferContext& ctx) {
 }
 
 struct Dense {
-  /// Scaling the weights must be several times less work than scaling an image, since each block does it anew.
+  /// Scaling the weights must be several times less work than scaling an image, since each block does it
+  /// anew.
   static constexpr int64_t kLeastRowsPerGatedColumn = 8;
 
   explicit Dense(const BindRequest& request)
@@ -36,7 +37,8 @@ struct Dense {
                       request.inputs[1]->dtype == DType::float32 && !skips_zeros(request)) {
     if (rows_per_gate > 0 && blocks.threads == 1) blocks.columns = Parts(n, 1);
     size_t bytes = 0;
-    const int64_t gated_lines = gates_weights ? round_up(blocks.columns.longest(), kPanel) : blocks.rows.longest();
+    const int64_t gated_lines =
+        gates_weights ? round_up(blocks.columns.longest(), kPanel) : blocks.rows.longest();
     gated = ScratchArray<float>(bytes, rows_per_gate > 0 ? gated_lines * k : 0);
     weights = Weights(request, bytes, m, blocks.rows.longest());
     crew = Crew(request, blocks.threads, bytes);

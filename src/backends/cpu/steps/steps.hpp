@@ -18,7 +18,8 @@ inline constexpr std::string_view kDense = "planish.cpu::Dense";
 inline constexpr std::string_view kBlockDense = "planish.cpu::BlockDense";
 /// Conv's attributes, `channels`, `columns` and a `ConvMethod`, with an epilogue.
 inline constexpr std::string_view kConv = "planish.cpu::Conv";
-/// A depthwise Conv or one of narrow groups, perhaps with an expanding Dense before it and a projecting one after, line by line.
+/// A depthwise Conv or one of narrow groups, perhaps with an expanding Dense before it and a projecting one
+/// after, line by line.
 inline constexpr std::string_view kDepthwise = "planish.cpu::Depthwise";
 /// Spreads the channels of each pixel over a block of `strides` pixels.
 inline constexpr std::string_view kInterleave = "planish.cpu::Interleave";

@@ -31,7 +31,8 @@ void Stretches<T>::reserve(int64_t rows, size_t& bytes) {
 /// For a stretch that starts at pixel `x` of a line and does not lie wholly in it.
 template <class T>
 const T* Stretches<T>::padded(const T* line, int64_t x, const T* padding, T*& spare) const {
-  if (!merges_width_ || line == nullptr || x <= -sweep_.width.kernel || x >= sweep_.width.input) return padding;
+  if (!merges_width_ || line == nullptr || x <= -sweep_.width.kernel || x >= sweep_.width.input)
+    return padding;
   // One loop, since it is too short to be worth a call to the library.
   const int64_t start = x * sweep_.channels;
   const auto length = static_cast<uint64_t>(sweep_.width.input * sweep_.channels);
