@@ -1,10 +1,10 @@
 #include "api/cache.hpp"
 
 #include <algorithm>
+#include <filesystem>
 
 #include "api/engine_file.hpp"
 #include "backends/cpu/backend.hpp"
-#include "base/folders.hpp"
 #include "base/log.hpp"
 #include "base/release.hpp"
 #include "formats/engine/checksum.hpp"
@@ -44,10 +44,10 @@ Engine through_cache(const Network& network, const BuildOptions& options,
   }
   Engine engine = build_afresh();
   try {
-    make_folders(options.cache);
+    std::filesystem::create_directories(options.cache);
     // Writers that race each rename a whole file of the same bytes into place, so they need no lock.
     engine.save(path);
-  } catch (const Error& error) {
+  } catch (const std::runtime_error& error) {
     log_message(Severity::warning, "could not add the engine to the cache: {}", error.what());
   }
   return engine;

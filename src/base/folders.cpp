@@ -7,9 +7,8 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <climits>
 #include <cstdio>
-#include <cstdlib>
+#include <filesystem>
 #include <memory>
 #include <system_error>
 
@@ -77,8 +76,8 @@ std::string tidy_path(std::string_view path) {
 }
 
 std::string real_path(const std::string& path) {
-  char resolved[PATH_MAX];
-  return realpath(c_path(path), resolved) == nullptr ? "" : resolved;
+  std::error_code ignored;
+  return std::filesystem::canonical(c_path(path), ignored).string();
 }
 
 std::vector<FolderEntry> list_folder(const std::string& folder, FunctionRef<bool(const std::string&)> enter) {
@@ -90,14 +89,6 @@ std::vector<FolderEntry> list_folder(const std::string& folder, FunctionRef<bool
   }
   std::ranges::sort(entries, {}, &FolderEntry::path);
   return entries;
-}
-
-void make_folders(const std::string& path) {
-  for (size_t end = 0; end != std::string::npos;) {
-    end = path.find('/', end + 1);
-    const std::string folder = path.substr(0, end);
-    if (mkdir(c_path(folder), 0777) != 0 && errno != EEXIST) fail_on_path("make the folder", folder);
-  }
 }
 
 void remove_tree(const std::string& path) noexcept {

@@ -1,5 +1,5 @@
-// Paths and folders. These stand in for `std::filesystem`, which in libstdc++ 12 crashes if an allocation
-// fails while it joins paths or lists a folder.
+// Paths and folders. If an allocation fails, libstdc++ 12's `std::filesystem` crashes in listing or removing
+// a folder, and in joining onto a path that ends in a slash; so those are done here.
 #pragma once
 
 #include <cerrno>
@@ -44,9 +44,6 @@ inline std::vector<FolderEntry> list_folder(const std::string& folder) {
 inline std::vector<FolderEntry> list_tree(const std::string& folder) {
   return list_folder(folder, [](const std::string&) { return true; });
 }
-
-/// Makes the folder and those above it, where they are missing.
-void make_folders(const std::string& path);
 
 /// Removes as much as it can, without following links.
 void remove_tree(const std::string& path) noexcept;

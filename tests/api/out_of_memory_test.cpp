@@ -89,7 +89,7 @@ TEST_F(OutOfMemory, InABuildWithACache) {
 }
 
 TEST_F(OutOfMemory, InFindingSamples) {
-  make_folders(folder_ / "below");
+  std::filesystem::create_directories(folder_ / "below");
   for (const char* name : {"a.npy", "below/b.npy"}) write_file(folder_ / name, "");
   expect_same_or_error([&] { return find_samples(network_, folder_.path()).size(); });
 }

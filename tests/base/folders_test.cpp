@@ -24,8 +24,8 @@ TEST(Folders, TidiesPaths) {
 
 TEST(Folders, NeitherListsNorRemovesThroughALink) {
   const TemporaryFolder folder;
-  make_folders(folder / "tree/below/");
-  make_folders(folder / "outside");
+  std::filesystem::create_directories(folder / "tree/below/");
+  std::filesystem::create_directories(folder / "outside");
   write_file(folder / "tree/below/file", "");
   write_file(folder / "outside/kept", "");
   std::filesystem::create_directory_symlink(folder / "outside", folder / "tree/link");

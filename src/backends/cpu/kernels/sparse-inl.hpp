@@ -18,6 +18,8 @@ namespace planish::cpu::HWY_NAMESPACE {
 
 #ifdef PLANISH_X86
 
+inline constexpr bool kCanSkipZeros = true;
+
 /// The part of a product that comes from some of its taps, or from some of one tap's depth.
 class SparseSlice {
  public:
@@ -251,6 +253,8 @@ HWY_NOINLINE inline bool multiply_if_sparse(const Gemm& gemm, int64_t tap, int64
 }
 
 #else
+
+inline constexpr bool kCanSkipZeros = false;
 
 inline bool multiply_if_sparse(const Gemm& /*gemm*/, int64_t /*tap*/, int64_t /*taps*/, int64_t /*offset*/,
                                int64_t /*depth*/) {
