@@ -72,6 +72,7 @@ std::string tidy_path(std::string_view path) {
       names.push_back(name);
     }
   }
+  if (names.empty() && !is_absolute) return ".";
   return fmt::format("{}{}", is_absolute ? "/" : "", fmt::join(names, "/"));
 }
 

@@ -20,7 +20,8 @@ const char* c_path(const std::string& path);
 /// With one slash between them.
 std::string join_path(std::string_view folder, std::string_view name);
 
-/// Without "." and repeated slashes, and with ".." only at the start: "a//b/../c/" gives "a/c".
+/// Without "." and repeated slashes, and with ".." only at the start: "a//b/../c/" gives "a/c". What
+/// leads nowhere gives ".".
 std::string tidy_path(std::string_view path);
 
 /// Absolute, with every link followed; empty if there is no such file.

@@ -29,7 +29,7 @@ std::string normalise_location(std::string_view location) {
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
   std::string path = tidy_path(portable);
-  if (path.empty() || portable.find('\0') != std::string::npos) {
+  if (portable.empty() || portable.find('\0') != std::string::npos) {
     fail(ErrorCode::external_data, "its external data has no valid location");
   }
   if (path.starts_with('/') || portable.find(":/") == 1 || (path + "/").starts_with("../")) {

@@ -16,7 +16,7 @@ TEST(Folders, TidiesPaths) {
                                                                  {"a/../../b", "../b"},
                                                                  {"../../a", "../../a"},
                                                                  {"/../a", "/a"},
-                                                                 {"a/..", ""},
+                                                                 {"a/..", "."},
                                                                  {"/", "/"},
                                                                  {"..a/b..", "..a/b.."}};
   for (const auto& [path, tidy] : cases) EXPECT_EQ(tidy_path(path), tidy) << path;
