@@ -9,9 +9,9 @@
 namespace planish {
 namespace {
 
-/// Of two real paths.
+/// Of two real paths. A folder is inside itself.
 bool is_inside(const std::string& path, const std::string& folder) {
-  return !folder.empty() && path.starts_with(join_path(folder, ""));
+  return !folder.empty() && join_path(path, "").starts_with(join_path(folder, ""));
 }
 
 Bytes read_data_file(const std::string& path) {
