@@ -53,7 +53,21 @@ TEST_F(CudaDescriptors, CublasTakesProducts) {
   });
 }
 
+/// One of cuDNN 9.28's libraries links the driver's, where 9.19's does not.
+bool cudnn_needs_a_missing_driver() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver), "ask for the driver's version");
+  try {
+    check_description(
+        calls_for<LibraryConvolution>("Conv(float32[1,2,5,5], weights[4,2,3,3])", "fp32").at(0));
+  } catch (const Error& error) {
+    return driver == 0 && error.code() == ErrorCode::backend_unavailable;
+  }
+  return false;
+}
+
 TEST_F(CudaDescriptors, CudnnTakesConvolutions) {
+  if (cudnn_needs_a_missing_driver()) GTEST_SKIP() << "this cuDNN cannot start without an NVIDIA driver";
   expect_accepted<LibraryConvolution>({
       "Relu(Conv(float32[1,3,224,224], weights[64,3,7,7], weights[64], strides={2,2}, pads={3,3,3,3}))",
       "x = float32[2,8,5,5]; Relu(Conv(x, weights[8,8,3,3], weights[8], pads={1,1,1,1}) + x)",
