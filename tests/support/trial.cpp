@@ -113,18 +113,19 @@ std::string Trial::check(const Ids& outputs, const std::vector<std::string>& dis
   return kernels;
 }
 
+Tensor Trial::result(ValueId output, const std::vector<std::string>& disabled) {
+  graph_.outputs = {output};
+  auto lowered = std::make_shared<Graph>(graph_);
+  remove_unused(*lowered);
+  cpu::backend().lower(*lowered, {.disabled = disabled});
+  Runner runner(std::make_shared<const Plan>(lowered, &cpu::backend()), {.threads = 1});
+  for (size_t i = 0; i < inputs_.size(); ++i) runner.set_input(i, inputs_[i]);
+  runner.run();
+  return runner.take_output(0).tensor();
+}
+
 void Trial::expect_same_bits_without(const Ids& outputs, const std::string& disabled) {
-  graph_.outputs = outputs;
-  const auto result = [&](const std::vector<std::string>& names) {
-    auto lowered = std::make_shared<Graph>(graph_);
-    remove_unused(*lowered);
-    cpu::backend().lower(*lowered, {.disabled = names});
-    Runner runner(std::make_shared<const Plan>(lowered, &cpu::backend()), {.threads = 1});
-    for (size_t i = 0; i < inputs_.size(); ++i) runner.set_input(i, inputs_[i]);
-    runner.run();
-    return runner.take_output(0);
-  };
-  EXPECT_TRUE(have_same_bits(result({}).tensor(), result({disabled}).tensor())) << "seed " << seed_;
+  EXPECT_TRUE(have_same_bits(result(outputs[0]), result(outputs[0], {disabled}))) << "seed " << seed_;
 }
 
 }  // namespace planish::testing

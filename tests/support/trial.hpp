@@ -34,6 +34,9 @@ class Trial {
   std::string check(const Ids& outputs, const std::vector<std::string>& disabled = {},
                     bool is_pointwise = false);
 
+  /// What the fast kernels give, on one thread.
+  Tensor result(ValueId output, const std::vector<std::string>& disabled = {});
+
   /// For a part of the lowering that must change nothing.
   void expect_same_bits_without(const Ids& outputs, const std::string& disabled);
 

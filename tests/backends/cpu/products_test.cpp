@@ -92,6 +92,25 @@ TEST(FastKernels, SkippingZerosChangesNoBit) {
   }
 }
 
+TEST(FastKernels, ALargeBiasDoesNotSwallowSmallProducts) {
+  // Each product is below half a unit in the bias's last place.
+  const auto filled = [](const Shape& shape, auto value_at) {
+    Tensor tensor = Tensor::zeros(DType::float32, shape);
+    for (int64_t i = 0; i < tensor.size(); ++i) tensor.data<float>()[i] = value_at(i);
+    return tensor;
+  };
+  for (const int64_t rows : {1, 5, 48}) {
+    for (const int64_t spacing : {1, 2}) {
+      Trial t(0);
+      const ValueId x = t.input(filled({rows, 512}, [&](int64_t i) { return i % spacing == 0 ? 1.F : 0.F; }));
+      const ValueId weights = t.builder.add_constant(filled({512, 64}, [](int64_t) { return 0x1p-25F; }));
+      const ValueId bias = t.builder.add_constant(filled({64}, [](int64_t) { return 1.F; }));
+      const Tensor y = t.result(t.op("Gemm", {t.op("Relu", {x}), weights, bias}));
+      for (const float sum : y.values<float>()) ASSERT_EQ(sum, spacing == 1 ? 1 + 0x1p-16F : 1 + 0x1p-17F);
+    }
+  }
+}
+
 TEST(FastKernels, ZerosTimesInfiniteWeightsAreNaN) {
   Trial t(0);
   Tensor weights = Tensor::zeros(DType::float32, {64, 64});

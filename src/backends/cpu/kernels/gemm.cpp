@@ -23,8 +23,6 @@ constexpr bool is_squat(const Gemm& gemm) {
   return HWY_TARGET == HWY_AVX2 && gemm.n == kSquatColumns && gemm.m >= kTileRows;
 }
 
-HWY_ALIGN constexpr float kZeros[kMostVectors * kLanes] = {};
-
 /// One slice of the depth, over all of `c`.
 class Slice {
  public:
@@ -50,7 +48,6 @@ class Slice {
     tile_.c_stride = gemm.c_stride;
     const bool is_last = tap + taps == gemm.taps && offset + depth == gemm.depth;
     tile_.clamp = gemm.clamp;
-    tile_.bias_mask = is_first_ && gemm.bias != nullptr ? -1 : 0;
 
     tile_.has_low = is_last && gemm.clamp.low != -kInfinity;
     tile_.has_high = is_last && gemm.clamp.high != kInfinity;
@@ -142,7 +139,7 @@ class Slice {
                    : row + rows < gemm_.m        ? tile_.c + rows * gemm_.c_stride
                    : has_next_column             ? gemm_.c + next_column
                                                  : nullptr;
-    tile_.bias = tile_.bias_mask != 0 ? gemm_.bias + column : kZeros;
+    tile_.bias = is_first_ && gemm_.bias != nullptr ? gemm_.bias + column : nullptr;
     // The residual may be `c` itself, so it goes in first. Summing each slice apart also keeps rounding
     // errors small.
     tile_.addend = !is_first_ ? tile_.c : gemm_.residual != nullptr ? gemm_.residual + position : nullptr;

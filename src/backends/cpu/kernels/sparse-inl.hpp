@@ -135,11 +135,12 @@ class SparseSlice {
   struct Pass {
     const float* panels[kPanels];
     const Piece* pieces;
-    /// Where the sums start: the same for every row, or null for what is carried.
-    const float* bias;
+    /// Whether the sums start from what is carried, as they do after the first block.
+    bool resumes;
     float* carried;
     /// Null until the last block.
     float* c;
+    const float* bias;
     const float* addend;
     int64_t c_stride;
     Clamp clamp;
@@ -153,8 +154,7 @@ class SparseSlice {
     Vec sums[kRows][kWidth];
     Piece left[kRows];
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      const float* const from =
-          pass.bias != nullptr ? pass.bias : pass.carried + (row + r) * kPanels * kPanel;
+      const float* const from = pass.resumes ? pass.carried + (row + r) * kPanels * kPanel : kNothing;
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = load(from + v * kLanes);
       if (pass.c != nullptr) {
         PLANISH_UNROLL for (int p = 0; p < kPanels; ++p)
@@ -193,8 +193,8 @@ class SparseSlice {
       if (pass.c != nullptr) {
         const float* const addend = pass.addend != nullptr ? pass.addend + position : kNothing;
         PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-          sums[r][v] =
-              clamped(sums[r][v] + load(addend + v * kLanes), splat(pass.clamp.low), splat(pass.clamp.high));
+          const Vec sum = sums[r][v] + load(pass.bias + v * kLanes) + load(addend + v * kLanes);
+          sums[r][v] = clamped(sum, splat(pass.clamp.low), splat(pass.clamp.high));
         }
       }
       float* const to = pass.c != nullptr ? pass.c + position : pass.carried + (row + r) * kPanels * kPanel;
@@ -209,13 +209,13 @@ class SparseSlice {
     const int64_t share = (kBlock * kRowsAtOnce + rows - 1) / rows * kPanel;
     const int64_t position = first_row_ * gemm_.c_stride + column;
     const float* const addend = is_first_ ? gemm_.residual : gemm_.c;
-    Pass<kPanels> pass{.bias = is_first_ && gemm_.bias != nullptr ? gemm_.bias + column : kNothing,
-                       .carried = scratch_.carried,
+    Pass<kPanels> pass{.carried = scratch_.carried,
+                       .bias = is_first_ && gemm_.bias != nullptr ? gemm_.bias + column : kNothing,
                        .addend = addend != nullptr ? addend + position : nullptr,
                        .c_stride = gemm_.c_stride,
                        .clamp = is_last_ ? gemm_.clamp : Clamp(),
                        .next_group = gemm_.b_is_cached && column == 0 ? rows * gemm_.a_stride : 0};
-    for (int64_t block = 0; block < blocks_; ++block, pass.bias = nullptr) {
+    for (int64_t block = 0; block < blocks_; ++block, pass.resumes = true) {
       const bool ends = block + 1 == blocks_;
       const float* const next_b = b + length_of(block) * kPanel;
       const float* ahead = ends ? b_ + (column / kPanel + kPanels) * panel_stride : next_b;

@@ -47,14 +47,12 @@ struct Tile {
   int64_t depth;
   const float* b;
   int64_t panel_stride;
-  /// What every row's sums start from.
-  const float* bias;
-  /// All ones, or 0 where every tile starts from the same zeros.
-  int64_t bias_mask;
   /// If more than one tile's, tiles of whole panels are done side by side until these are covered.
   int64_t columns;
 
-  /// Added at the end; laid out as `c`.
+  /// Added to every row at the end, since sums that started from it would round at its size. May be null.
+  const float* bias;
+  /// Added after that; laid out as `c`, or null.
   const float* addend;
   float* c;
   int64_t c_stride;
@@ -75,8 +73,8 @@ class TileSums {
  public:
   using V = hn::Vec<Tag>;
 
-  HWY_INLINE explicit TileSums(const float* bias) {
-    for_each([=](V& sum, int column) HWY_ATTR { sum = hn::LoadU(Tag(), bias + column); });
+  HWY_INLINE TileSums() {
+    for_each([](V& sum, int) HWY_ATTR { sum = hn::Zero(Tag()); });
   }
 
   HWY_INLINE void load_weights(const float* b, int64_t panel_stride) {
@@ -89,6 +87,9 @@ class TileSums {
   }
 
   HWY_INLINE void finish(const Tile& tile, int64_t first) {
+    if (tile.bias != nullptr)
+      for_each([bias = tile.bias + first](V& sum, int column)
+                   HWY_ATTR { sum += hn::LoadU(Tag(), bias + column); });
     if (tile.addend != nullptr) {
       for_each_at(tile.addend + first, tile.c_stride,
                   [](V& sum, const float* addend) HWY_ATTR { sum += hn::LoadU(Tag(), addend); });
@@ -126,9 +127,8 @@ template <int kRows, int kColumns>
 HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
   constexpr int kPanels = (kColumns + kPanel - 1) / kPanel;
   constexpr int kWhole = kColumns / kLanes;
-  const float* const bias = tile.bias + (column & tile.bias_mask);
-  TileSums<Floats, kRows, kWhole, 0> sums(bias);
-  TileSums<Narrowest, kRows, kColumns % kLanes / kLeastColumns, kWhole * kLanes> rest(bias);
+  TileSums<Floats, kRows, kWhole, 0> sums;
+  TileSums<Narrowest, kRows, kColumns % kLanes / kLeastColumns, kWhole * kLanes> rest;
   if (tile.next_c != nullptr) {
     const float* next = tile.next_c + column;
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r, next = opaque(next + tile.c_stride)) {
