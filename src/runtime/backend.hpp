@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "graph/graph.hpp"
+#include "graph/operator.hpp"
 
 namespace planish {
 
@@ -63,6 +63,8 @@ struct BindRequest {
   bool has_input(size_t i) const { return i < inputs.size() && inputs[i] != nullptr; }
   Shape input_shape(size_t i) const { return to_shape(inputs[i]->shape.value()); }
   Shape output_shape(size_t i = 0) const { return to_shape(outputs[i].shape.value()); }
+  /// For the helpers that steps share with shape rules. It has no outputs.
+  InferContext facts() const { return {node, inputs, {}}; }
 };
 
 struct LowerOptions {

@@ -24,7 +24,7 @@ Call call_over_elements(const BindRequest& request, std::string_view kernel, Bod
 /// QuantizeLinear and DequantizeLinear, with one scale and zero point.
 Call bind_linear(const BindRequest& request) {
   const DType result = request.outputs[0].dtype;
-  if (!is_plain_quantiser(InferContext(request.node, request.inputs, {}), result)) return {};
+  if (!is_plain_quantiser(request.facts(), result)) return {};
   const bool quantises = request.node.is("QuantizeLinear");
   const DType bytes = quantises ? result : request.inputs[0]->dtype;
   const bool has_zero_point = request.has_input(2);

@@ -125,13 +125,13 @@ Call bind_expand(const BindRequest& request) {
 }
 
 Call bind_slice(const BindRequest& request) {
-  SourceBox source = slice_box(InferContext(request.node, request.inputs, {}));
+  SourceBox source = slice_box(request.facts());
   return copy_boxes(request, {whole_output(request, std::move(source.strides), source.offset)});
 }
 
 Call bind_split(const BindRequest& request) {
   if (std::ranges::count(request.node.outputs, kNoValue) > 0) return {};
-  const size_t axis = split_parts(InferContext(request.node, request.inputs, {})).axis;
+  const size_t axis = split_parts(request.facts()).axis;
   const Ints strides = strides_of(request.input_shape(0));
   std::vector<Box> boxes;
   int64_t start = 0;
@@ -167,7 +167,7 @@ Call bind_pad(const BindRequest& request) {
   if (pad_mode(request.node.attrs) != PadMode::constant || request.outputs[0].dtype != DType::float32)
     return {};
   const bool has_value = request.has_input(kValue) && element_count(request.input_shape(kValue)) > 0;
-  const std::vector<PadAxis> pads = pad_axes(InferContext(request.node, request.inputs, {}));
+  const std::vector<PadAxis> pads = pad_axes(request.facts());
   const Shape shape = request.input_shape(0);
   Box box{
       .shape = shape, .from_strides = strides_of(shape), .to_strides = strides_of(request.output_shape())};

@@ -177,7 +177,7 @@ Call bind_resize(const BindRequest& request) {
       std::ranges::max(shape) > kLongestResizeTable ||
       !std::ranges::all_of(request.inputs.subspan(1), is_known))
     return {};
-  const std::vector<ResizeAxis> axes = resize_axes(InferContext(request.node, request.inputs, {}));
+  const std::vector<ResizeAxis> axes = resize_axes(request.facts());
   const size_t first = shape.size() - 3;
   for (size_t axis = 0; axis < axes.size(); ++axis) {
     if (!axes[axis].outside.empty() || (axes[axis].taps > 0 && axis != first && axis != first + 1)) return {};

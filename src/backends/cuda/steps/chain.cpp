@@ -173,9 +173,7 @@ void infer_map(InferContext& ctx) {
 }
 
 Recipes describe_chain(const BindRequest& request) {
-  const Map map = Chain::of(InferContext(request.node, request.inputs, {}))
-                      .value()
-                      .over(request.inputs, request.outputs[0]);
+  const Map map = Chain::of(request.facts()).value().over(request.inputs, request.outputs[0]);
   std::vector<Operand> inputs = inputs_of(request);
   if (request.node.is("Clip")) inputs.resize(1);
   return {{"map", {{map, inputs}}}};

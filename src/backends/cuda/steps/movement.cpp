@@ -33,10 +33,6 @@ DType dtype_of(const BindRequest& request) {
   return request.inputs[0]->dtype;
 }
 
-InferContext facts_of(const BindRequest& request) {
-  return {request.node, request.inputs, {}};
-}
-
 /// Fills the output, seen as `shape`, from input 0.
 Recipes read_through(const BindRequest& request, const Shape& shape, const Ints& strides,
                      int64_t offset = 0) {
@@ -68,7 +64,7 @@ Recipes describe_tile(const BindRequest& request) {
 }
 
 Recipes describe_slice(const BindRequest& request) {
-  const SourceBox box = slice_box(facts_of(request));
+  const SourceBox box = slice_box(request.facts());
   return read_through(request, request.output_shape(), box.strides, box.offset);
 }
 
@@ -77,7 +73,7 @@ bool has_every_output(const InferContext& ctx) {
 }
 
 Recipes describe_split(const BindRequest& request) {
-  const size_t axis = split_parts(facts_of(request)).axis;
+  const size_t axis = split_parts(request.facts()).axis;
   const Ints whole = strides_of(request.input_shape(0));
   Recipe recipe{"copy"};
   int64_t start = 0;
@@ -120,7 +116,7 @@ Recipes describe_pad(const BindRequest& request) {
   if (element_count(inner) == 0 || value_count > 1) return {};
   const Ints strides = strides_of(outer);
   Ints corner;
-  for (const PadAxis& pad : pad_axes(facts_of(request))) corner.push_back(pad.before.value());
+  for (const PadAxis& pad : pad_axes(request.facts())) corner.push_back(pad.before.value());
   const DType dtype = dtype_of(request);
   Recipe recipe{"pad"};
   const Operand value = value_count == 1 ? Operand::input(2) : recipe.add_table(Tensor::zeros(dtype, {}));

@@ -237,7 +237,7 @@ void infer_attention(InferContext& ctx) {
 
 Recipes describe_attention(const BindRequest& request) {
   const Attributes& attrs = request.node.attrs;
-  const Shape result = to_shape(attended_shape(InferContext(request.node, request.inputs, {})));
+  const Shape result = to_shape(attended_shape(request.facts()));
   const size_t batch_rank = result.size() - 2;
   const int64_t queries = result[batch_rank];
   const int64_t depth =

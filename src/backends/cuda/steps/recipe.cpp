@@ -84,7 +84,7 @@ bool has_kernel(const InferContext& ctx) {
 
 Recipes recipes_for(const BindRequest& request) {
   const Node& node = request.node;
-  const StepKind* const kind = kind_of(InferContext(node, request.inputs, {}));
+  const StepKind* const kind = kind_of(request.facts());
   if (kind == nullptr || node.output() == kNoValue) return {};
   try {
     const auto is_small_enough = [](const Fact& fact) { return is_indexable(&fact); };

@@ -47,7 +47,7 @@ Recipes reduce(const BindRequest& request, Kind kind, const Ints& axes) {
 
 template <Kind kKind>
 Recipes describe_reduction(const BindRequest& request) {
-  const InferContext ctx(request.node, request.inputs, {});
+  const InferContext ctx = request.facts();
   return reduce(request, kKind,
                 reduced_axes(ctx.attrs(), ctx.has_input(1) ? ctx.ints(1) : Ints(), ctx.rank(0)));
 }
@@ -111,7 +111,7 @@ Recipes describe_resize(const BindRequest& request) {
   Shape shape = request.input_shape(0);
   const auto is_known = [](const Fact* input) { return input == nullptr || input->constant; };
   if (element_count(shape) == 0 || !std::ranges::all_of(request.inputs.subspan(1), is_known)) return {};
-  const std::vector<ResizeAxis> axes = resize_axes(InferContext(request.node, request.inputs, {}));
+  const std::vector<ResizeAxis> axes = resize_axes(request.facts());
   auto left = std::ranges::count_if(axes, [](const ResizeAxis& table) { return table.taps > 0; });
   if (left == 0 || std::ranges::any_of(axes, [](const ResizeAxis& table) { return !table.outside.empty(); }))
     return {};
