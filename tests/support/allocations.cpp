@@ -20,11 +20,12 @@ size_t planish::testing::allocation_count() {
   return count;
 }
 
-void planish::testing::fail_each_allocation(FunctionRef<void()> job, FunctionRef<void(bool)> check) {
+void planish::testing::fail_each_allocation(FunctionRef<void()> job, FunctionRef<void(bool)> check,
+                                            size_t stride) {
   // Tables that are made once are not counted.
   job();
   size_t failures = 0;
-  for (size_t turn = 0;; ++turn) {
+  for (size_t turn = 0;; turn += stride) {
     const size_t at = doomed = count + turn;
     bool succeeded = false;
     try {
