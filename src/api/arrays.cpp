@@ -2,9 +2,9 @@
 
 #include <utility>
 
-#include "api/engine_impl.hpp"
 #include "base/convert.hpp"
 #include "base/fail.hpp"
+#include "base/rope.hpp"
 #include "formats/npy/npy.hpp"
 #include "formats/npy/npz.hpp"
 #include "formats/source.hpp"
@@ -12,18 +12,29 @@
 #include "planish/npy.hpp"
 
 namespace planish {
+namespace {
 
-Outputs arrays_in(std::string_view content, const std::string& name) {
+void check_holds_arrays(std::string_view content, const std::string& name) {
   if (content.empty()) fail(ErrorCode::empty_file, "{} is empty", name);
-  if (is_npy(content)) return Outputs({{"", read_npy(content, name)}});
-  if (is_npz(content)) return Outputs(read_npz(content, name));
+  if (is_npy(content) || is_npz(content)) return;
   refuse_failed_download(name, content);
   fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz; write it with numpy.save or numpy.savez",
        name);
 }
 
+}  // namespace
+
+Outputs arrays_in(std::string_view content, const std::string& name) {
+  check_holds_arrays(content, name);
+  return is_npy(content) ? Outputs({{"", read_npy(content, name)}}) : Outputs(read_npz(content, name));
+}
+
 Outputs read_arrays(const std::string& path) {
-  return checking_memory([&] { return arrays_in(read_file(path).view, path); });
+  const auto limit = [&](std::string_view head) {
+    check_holds_arrays(head, path);
+    return kMostStreamBytes;
+  };
+  return checking_memory([&] { return arrays_in(read_file(path, limit).view, path); });
 }
 
 Outputs read_arrays(std::span<const std::byte> bytes) {

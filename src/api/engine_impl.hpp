@@ -45,14 +45,4 @@ inline void report(const ProgressCallback& progress, std::string_view stage, dou
   if (progress) progress({stage, fraction});
 }
 
-/// Keeps the promise that every failure is an `Error`.
-template <class Work>
-auto checking_memory(const Work& work) {
-  try {
-    return work();
-  } catch (const std::bad_alloc&) {
-    throw Error(ErrorCode::out_of_memory, "out of memory");
-  }
-}
-
 }  // namespace planish

@@ -6,7 +6,6 @@
 #include <utility>
 
 #include "api/arrays.hpp"
-#include "api/engine_impl.hpp"
 #include "api/images.hpp"
 #include "api/names.hpp"
 #include "base/dtype.hpp"
@@ -14,6 +13,7 @@
 #include "formats/detection.hpp"
 #include "formats/npy/npy.hpp"
 #include "formats/npy/npz.hpp"
+#include "ops/vision/images/formats.hpp"
 #include "planish/npy.hpp"
 
 namespace planish {
@@ -53,7 +53,11 @@ class InputReader {
 
   void read(const InputFile& file) {
     const TensorInfo* info = file.input.empty() ? nullptr : &named(file.input);
-    const Bytes content = read_file(file.path);
+    const Bytes content = read_file(file.path, [&](std::string_view head) {
+      // The decoder's refusal says best what this is instead.
+      if (!is_npy(head) && !is_npz(head) && !is_image(head)) read_image(file.path, head, info);
+      return kMostStreamBytes;
+    });
     if (!content.view.empty() && !is_npy(content.view) && !is_npz(content.view)) {
       return read_image(file.path, content.view, info);
     }

@@ -3,8 +3,8 @@
 #include <cctype>
 #include <filesystem>
 
-#include "api/engine_impl.hpp"
 #include "api/inputs.hpp"
+#include "base/fail.hpp"
 #include "base/folders.hpp"
 #include "base/log.hpp"
 #include "planish/quantize.hpp"

@@ -3,6 +3,7 @@
 
 #include <fmt/core.h>
 
+#include <new>
 #include <string>
 #include <type_traits>
 
@@ -44,6 +45,16 @@ template <class... Args>
 template <class... Args>
 void require(bool condition, detail::FormatString<Args...> pattern, const Args&... args) {
   if (!condition) fail<Args...>(ErrorCode::invalid_node, pattern, args...);
+}
+
+/// Keeps the promise that every failure is an `Error`.
+template <class Work>
+auto checking_memory(const Work& work) {
+  try {
+    return work();
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::out_of_memory, "out of memory");
+  }
 }
 
 }  // namespace planish

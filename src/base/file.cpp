@@ -19,8 +19,6 @@
 namespace planish {
 namespace {
 
-// A stream has no size to check beforehand, and may never end.
-constexpr size_t kMostStreamBytes = size_t{16} << 30;
 constexpr size_t kChunkBytes = size_t{1} << 20;
 // A piece and the pages that it is copied from fit in any second-level cache.
 constexpr size_t kPieceBytes = size_t{256} << 10;
@@ -145,9 +143,10 @@ bool is_pipe(const std::string& path) {
   return stat(c_path(path), &status) == 0 && S_ISFIFO(status.st_mode);
 }
 
-Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read) {
+Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read, StreamLimit limit) {
   std::vector<Bytes> chunks;
-  size_t size = 0;
+  uint64_t size = 0;
+  uint64_t most = kChunkBytes;
   for (bool ended = false; !ended;) {
     size_t filled = 0;
     const Bytes chunk = fill_new(kChunkBytes, [&](char* to) {
@@ -157,9 +156,13 @@ Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read) {
         ended = count == 0;
       }
     });
+    if (chunks.empty() && !ended) most = limit(chunk.view);
     chunks.push_back(chunk.slice(0, filled));
     size += filled;
-    if (size > kMostStreamBytes) fail(ErrorCode::limit_exceeded, "the stream is above the limit of 16 GiB");
+    if (size > most) {
+      fail(ErrorCode::limit_exceeded, "the stream is above the limit for its format, {:.3g} GiB",
+           static_cast<double>(most) / (1 << 30));
+    }
   }
   return fill_new(size, [&](char* to) {
     for (Bytes& chunk : chunks) {
@@ -169,15 +172,16 @@ Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read) {
   });
 }
 
-Bytes read_file(const std::string& path) {
+Bytes read_file(const std::string& path, StreamLimit limit) {
   if (!is_pipe(path)) return File(path).read();
   const Descriptor pipe(path, O_RDONLY);
   if (pipe.get() < 0) fail_on_path("read", path);
-  return read_to_end([&](char* to, size_t room) {
+  const auto read_some = [&](char* to, size_t room) {
     const ssize_t count = uninterrupted([&] { return read(pipe.get(), to, room); });
     if (count < 0) fail_on_path("read", path);
     return static_cast<size_t>(count);
-  });
+  };
+  return read_to_end(read_some, limit);
 }
 
 void write_file(const std::string& path, std::span<const std::string_view> pieces, bool overwrite) {

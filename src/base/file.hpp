@@ -62,11 +62,22 @@ class File {
 /// Whether the path is a pipe, which has no size and can be read only once.
 bool is_pipe(const std::string& path);
 
-/// Collects what `read(buffer, room)` gives until it gives nothing. Throws `limit_exceeded` past 16 GiB.
-Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read);
+/// A stream has no size to check beforehand, and may never end.
+inline constexpr uint64_t kMostStreamBytes = uint64_t{16} << 30;
+
+/// Sees the first mebibyte of a stream that is not shorter. Throws if nothing that starts so is of use, and
+/// otherwise says how long it may be.
+using StreamLimit = FunctionRef<uint64_t(std::string_view head)>;
+
+/// Collects what `read(buffer, room)` gives until it gives nothing. Throws `limit_exceeded` past the limit.
+Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read, StreamLimit limit);
 
 /// A file or a pipe, into owned memory aligned to `kAlignment`.
-Bytes read_file(const std::string& path);
+Bytes read_file(const std::string& path, StreamLimit limit);
+
+inline Bytes read_file(const std::string& path) {
+  return read_file(path, [](std::string_view) { return kMostStreamBytes; });
+}
 
 /// Writes the pieces beside `path`, syncs and renames, so that readers and other writers meet the old file or
 /// the whole new one. Without `overwrite`, an existing file is left alone and `file_exists` is thrown. A pipe

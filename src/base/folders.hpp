@@ -14,7 +14,8 @@ namespace planish {
 /// The path as the operating system takes it. Throws `io_error` for a NUL, which would end it early.
 const char* c_path(const std::string& path);
 
-/// Throws `file_not_found`, `is_a_directory`, `file_exists` or `io_error`, as the `errno` suggests.
+/// Throws `file_not_found`, `is_a_directory`, `file_exists`, `out_of_memory` or `io_error`, as the `errno`
+/// suggests.
 [[noreturn]] void fail_on_path(std::string_view action, const std::string& path, int cause = errno);
 
 /// With one slash between them.

@@ -1,8 +1,6 @@
 #include "base/scratch_folder.hpp"
 
-#include <cerrno>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 
 #include "base/fail.hpp"
@@ -15,9 +13,7 @@ ScratchFolder::ScratchFolder() {
   const std::string parent = std::filesystem::temp_directory_path(error).string();
   if (error) fail(ErrorCode::io_error, "there is no folder for temporary files: {}", error.message());
   path_ = join_path(parent, "planish-XXXXXX");
-  if (mkdtemp(path_.data()) == nullptr) {
-    fail(ErrorCode::io_error, "cannot make a folder in {}: {}", parent, std::string(std::strerror(errno)));
-  }
+  if (mkdtemp(path_.data()) == nullptr) fail_on_path("make a folder in", parent);
 }
 
 ScratchFolder::~ScratchFolder() {

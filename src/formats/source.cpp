@@ -27,16 +27,24 @@ Source keeping(std::vector<std::byte> bytes) {
   return {*kept, kept};
 }
 
+uint64_t limit_of_stream(const std::string& name, std::string_view start) {
+  const std::string_view head = start.substr(0, kHeadBytes);
+  // An asset's limit is ONNX's and a few bytes; the reader checks the exact one.
+  const bool is_small = crvo::read_header(name, head) || detect_format(name, head) == Format::onnx;
+  return is_small ? crvo::kMostBytes : kMostStreamBytes;
+}
+
 Bytes read_stream(std::istream& stream) {
   if (stream.fail()) fail(ErrorCode::io_error, "the stream is not open, or has already failed");
   // The buffer is read directly, so that reaching the end throws nothing whatever the stream's settings.
-  return read_to_end([&](char* to, size_t room) {
+  const auto read_some = [&](char* to, size_t room) {
     try {
       return static_cast<size_t>(stream.rdbuf()->sgetn(to, static_cast<std::streamsize>(room)));
     } catch (const std::ios_base::failure& failure) {
       fail(ErrorCode::io_error, "cannot read the stream: {}", failure.what());
     }
-  });
+  };
+  return read_to_end(read_some, [](std::string_view head) { return limit_of_stream("the stream", head); });
 }
 
 std::unique_ptr<File> open_file(const std::string& path) {
@@ -69,7 +77,8 @@ Source source_of(const Bytes& bytes) {
 }
 
 Source::Source(std::string path) {
-  if (is_pipe(path)) *this = source_of(read_file(path));
+  const auto limit = [&](std::string_view head) { return limit_of_stream(path, head); };
+  if (is_pipe(path)) *this = source_of(read_file(path, limit));
   path_ = std::move(path);
 }
 

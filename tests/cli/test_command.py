@@ -154,6 +154,17 @@ def test_progress_is_drawn_on_a_terminal_only(model):
     assert drawn.endswith(b"\r\033[Kend")
 
 
+def test_a_long_stream_is_read_whole():
+    x, weights = normal(1024, 300), normal(300, 1024)
+    model = from_text("g (float[n,300] x) => (y) { y = MatMul(x, w) }", {"w": weights})
+    np.save("x.npy", x)
+    command("run", "-", "-i", "x.npy", "-o", "a", input=model.SerializeToString())
+    command("run", "-", "-i", "x.npy", "-o", "b", input=planish.build(model).serialize())
+    command("run", saved(model), "-i", "x=-", "-o", "c", input=Path("x.npy").read_bytes())
+    for folder in "abc":
+        assert_close(np.load(f"{folder}/y.npy"), x @ weights)
+
+
 def test_models_engines_and_data_come_through_pipes(model):
     np.save("x.npy", normal(4, 3))
     command("run", "-", "-i", "x.npy", "-o", "a", input=Path(model).read_bytes())

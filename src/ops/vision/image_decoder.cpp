@@ -23,10 +23,9 @@ void infer_image(InferContext& ctx) {
 
 Tensor decode(std::string_view file, NewImage new_image) {
   using namespace std::string_view_literals;
-  if (file.starts_with("\xff\xd8")) return decode_jpeg(file, new_image);
-  if (file.starts_with("\x89PNG") || file.starts_with("BM")) return decode_png_or_bmp(file, new_image);
-  if (file.size() > 1 && file[0] == 'P' && file[1] >= '1' && file[1] <= '6')
-    return decode_netpbm(file, new_image);
+  if (is_jpeg(file)) return decode_jpeg(file, new_image);
+  if (is_png_or_bmp(file)) return decode_png_or_bmp(file, new_image);
+  if (is_netpbm(file)) return decode_netpbm(file, new_image);
   const auto refuse = [file](std::string_view format, size_t offset, std::string_view signature) {
     if (file.substr(std::min(offset, file.size())).starts_with(signature)) {
       fail(ErrorCode::unsupported_operator, "{} images cannot be decoded; JPEG, PNG, BMP and PNM can",
