@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "ops/evaluate.hpp"
+#include "passes/queries.hpp"
 #include "runtime/binding_memory.hpp"
 #include "runtime/transfers.hpp"
 
@@ -32,6 +33,16 @@ Segment::Port port_for(ValueId id, const Fact& fact) {
 
 Value unplaced_tensor(const Fact& fact) {
   return Tensor(fact.dtype, to_shape(*fact.shape), nullptr, nullptr);
+}
+
+/// For the profile. `operands` are the inputs and then the outputs.
+size_t bytes_touched(const Node& node, std::span<const MemoryLayout::Place> operands) {
+  size_t bytes = 0;
+  for (const MemoryLayout::Place& place : operands) bytes += place.bytes;
+  // A lookup reads no more of its table than it writes.
+  if (is_any_of(node, {"Gather", "GatherElements", "GatherND", "Slice"}))
+    bytes -= operands.front().bytes - std::min(operands.front().bytes, operands.back().bytes);
+  return bytes;
 }
 
 class Binder {
@@ -251,7 +262,7 @@ class Binder {
     for (size_t i = 0; i < inputs_.size() && is_reference; ++i) {
       step.reference_inputs.push_back(inputs_[i] != nullptr ? unplaced_tensor(*inputs_[i]) : Value());
     }
-    for (const MemoryLayout::Place& place : operands_) step.bytes_touched += place.bytes;
+    step.bytes_touched = bytes_touched(*step.node, operands_);
     layout_.add_step(operands_);
     segment_->steps.push_back(std::move(step));
   }

@@ -72,6 +72,12 @@ def test_a_loops_body_is_summed_over_its_turns():
     assert sum(event["name"].startswith("Sin") for event in events) == 70
 
 
+def test_a_lookup_counts_only_the_rows_that_it_reads():
+    lookup = from_text("g (int64[2] i) => (y) { y = Gather(table, i) }", {"table": normal(1000, 8)})
+    (step,) = command_json("profile", saved(lookup), "--runs", "1")["steps"]
+    assert step["bytes"] == 2 * 8 + 2 * (2 * 8 * 4)
+
+
 def test_the_trace_and_the_page(model):
     steps = command_json("profile", model, "--runs", "2", "--trace", "t.json", "--html", "p.html")["steps"]
     events = json.loads(Path("t.json").read_text())["traceEvents"]
