@@ -33,6 +33,23 @@ TEST(File, ReplacingOneLeavesItsReadersTheOldBytes) {
   EXPECT_EQ(count_files(folder / ""), 1);
 }
 
+TEST(File, AStreamIsHeldToTheLimitThatItsStartGives) {
+  constexpr size_t kLimit = 3 << 20;
+  const auto read_stream_of = [](size_t left) {
+    const auto read_some = [&](char* to, size_t room) {
+      const size_t count = std::min({left, room, size_t{70'000}});
+      std::fill_n(to, count, 'a');
+      left -= count;
+      return count;
+    };
+    return read_to_end(read_some, [](std::string_view head) { return head.starts_with("aa") ? kLimit : 0; });
+  };
+  for (const size_t size : {size_t{0}, size_t{1} << 20, kLimit})
+    EXPECT_TRUE(read_stream_of(size).view == std::string(size, 'a')) << size;
+  for (const size_t size : {kLimit + 1, SIZE_MAX})
+    EXPECT_EQ(code_thrown_by([&] { read_stream_of(size); }), ErrorCode::limit_exceeded);
+}
+
 TEST(File, AFailedWriteChangesNothing) {
   const TemporaryFolder folder;
   write_file(folder / "a", "first", false);

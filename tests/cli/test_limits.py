@@ -1,7 +1,6 @@
 """Small files that ask for a great deal. Each is handled by a process that is killed if it takes much."""
 
 import gzip
-import subprocess
 import tarfile
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from onnx import helper
 
 import planish
 from support import from_nodes, from_text, node, normal
-from support.command import capped, command, command_json, saved
+from support.command import capped, command, command_json, endless, saved
 
 CAPS = capped(AS=1 << 30, CPU=20)
 X = {"x": (np.float32, [1])}
@@ -106,25 +105,12 @@ def test_past_a_limit(words):
     assert any(part in error["message"] for part in words.split("|"))
 
 
-def endless(start):
-    Path("start").write_bytes(start)
-    return subprocess.Popen(["cat", "start", "/dev/zero"], stdout=subprocess.PIPE)
-
-
 @pytest.mark.parametrize("arguments", [["inspect", "-"], ["run", "model.onnx", "-i", "x=-"]])
 def test_an_endless_stream_in_no_format_is_refused_by_its_start(arguments):
     saved(from_nodes([node("Neg", "x")], X))
-    with endless(b"") as writer:
+    with endless() as writer:
         error = command_json(*arguments, stdin=writer.stdout, status=1, **CAPS)["error"]
     assert error["code"] == "unknown_format"
-
-
-@pytest.mark.unsanitized("2 GiB would take several times that")
-def test_an_endless_stream_of_onnx_is_refused_at_2_gib():
-    with endless(filled(1)) as writer:
-        error = command_json("inspect", "-", stdin=writer.stdout, status=1, **capped(AS=3 << 30))["error"]
-    assert error["code"] == "limit_exceeded"
-    assert "2 GiB" in error["message"]
 
 
 def tiled_again_and_again():

@@ -1,6 +1,7 @@
 // What Python cannot reach: C++ streams, shared bytes, and the data file of a model too large for one.
 #include <gtest/gtest.h>
 
+#include <fstream>
 #include <numeric>
 #include <sstream>
 
@@ -45,6 +46,11 @@ TEST(Source, AStreamCanBeUsedTwice) {
   const Source source = stream;
   EXPECT_EQ(inspect(source).parameter_count, 400'303);
   expect_constants(parse(source));
+}
+
+TEST(Source, AnEndlessStreamOfZerosIsRefusedByItsStart) {
+  std::ifstream zeros("/dev/zero");
+  EXPECT_EQ(code_thrown_by([&] { parse(zeros); }), ErrorCode::unknown_format);
 }
 
 TEST(Source, AFailedStreamIsNotAnEmptyFile) {

@@ -10,7 +10,7 @@ import pytest
 
 import planish
 from support import from_nodes, from_text, node, normal
-from support.command import COMMAND, capped, saved
+from support.command import COMMAND, capped, command_json, endless, saved
 
 THREADS = 8
 
@@ -82,3 +82,11 @@ def test_cost_is_about_linear_in_nodes(make, tmp_path, monkeypatch):
         print(count, "build and run, seconds and kB:", *costs[-1])
     # Quadratic would be 100. Seconds are counted in hundredths.
     assert (np.array(costs[1]) < 30 * (np.array(costs[0]) + 0.01)).all()
+
+
+def test_an_endless_stream_of_onnx_is_refused_at_2_gib(tmp_path):
+    model = from_nodes([node("Neg", "x")], {"x": (np.float32, [1])})
+    with endless(saved(model, tmp_path / "model.onnx")) as writer:
+        error = command_json("inspect", "-", stdin=writer.stdout, status=1, **capped(AS=3 << 30))["error"]
+    assert error["code"] == "limit_exceeded"
+    assert "2 GiB" in error["message"]

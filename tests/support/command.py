@@ -44,3 +44,8 @@ def capped(**limits):
             resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))
 
     return {"preexec_fn": apply}
+
+
+def endless(*paths):
+    """A process that writes these files, and then zeros until its pipe is closed."""
+    return subprocess.Popen(["cat", *paths, "/dev/zero"], stdout=subprocess.PIPE)
