@@ -1,10 +1,16 @@
 import importlib.util
 import os
+import signal
 from pathlib import Path
 
 import pytest
 
 pytest.register_assert_rewrite("support")
+
+
+def pytest_configure():
+    # Tests send Ctrl-C, which a script's background job starts out ignoring.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):
