@@ -9,6 +9,16 @@ namespace {
 constexpr int64_t kUsualImageSide = 224;
 constexpr int64_t kUsualLength = 128;
 
+/// Cost models multiply these sizes unchecked, so a shape that no tensor can have counts as unknown.
+Shape shape_if_possible(const Fact& fact) try {
+  if (!fact.is_concrete()) return {};
+  Shape shape = to_shape(*fact.shape);
+  element_count(shape);
+  return shape;
+} catch (const Error&) {
+  return {};
+}
+
 }  // namespace
 
 Fact typical_input(Fact fact) {
@@ -45,9 +55,7 @@ std::vector<Shape> typical_shapes_of(const Graph& graph, std::span<const Fact> p
     }
   }
   std::vector<Shape> shapes(graph.values.size());
-  for (ValueId id = 0; id < shapes.size(); ++id) {
-    if (fact_of(id)->is_concrete()) shapes[id] = to_shape(*fact_of(id)->shape);
-  }
+  for (ValueId id = 0; id < shapes.size(); ++id) shapes[id] = shape_if_possible(*fact_of(id));
   return shapes;
 }
 

@@ -125,3 +125,10 @@ def test_a_rewrite_passes_over_an_absurd_size(body, tmp_path):
     model = from_text(f"g (float[1,4,h,4] x, int64[1000000000] bounds) => (y) {{ {body} }}", constants)
     command("build", saved(model, tmp_path / "model.onnx"), "-o", tmp_path / "engine", **CAPS)
     assert planish.load(tmp_path / "engine").outputs[0].name == "y"
+
+
+@pytest.mark.parametrize("shape", [f"16,16,8,{2**62}", f"{2**63 - 2},16,h,w", f"n,16,{2**63 - 1}"])
+def test_a_convolution_is_built_for_an_input_that_cannot_exist(shape):
+    weights = normal(16, 16, *[3] * (shape.count(",") - 1))
+    model = from_text(f"g (float[{shape}] x) => (y) {{ y = Conv(x, w) }}", {"w": weights})
+    assert planish.build(model).outputs[0].name == "y"
