@@ -60,6 +60,12 @@ void settle_elements(Fact& fact) {
   fact.elements.reset();
 }
 
+bool are_all_empty(std::span<const Fact> facts) {
+  return !facts.empty() && std::ranges::all_of(facts, [](const Fact& fact) {
+    return fact.is_concrete() && std::ranges::count(*fact.shape, Dim(0)) > 0;
+  });
+}
+
 bool needs_widening(std::span<const Value> inputs, std::span<const Fact> output_facts) {
   return std::ranges::any_of(output_facts, is_narrow_float, &Fact::dtype) ||
          std::ranges::any_of(
@@ -138,6 +144,9 @@ void run_reference(const Node& node, std::span<const Value> inputs, std::span<co
     if (!def.is_view) fail(ErrorCode::internal, "there is no reference kernel");
     if (!inputs[0].is_tensor()) return ctx.set_output(0, inputs[0]);
     ctx.set_output(0, ctx.input(0).reshaped(to_shape(output_facts[0].shape.value())));
+  } else if (!def.takes_containers && !node.has_subgraphs() && are_all_empty(output_facts)) {
+    // A kernel would still walk the other axes, whose product can be 2^48.
+    for (size_t i = 0; i < outputs.size(); ++i) ctx.output(i);
   } else if (def.widens && needs_widening(inputs, output_facts)) {
     run_widened(ctx, output_facts);
   } else {

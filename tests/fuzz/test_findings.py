@@ -132,3 +132,34 @@ def test_a_convolution_is_built_for_an_input_that_cannot_exist(shape):
     weights = normal(16, 16, *[3] * (shape.count(",") - 1))
     model = from_text(f"g (float[{shape}] x) => (y) {{ y = Conv(x, w) }}", {"w": weights})
     assert planish.build(model).outputs[0].name == "y"
+
+
+@pytest.mark.parametrize(("blocks", "words"), [(0, "g_idx"), ([[0] * 32], "g_idx"), ([0], "out of range")])
+def test_rows_choose_their_blocks_in_a_vector_of_their_own_length(blocks, words):
+    operands = normal(32), BYTES.reshape(4, 2, 8), normal(4, 2), None, np.int32(blocks)
+    refuses(words, "com.microsoft::MatMulNBits", *operands, K=32, N=4, block_size=16)
+
+
+EMPTY_RESULTS = [
+    "y, state = CausalConvWithState(x, taps)",
+    "y = Softmax(x)",
+    "y = LayerNormalization(x, none)",
+    "y = InstanceNormalization(x, each, each)",
+    "y = CumSum(x, last)",
+    "y = Concat<axis = 2>(x, x)",
+    "y = Gather<axis = 2>(x, no_indices)",
+    "y = Transpose<perm = [1, 0, 2]>(x)",
+    "y = Add(x, none)",
+    "y = MatMul(x, no_matrix)",
+    "y = ReduceSum(x, middle)",
+]
+
+
+@pytest.mark.parametrize("body", EMPTY_RESULTS)
+def test_the_rows_of_an_empty_result_are_not_walked(body, tmp_path):
+    rows, channels = 1 << 24, 1 << 12
+    constants = {"taps": normal(channels, 1, 1), "each": normal(channels), "last": np.int64(2), "middle": [1]}
+    constants |= {"none": normal(0), "no_matrix": normal(0, 0), "no_indices": np.int64([])}
+    model = from_text(f"g (float[{rows},{channels},0] x) => (y) {{ {body} }}", constants, opset=27)
+    command("run", saved(model, tmp_path / "model.onnx"), "-o", tmp_path, **CAPS)
+    assert np.load(tmp_path / "y.npy").size == 0

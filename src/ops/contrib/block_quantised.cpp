@@ -67,15 +67,14 @@ ValueId nbits_product(Builder& builder, const Node& node, int64_t k, int64_t n) 
   if (zeros == kNoValue) zeros = middle_like(builder, scales, bits);
   const ValueId codes =
       first_rows(builder, matrix_transposed(builder, unpacked(builder, bytes, bits, blocks * block)), k);
-  ValueId block_of_row = node.input(4);
-  if (block_of_row == kNoValue) {
-    block_of_row =
-        builder.op("Div", {builder.op("Range", {number(builder, 0), number(builder, k), number(builder, 1)}),
-                           number(builder, block)});
-  }
+  const ValueId chosen = node.input(4);
+  require(chosen == kNoValue || builder.rank(chosen) == 1, "g_idx must be a vector");
+  const ValueId rows = builder.op("Range", {number(builder, 0), number(builder, k), number(builder, 1)});
+  const ValueId block_of_row = chosen == kNoValue ? builder.op("Div", {rows, number(builder, block)})
+                                                  : builder.op("Gather", {chosen, rows});
   const auto for_each_row = [&](ValueId x) {
-    return builder.op("Gather", {matrix_transposed(builder, cast_to(builder, x, DType::float32)),
-                                 first_rows(builder, block_of_row, k)});
+    return builder.op("Gather",
+                      {matrix_transposed(builder, cast_to(builder, x, DType::float32)), block_of_row});
   };
   const ValueId centred = builder.op("Sub", {cast_to(builder, codes, DType::float32), for_each_row(zeros)});
   const ValueId weights = builder.op("Mul", {centred, for_each_row(scales)});
