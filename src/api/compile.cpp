@@ -32,10 +32,20 @@ class Symbols {
   std::map<std::string, std::string> declared_;
 };
 
+/// Nothing could be given for an input that is past the limits with each of its open sizes at 1.
+void check_can_exist(const TensorInfo& input) try {
+  Shape least;
+  for (const Dimension& dim : *input.shape) least.push_back(dim.is_fixed() ? dim.size : 1);
+  element_count(least);
+} catch (const Error& error) {
+  fail(error.code(), "input \"{}\": {}", input.name, error.what());
+}
+
 void set_input_shape(Fact& fact, const TensorInfo& input, Symbols& symbols) {
   fact.shape.reset();
   // The tensors of a sequence need not be alike, and what files declare of them is often wrong.
   if (!input.shape || input.kind != TensorInfo::Kind::tensor) return;
+  check_can_exist(input);
   fact.shape.emplace();
   for (size_t axis = 0; axis < input.shape->size(); ++axis) {
     const Dimension& dim = (*input.shape)[axis];

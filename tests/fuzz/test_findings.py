@@ -128,10 +128,18 @@ def test_a_rewrite_passes_over_an_absurd_size(body, tmp_path):
 
 
 @pytest.mark.parametrize("shape", [f"16,16,8,{2**62}", f"{2**63 - 2},16,h,w", f"n,16,{2**63 - 1}"])
-def test_a_convolution_is_built_for_an_input_that_cannot_exist(shape):
+def test_an_input_that_cannot_exist_is_refused(shape):
     weights = normal(16, 16, *[3] * (shape.count(",") - 1))
     model = from_text(f"g (float[{shape}] x) => (y) {{ y = Conv(x, w) }}", {"w": weights})
-    assert planish.build(model).outputs[0].name == "y"
+    with pytest.raises(planish.Error, match=r'input "x".*2\^48'):
+        planish.build(model)
+
+
+def test_tuples_of_indices_cannot_be_endless():
+    body = "i = Expand(zero, sizes)  y = GatherND<batch_dims = 1>(x, i)"
+    model = from_text(f"g (float[2,2] x, int64 zero) => (y) {{ {body} }}", {"sizes": [2, 2**63 - 1]})
+    with pytest.raises(planish.Error, match="GatherND"):
+        planish.build(model)
 
 
 @pytest.mark.parametrize(("blocks", "words"), [(0, "g_idx"), ([[0] * 32], "g_idx"), ([0], "out of range")])

@@ -86,7 +86,7 @@ Dims tuple_selection_shape(const InferContext& ctx, int64_t batch_dims) {
   Dims shape = ctx.shape(1);
   require(batch_dims >= 0 && batch_dims < std::min(std::ssize(data), std::ssize(shape)),
           "data {} and indices {} need more than {} axes each", data, shape, batch_dims);
-  const int64_t indexed = batch_dims + shape.back().value();
+  const int64_t indexed = (shape.back() + batch_dims).value();
   require(indexed <= std::ssize(data), "the indices {} name more axes than the data {} has", shape, data);
   for (size_t axis = 0; axis < static_cast<size_t>(batch_dims); ++axis) {
     shape[axis] = unify(shape[axis], data[axis], "the batch sizes of the indices and the data");
