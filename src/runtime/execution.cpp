@@ -290,9 +290,10 @@ std::vector<Value> Execution::run_subgraph(const Graph& subgraph, std::vector<Va
 
 Tensor Execution::allocate(DType dtype, Shape shape) {
   // Even an empty tensor counts, or a sequence could hold any number of them.
-  Workspace::Block block = resources_.workspace.take(std::max(dense_bytes(dtype, shape), sizeof(Tensor)));
-  // Strings need constructing, so for them the block only proves that there is room.
-  if (dtype == DType::string) return {dtype, std::move(shape)};
+  const size_t bytes = std::max(dense_bytes(dtype, shape), sizeof(Tensor));
+  Workspace& workspace = resources_.workspace;
+  Workspace::Block block =
+      dtype == DType::string ? workspace.take_strings(bytes, element_count(shape)) : workspace.take(bytes);
   const void* const data = block.get();
   return {dtype, std::move(shape), data, std::move(block)};
 }

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <span>
+#include <string>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -22,8 +24,10 @@ struct Lease {
   size_t capacity;
   size_t counted;
   std::shared_ptr<std::atomic<size_t>> in_use;
+  std::span<std::string> strings = {};
 
   void operator()(const void* /*block*/) {
+    std::ranges::destroy(strings);
     *in_use -= counted;
     unpoison(memory.get(), capacity);
     memory.reset();
@@ -34,16 +38,16 @@ Lease* lease_of(const Workspace::Block& block) {
   return std::get_deleter<Lease>(block);
 }
 
-}  // namespace
-
-bool Workspace::is_ours(const Block& block) {
-  return lease_of(block) != nullptr;
+bool is_reusable(const Lease* lease) {
+  return lease != nullptr && lease->strings.empty();
 }
+
+}  // namespace
 
 bool Workspace::reclaim(const Block& block, size_t bytes) {
   if (block.use_count() != 1) return false;
   Lease* const lease = lease_of(block);
-  if (lease == nullptr || lease->in_use != in_use_ || lease->capacity < bytes) return false;
+  if (!is_reusable(lease) || lease->in_use != in_use_ || lease->capacity < bytes) return false;
   if (lease->counted == 0) {
     if (*in_use_ + lease->capacity > cap_) return false;
     // Unlike `use_count`, letting go of a copy orders our writes after the last holder's reads.
@@ -76,8 +80,17 @@ Workspace::Block Workspace::take(size_t bytes) {
   return {start, Lease{std::move(memory), capacity, capacity, in_use_}};
 }
 
+Workspace::Block Workspace::take_strings(size_t bytes, size_t count) {
+  Block block = take(bytes);
+  Lease& lease = *lease_of(block);
+  lease.strings = {static_cast<std::string*>(lease.memory.get()), count};
+  std::ranges::uninitialized_default_construct(lease.strings);
+  return block;
+}
+
 void Workspace::give_back(const Block& block) {
-  if (!is_ours(block) || std::ranges::find(spares_, block, &Spare::block) != spares_.end()) return;
+  if (!is_reusable(lease_of(block)) || std::ranges::find(spares_, block, &Spare::block) != spares_.end())
+    return;
   if (spares_.size() == kMostSpares) spares_.erase(spares_.begin());
   spares_.push_back({block, run_});
 }

@@ -18,6 +18,8 @@ class Workspace {
 
   /// Throws `workspace_exceeded`.
   Block take(size_t bytes);
+  /// The same, with `count` empty strings at its start. They end with the block, which is never used again.
+  Block take_strings(size_t bytes, size_t count);
   /// Whether the block is one of ours, has no other holder, and is large enough. If so it counts as in use
   /// again.
   bool reclaim(const Block& block, size_t bytes);
@@ -25,7 +27,6 @@ class Workspace {
   void give_back(const Block& block);
   /// Stops counting a block that now belongs to the caller.
   static void disown(const Block& block);
-  static bool is_ours(const Block& block);
 
   size_t bytes_in_use() const { return *in_use_; }
   /// Marks time, so that spare blocks of a size that is no longer asked for are let go.

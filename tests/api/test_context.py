@@ -171,6 +171,14 @@ def test_the_workspace_is_a_cap(optimize):
     assert engine.run({"x": np.zeros(8, np.float32)})["y"] == 1
 
 
+def test_the_strings_of_earlier_runs_leave_the_workspace():
+    model = from_text("g (string[n] x) => (y) { twice = StringConcat(x, x)  y = StringConcat(twice, x) }")
+    context = planish.build(model, workspace=1 << 20).context()
+    words = [f"too long to be stored inline {i}" for i in range(50)]
+    kept = [context.run({"x": np.array([word] * 2000)})["y"] for word in words]
+    assert [set(y) for y in kept] == [{word * 3} for word in words]
+
+
 def test_memory_is_taken_ahead_for_a_profile_or_on_request():
     prepared = planish.build(ADD).context()
     prepared.prepare({"a": (5000, 3), "b": (5000, 3)})

@@ -90,6 +90,13 @@ def doubling_string():
     return from_nodes(nodes, {}, "v40", {"v0": np.array(["ab"])})
 
 
+def strings_held_at_once():
+    parts = [f"v{i}" for i in range(300)]
+    nodes = [node("Expand", ["x", f"{part}_size"], part) for part in parts]
+    sizes = {f"{part}_size": np.int64([200_000 + i]) for i, part in enumerate(parts)}
+    return from_nodes([*nodes, node("SequenceConstruct", parts, "y")], {"x": np.array([""])}, "y", sizes)
+
+
 GREEDY = {
     "Resize": lambda: from_text(
         'g (float[1,1,2,2] x) => (y) { y = Resize(x, "", scales) }', {"scales": np.float32([1, 1, 3e9, 1])}
@@ -98,6 +105,8 @@ GREEDY = {
         "g () => (y) { y = Conv<pads = [0, 0, 0, 1000000000]>(x, x) }", {"x": IMAGE}
     ),
     "empty items": lambda: from_text("g (float[16000000,0] x) => (y) { y = SplitToSequence(x) }"),
+    "empty items of strings": lambda: from_text("g (string[16000000,0] x) => (y) { y = SplitToSequence(x) }"),
+    "strings held at once": strings_held_at_once,
     "doubling string": doubling_string,
     "repeated string": lambda: from_text(
         "g () => (y) { y = Tile(word, count) }", {"word": np.array(["a" * 100_000]), "count": [100_000]}
