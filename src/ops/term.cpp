@@ -24,6 +24,8 @@ Term Term::ints(const Ints& values) const {
 }
 
 Term Term::size(int64_t axis) const {
+  // Shape would give no size at all for an axis that is not there.
+  if (builder().fact(id_).shape) normalise_axis(axis, rank());
   return op("Shape", {}, {{"start", axis}, {"end", axis == -1 ? INT64_MAX : axis + 1}});
 }
 

@@ -6,6 +6,7 @@
 #include "base/convert.hpp"
 #include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/movement/common.hpp"
 
 namespace planish {
 namespace {
@@ -20,7 +21,7 @@ void infer_append_to_cache(InferContext& ctx) {
   ctx.require_same_dtype({0, 3});
   Dims shape = ctx.shape(0, 4);
   unify(shape[0], product(ctx.shape(1)), "the batch and the size of seqlens_k");
-  shape[2] = ctx.elements(2).at(0);
+  shape[2] = only_element(ctx, 2);
   if (ctx.has_input(3)) {
     const Dims& past = ctx.shape(3, 4);
     for (const size_t axis : {0, 1, 3})
