@@ -68,7 +68,7 @@ struct ContextOptions {
 };
 
 struct RunOptions {
-  /// Seconds after which the run stops, between two steps, with `ErrorCode::timeout`.
+  /// Seconds after which the run stops, by its next step, with `ErrorCode::timeout`.
   std::optional<double> timeout{};
   /// Called now and then during a long run, on the caller's thread. What it throws stops the run.
   std::function<void()> poll{};

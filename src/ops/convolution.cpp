@@ -59,18 +59,21 @@ void infer_conv(InferContext& ctx) {
 }
 
 void run_conv(KernelContext& ctx) {
-  store_with_bias(ctx, wide_convolution(ctx.attrs(), ctx.input(0), ctx.input(1)), 2);
+  store_with_bias(ctx, wide_convolution(ctx, ctx.input(0), ctx.input(1)), 2);
 }
 
 /// Calls `visit(part, first, count, offsets)` for each tile of the grid, in each group of each image.
-void for_each_tile(const Window& window, IntSpan pads, IntSpan image, IntSpan grid, int64_t parts,
-                   FunctionRef<void(int64_t, int64_t, int64_t, const Ints&)> visit) {
+void for_each_tile(Environment& environment, const Window& window, IntSpan pads, IntSpan image, IntSpan grid,
+                   int64_t parts, FunctionRef<void(int64_t, int64_t, int64_t, const Ints&)> visit) {
   const int64_t positions = element_count(grid);
   Ints offsets;
   for (int64_t first = 0; first < positions; first += kTile) {
     const int64_t count = std::min(kTile, positions - first);
     locate_taps(window, pads, image, grid, first, count, offsets);
-    for (int64_t part = 0; part < parts; ++part) visit(part, first, count, offsets);
+    for (int64_t part = 0; part < parts; ++part) {
+      environment.check_cancelled();
+      visit(part, first, count, offsets);
+    }
   }
 }
 
@@ -104,7 +107,8 @@ void run_conv_transpose(KernelContext& ctx) {
       }
     }
   };
-  for_each_tile(window, window.resolved_pads(grid), image, grid, x.dim(0) * groups, scatter);
+  for_each_tile(ctx.environment(), window, window.resolved_pads(grid), image, grid, x.dim(0) * groups,
+                scatter);
   store_with_bias(ctx, sums, 2);
 }
 
@@ -114,8 +118,8 @@ void infer_convolution_shape(InferContext& ctx, size_t weights_input, size_t bia
   infer_shape(ctx, weights_input, bias_input, false);
 }
 
-Tensor wide_convolution(const Attributes& attrs, const Tensor& x, const Tensor& weights) {
-  const Window window = Window::of_convolution(attrs, spatial_sizes(weights.shape()));
+Tensor wide_convolution(KernelContext& ctx, const Tensor& x, const Tensor& weights) {
+  const Window window = Window::of_convolution(ctx.attrs(), spatial_sizes(weights.shape()));
   const IntSpan image = spatial_sizes(x.shape());
   const Shape grid = window.output_sizes(image);
   Shape shape = grid;
@@ -125,7 +129,7 @@ Tensor wide_convolution(const Attributes& attrs, const Tensor& x, const Tensor& 
 
   const Tensor wide_x = converted(x, DType::float64);
   const Tensor wide_weights = converted(weights, DType::float64);
-  const int64_t groups = attrs.get_int("group", 1);
+  const int64_t groups = ctx.attrs().get_int("group", 1);
   const int64_t inputs = weights.dim(1);
   const int64_t outputs = weights.dim(0) / groups;
   const Rows<const double> planes{wide_x.data<double>(), element_count(image)};
@@ -141,7 +145,8 @@ Tensor wide_convolution(const Attributes& attrs, const Tensor& x, const Tensor& 
     multiply_add<double>(outputs, count, filters.stride, {filters[part % groups * outputs], filters.stride},
                          {columns.data<double>(), count}, {results[part * outputs] + first, results.stride});
   };
-  for_each_tile(window, window.resolved_pads(image), image, grid, x.dim(0) * groups, gather);
+  for_each_tile(ctx.environment(), window, window.resolved_pads(image), image, grid, x.dim(0) * groups,
+                gather);
   return sums;
 }
 

@@ -9,8 +9,8 @@ namespace planish {
 /// output 0.
 void infer_convolution_shape(InferContext& ctx, size_t weights_input, size_t bias_input);
 
-/// Conv in float64, without its bias.
-Tensor wide_convolution(const Attributes& attrs, const Tensor& x, const Tensor& weights);
+/// Conv with the node's attributes, in float64 and without its bias.
+Tensor wide_convolution(KernelContext& ctx, const Tensor& x, const Tensor& weights);
 
 /// A vector, shaped to broadcast along the channels of a tensor of this rank.
 Tensor along_channels(const Tensor& vector, size_t rank);

@@ -102,8 +102,9 @@ void run_deform_conv(KernelContext& ctx) {
   const Tensor columns = sampled_columns(ctx, shape);
   const int64_t groups = ctx.attrs().get_int("group", 1);
   const int64_t depth = columns.dim(1) / groups;
-  const Tensor sums = wide_matmul(ctx.input(1).reshaped({groups, shape[1] / groups, depth}),
-                                  columns.reshaped({shape[0], groups, depth, columns.dim(2)}));
+  const Tensor sums =
+      wide_matmul(ctx.input(1).reshaped({groups, shape[1] / groups, depth}),
+                  columns.reshaped({shape[0], groups, depth, columns.dim(2)}), ctx.environment());
   store_with_bias(ctx, sums.reshaped(shape), kBias);
 }
 

@@ -1,8 +1,7 @@
 // The matrix product, for the operators that are built on it.
 #pragma once
 
-#include "base/dim.hpp"
-#include "base/shape.hpp"
+#include "graph/operator.hpp"
 
 namespace planish {
 
@@ -10,7 +9,7 @@ namespace planish {
 Dims matmul_shape(const Dims& a, const Dims& b);
 
 /// MatMul before rounding: float64 for floats, and for integers uint64, in which sums wrap.
-Tensor wide_matmul(const Tensor& a, const Tensor& b);
+Tensor wide_matmul(const Tensor& a, const Tensor& b, Environment& environment);
 
 /// Rows that lie `stride` elements apart.
 template <class T>

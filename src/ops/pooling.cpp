@@ -60,6 +60,7 @@ void pool(KernelContext& ctx, FunctionRef<double(const Patch&)> summarise) {
   Ints position(window.rank());
   Patch patch;
   for (int64_t i = 0; i < positions; ++i, planish::advance(position, grid)) {
+    ctx.environment().check_cancelled();
     if (plane_size > 0) locate_patch(window, pads, image, position, patch);
     for (patch.plane_index = 0; patch.plane_index < planes; ++patch.plane_index) {
       patch.plane = values + patch.plane_index * plane_size;

@@ -157,6 +157,35 @@ def test_rows_choose_their_blocks_in_a_vector_of_their_own_length(blocks, words)
     refuses(words, "com.microsoft::MatMulNBits", *operands, K=32, N=4, block_size=16)
 
 
+@pytest.mark.parametrize("is_rank_declared", [True, False])
+def test_a_cache_needs_an_axis_of_tokens(is_rank_declared):
+    rows, flat = normal(1, 3, 8), normal(4, 8)
+    operands = rows, rows, rows, flat, flat, np.int32([2]), np.int32(3)
+    options = {"num_heads": 1, "kv_num_heads": 1, "local_window_size": 2, "sliding_window_cache": 1}
+    model, inputs = one_node("com.microsoft::GroupQueryAttention", *operands, **options)
+    if not is_rank_declared:
+        model.graph.input[3].type.tensor_type.ClearField("shape")
+    with pytest.raises(planish.Error, match="GroupQueryAttention"):
+        run(model, inputs)
+
+
+# Each takes seconds at the least, and is the last step of its run.
+LONG_NODES = [
+    ("uint8[1,1,300,300]", "ConvInteger<pads = [0, 0, 200000, 0]>(x, x)"),
+    ("double[1,1,300,300]", "Conv<pads = [0, 0, 200000, 0]>(x, x)"),
+    ("double[1,1,400,400]", "ConvTranspose(x, x)"),
+    ("double[3000,3000]", "MatMul(x, x)"),
+    ("double[1,1,600,600]", "AveragePool<kernel_shape = [300, 300]>(x)"),
+]
+
+
+@pytest.mark.parametrize(("declared", "call"), LONG_NODES)
+def test_a_timeout_stops_a_long_reference_kernel(declared, call):
+    engine = planish.build(from_text(f"g ({declared} x) => (y) {{ y = {call} }}"), optimize=False)
+    with pytest.raises(TimeoutError):
+        engine.run({"x": np.ones(engine.inputs[0].shape, engine.inputs[0].dtype)}, timeout=0.05)
+
+
 EMPTY_RESULTS = [
     "y, state = CausalConvWithState(x, taps)",
     "y = Softmax(x)",

@@ -97,7 +97,7 @@ void infer_matmul_integer(InferContext& ctx) {
 }
 
 void run_matmul_integer(KernelContext& ctx) {
-  store_integers(ctx, wide_matmul(kIntegerA.centred(ctx), kIntegerB.centred(ctx)));
+  store_integers(ctx, wide_matmul(kIntegerA.centred(ctx), kIntegerB.centred(ctx), ctx.environment()));
 }
 
 void infer_conv_integer(InferContext& ctx) {
@@ -108,8 +108,7 @@ void infer_conv_integer(InferContext& ctx) {
 }
 
 void run_conv_integer(KernelContext& ctx) {
-  store_integers(ctx,
-                 wide_convolution(ctx.attrs(), kIntegerImage.centred(ctx), kIntegerWeights.centred(ctx)));
+  store_integers(ctx, wide_convolution(ctx, kIntegerImage.centred(ctx), kIntegerWeights.centred(ctx)));
 }
 
 void infer_quantised_result(InferContext& ctx) {
@@ -146,7 +145,7 @@ void run_qlinear_matmul(KernelContext& ctx) {
   Tensor b = kScaledB.centred(ctx);
   if (a.rank() == 1) a = a.reshaped({1, a.size()});
   if (b.rank() == 1) b = b.reshaped({b.size(), 1});
-  store_quantised(ctx, wide_matmul(a, b), kScaledA.parameter(ctx, kScaledA.scale),
+  store_quantised(ctx, wide_matmul(a, b, ctx.environment()), kScaledA.parameter(ctx, kScaledA.scale),
                   kScaledB.parameter(ctx, kScaledB.scale));
 }
 
@@ -159,7 +158,7 @@ void infer_qlinear_conv(InferContext& ctx) {
 }
 
 void run_qlinear_conv(KernelContext& ctx) {
-  Tensor sums = wide_convolution(ctx.attrs(), kScaledImage.centred(ctx), kScaledWeights.centred(ctx));
+  Tensor sums = wide_convolution(ctx, kScaledImage.centred(ctx), kScaledWeights.centred(ctx));
   if (ctx.has_input(kBias)) {
     map_elements<double>(sums, plus<double>, sums, along_channels(ctx.input(kBias), sums.rank()));
   }
