@@ -1,6 +1,5 @@
 import ctypes
 import struct
-from pathlib import Path
 
 import numpy as np
 import onnx
@@ -14,9 +13,6 @@ W = normal(3, 5)
 DENSE = from_text("g (float[batch,3] x) => (y) { h = MatMul(x, w)  y = Relu(h) }", {"w": W})
 X = {"x": normal(2, 3)}
 Y = {"y": np.maximum(X["x"] @ W, 0)}
-
-# Never to be made again: it stands for the files that users have.
-FORMAT_1 = Path(__file__).parent / "format-1.planish"
 
 
 def sections(content):
@@ -117,16 +113,6 @@ def test_one_file_serves_several_targets():
     content = planish.build(DENSE, targets=targets).serialize()
     assert targets_in(content) == targets
     assert_close(planish.load(content, rebuild=False).run(X), Y)
-
-
-def test_format_1_always_loads(caplog):
-    engine = planish.load(FORMAT_1)
-    assert engine.rebuilt
-    assert engine.inputs[0].shape == (1, 2)
-    assert engine.run({"x": [[1, -2]]})["y"].tolist() == [[7, 0, 3]]
-    assert "retired_option" in caplog.text
-    assert "retired-pass" in caplog.text
-    assert targets_in(engine.serialize()) == [engine.target]
 
 
 def test_an_engine_is_a_source_like_any_other():

@@ -88,7 +88,7 @@ def engine_files(models):
             engine = planish.build(model, **options[index % 3])
             yield engine.serialize_epcontext() if index % 10 == 0 else engine.serialize()
             yield planish.build(model, shapes=sizes).serialize()
-    yield (TESTS / "api/format-1.planish").read_bytes()
+    yield (TESTS / "api/stored/retired-options.planish").read_bytes()
 
 
 def numpy_files():
