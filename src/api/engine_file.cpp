@@ -3,7 +3,9 @@
 #include <set>
 
 #include "api/network_impl.hpp"
+#include "base/log.hpp"
 #include "base/release.hpp"
+#include "ops/attribute_check.hpp"
 #include "ops/families.hpp"
 
 namespace planish {
@@ -26,10 +28,20 @@ std::vector<std::pair<std::string, std::string>> plugin_operators(const Graph& g
   return {used.begin(), used.end()};
 }
 
+/// An engine that could be built once can be built for ever, with the same answers.
+Network with_attributes_excused(Network network) {
+  if (unknown_attributes(network.impl().model.graph).empty()) return network;
+  auto excused = std::make_shared<Network::Impl>(network.impl());
+  for (const Diagnostic& problem : excuse_unknown_attributes(excused->model.graph))
+    log_message(Severity::warning, "the engine's model would be refused in a new build: {}", problem);
+  return Network(std::move(excused));
+}
+
 }  // namespace
 
 std::vector<Section> source_sections(const Network& network, const BuildOptions& options) {
-  const std::string json = write_options({options, plugin_operators(network.impl().model.graph)});
+  const Graph& graph = network.impl().model.graph;
+  const std::string json = write_options({options, plugin_operators(graph), !has_excused_attributes(graph)});
   std::vector<Section> sections{{std::string(kOptions), Rope(Bytes::of(json))}};
   for (const Blob& blob : source_blobs(network)) {
     sections.push_back({text("{}{}", kSourcePrefix, blob.name), Rope(blob.bytes)});
@@ -73,7 +85,8 @@ Network EngineFile::network() const {
   for (const Container::Entry& entry : source_entries()) {
     blobs.push_back({entry.name.substr(kSourcePrefix.size()), container_.read(entry)});
   }
-  return network_from_blobs(std::move(blobs));
+  const Network stored = network_from_blobs(std::move(blobs));
+  return options().attributes_checked ? stored : with_attributes_excused(stored);
 }
 
 ModelInfo EngineFile::model_info() const {

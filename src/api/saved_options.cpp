@@ -10,6 +10,7 @@ namespace planish {
 namespace {
 
 void for_each_field(auto& options, const auto& visit) {
+  visit("attributes_checked", options.attributes_checked);
   visit("backend", options.build.backend);
   visit("dims", options.build.dims);
   visit("disable", options.build.disable);

@@ -9,6 +9,8 @@ struct SavedOptions {
   BuildOptions build;
   /// The domain and name of each operator that a plugin gave.
   std::vector<std::pair<std::string, std::string>> plugins;
+  /// Whether every node's attributes were held to its operator's. The first release did not do that.
+  bool attributes_checked = false;
 };
 
 std::string write_options(const SavedOptions& options);

@@ -120,6 +120,9 @@ struct Arity {
   size_t most = least;
 };
 
+/// For `OpDef::attributes`: none is refused.
+inline constexpr std::string_view kAnyAttributes = "*";
+
 /// One form of one operator. A node takes the form with the highest `since` that its opset reaches.
 struct OpDef {
   std::string_view domain{};
@@ -127,6 +130,10 @@ struct OpDef {
   int64_t since = 1;
   Arity inputs{};
   Arity outputs{};
+  /// The attributes that a model may give it, separated by spaces. `mode>=11` exists from opset 11 and
+  /// `is_test<7` until opset 7. For the error message, `axes->1` says that input 1 later took its place, and
+  /// `paddings->pads` that another attribute did. Operators in Planish's own domains need no list.
+  std::string_view attributes{};
 
   /// Checks the node and says what its outputs will be.
   void (*infer)(InferContext&) = nullptr;

@@ -191,7 +191,7 @@ Ids upgrade_clip(Builder& builder, const Node& node) {
 }  // namespace
 
 OpDef form_with_broadcast_axis(std::string_view name) {
-  return {.name = name, .inputs = {2}, .expand = upgrade_broadcast_axis};
+  return {.name = name, .inputs = {2}, .attributes = "axis broadcast", .expand = upgrade_broadcast_axis};
 }
 
 OpList arithmetic_operators() {
@@ -207,7 +207,7 @@ OpList arithmetic_operators() {
       {.name = "Div", .since = 7, .inputs = {2}, .infer = infer_arithmetic<truncated_div>, .run = run_div},
       form_with_broadcast_axis("Pow"),
       {.name = "Pow", .since = 7, .inputs = {2}, .infer = infer_pow, .run = run_pow},
-      {.name = "Mod", .since = 10, .inputs = {2}, .infer = infer_mod, .run = run_mod},
+      {.name = "Mod", .since = 10, .inputs = {2}, .attributes = "fmod", .infer = infer_mod, .run = run_mod},
       {.name = "Min",
        .inputs = kSeveral,
        .infer = infer_arithmetic<min>,
@@ -222,7 +222,7 @@ OpList arithmetic_operators() {
       {.name = "Mean", .inputs = kSeveral, .expand = expand_mean},
       {.name = "PRelu", .inputs = {2}, .expand = upgrade_prelu},
       {.name = "PRelu", .since = 7, .inputs = {2}, .infer = infer_prelu, .run = run_prelu},
-      {.name = "Clip", .expand = upgrade_clip},
+      {.name = "Clip", .attributes = "max->2 min->1", .expand = upgrade_clip},
       {.name = "Clip", .since = 11, .inputs = {1, 3}, .infer = infer_clip, .run = run_clip},
   };
 }

@@ -151,9 +151,17 @@ void run_bit_cast(KernelContext& ctx) {
 
 OpList cast_operators() {
   return {
-      {.name = "Cast", .since = 6, .infer = infer_cast, .run = run_cast},
-      {.name = "CastLike", .since = 15, .inputs = {2}, .expand = expand_cast_like},
-      {.name = "BitCast", .since = 26, .infer = infer_bit_cast, .run = run_bit_cast},
+      {.name = "Cast",
+       .since = 6,
+       .attributes = "round_mode>=24 saturate>=19 to",
+       .infer = infer_cast,
+       .run = run_cast},
+      {.name = "CastLike",
+       .since = 15,
+       .inputs = {2},
+       .attributes = "round_mode>=24 saturate>=19",
+       .expand = expand_cast_like},
+      {.name = "BitCast", .since = 26, .attributes = "to", .infer = infer_bit_cast, .run = run_bit_cast},
   };
 }
 

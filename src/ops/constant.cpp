@@ -44,8 +44,12 @@ void run_constant_of_shape(KernelContext& ctx) {
 
 OpList constant_operators() {
   return {
-      {.name = "Constant", .inputs = {0}, .expand = expand_constant},
-      {.name = "ConstantOfShape", .since = 9, .infer = infer_constant_of_shape, .run = run_constant_of_shape},
+      {.name = "Constant", .inputs = {0}, .attributes = kAnyAttributes, .expand = expand_constant},
+      {.name = "ConstantOfShape",
+       .since = 9,
+       .attributes = "value",
+       .infer = infer_constant_of_shape,
+       .run = run_constant_of_shape},
   };
 }
 

@@ -165,8 +165,16 @@ void store_with_bias(KernelContext& ctx, const Tensor& sums, size_t bias_input) 
 
 OpList convolution_operators() {
   return {
-      {.name = "Conv", .inputs = {2, 3}, .infer = infer_conv<false>, .run = run_conv},
-      {.name = "ConvTranspose", .inputs = {2, 3}, .infer = infer_conv<true>, .run = run_conv_transpose},
+      {.name = "Conv",
+       .inputs = {2, 3},
+       .attributes = "auto_pad dilations group kernel_shape pads strides",
+       .infer = infer_conv<false>,
+       .run = run_conv},
+      {.name = "ConvTranspose",
+       .inputs = {2, 3},
+       .attributes = "auto_pad dilations group kernel_shape output_padding output_shape pads strides",
+       .infer = infer_conv<true>,
+       .run = run_conv_transpose},
   };
 }
 

@@ -114,6 +114,7 @@ OpList deformable_operators() {
   return {{.name = "DeformConv",
            .since = 19,
            .inputs = {3, 5},
+           .attributes = "dilations group kernel_shape offset_group pads strides",
            .infer = infer_deform_conv,
            .run = run_deform_conv}};
 }

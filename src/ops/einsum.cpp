@@ -243,7 +243,11 @@ Ids expand_einsum(Builder& builder, const Node& node) {
 }  // namespace
 
 OpList einsum_operators() {
-  return {{.name = "Einsum", .since = 12, .inputs = {1, kAnyCount}, .expand = expand_einsum}};
+  return {{.name = "Einsum",
+           .since = 12,
+           .inputs = {1, kAnyCount},
+           .attributes = "equation",
+           .expand = expand_einsum}};
 }
 
 }  // namespace planish

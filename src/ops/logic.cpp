@@ -136,7 +136,12 @@ OpList logic_operators() {
       binary("BitwiseAnd", 18, infer_binary<Takes::integers>, run_bitwise<std::bit_and<>>),
       binary("BitwiseOr", 18, infer_binary<Takes::integers>, run_bitwise<std::bit_or<>>),
       binary("BitwiseXor", 18, infer_binary<Takes::integers>, run_bitwise<std::bit_xor<>>),
-      binary("BitShift", 11, infer_bit_shift, run_bit_shift),
+      {.name = "BitShift",
+       .since = 11,
+       .inputs = {2},
+       .attributes = "direction",
+       .infer = infer_bit_shift,
+       .run = run_bit_shift},
       {.name = "Where", .since = 9, .inputs = {3}, .infer = infer_where, .run = run_where},
   };
   for (const char* name : {"Equal", "Less", "Greater", "And", "Or", "Xor"}) {

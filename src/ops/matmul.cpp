@@ -211,10 +211,16 @@ template void multiply_add(int64_t, int64_t, int64_t, Rows<const double>, Rows<c
 OpList matmul_operators() {
   return {
       {.name = "MatMul", .inputs = {2}, .infer = infer_matmul, .run = run_matmul},
-      {.name = "Gemm", .inputs = {2, 3}, .infer = infer_gemm, .run = run_gemm, .expand = expand_gemm},
+      {.name = "Gemm",
+       .inputs = {2, 3},
+       .attributes = "alpha beta broadcast<7 transA transB",
+       .infer = infer_gemm,
+       .run = run_gemm,
+       .expand = expand_gemm},
       {.name = "GroupedMatMul",
        .since = 29,
        .inputs = {3, 4},
+       .attributes = "transB",
        .infer = infer_grouped_matmul,
        .run = run_grouped_matmul},
   };

@@ -138,6 +138,7 @@ OpDef plugin_operator(const PlanishPluginOperator& entry) {
           .since = entry.since,
           .inputs = {entry.min_inputs, entry.max_inputs},
           .outputs = {entry.min_outputs, entry.max_outputs},
+          .attributes = kAnyAttributes,
           .infer = infer_plugin,
           .run = run_plugin,
           // Nothing says that it is pure, and a folded result would outlive a fix to the plugin.

@@ -190,12 +190,27 @@ void run_global_lp_pool(KernelContext& ctx) {
 
 OpList pooling_operators() {
   return {
-      {.name = "MaxPool", .outputs = {1, 2}, .infer = infer_pool<Takes::numbers>, .run = run_max_pool},
-      {.name = "AveragePool", .infer = infer_pool<Takes::floats>, .run = run_average_pool},
-      {.name = "LpPool", .since = 2, .infer = infer_lp_pool, .run = run_lp_pool},
+      {.name = "MaxPool",
+       .outputs = {1, 2},
+       .attributes = "auto_pad ceil_mode>=10 dilations>=10 kernel_shape pads storage_order>=8 strides",
+       .infer = infer_pool<Takes::numbers>,
+       .run = run_max_pool},
+      {.name = "AveragePool",
+       .attributes = "auto_pad ceil_mode>=10 count_include_pad>=7 dilations>=19 kernel_shape pads strides",
+       .infer = infer_pool<Takes::floats>,
+       .run = run_average_pool},
+      {.name = "LpPool",
+       .since = 2,
+       .attributes = "auto_pad ceil_mode>=18 dilations>=18 kernel_shape p pads strides",
+       .infer = infer_lp_pool,
+       .run = run_lp_pool},
       {.name = "GlobalAveragePool", .infer = infer_global_pool, .run = run_global_average_pool},
       {.name = "GlobalMaxPool", .infer = infer_global_pool, .run = run_global_max_pool},
-      {.name = "GlobalLpPool", .since = 2, .infer = infer_global_pool, .run = run_global_lp_pool},
+      {.name = "GlobalLpPool",
+       .since = 2,
+       .attributes = "p",
+       .infer = infer_global_pool,
+       .run = run_global_lp_pool},
   };
 }
 

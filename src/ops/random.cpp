@@ -96,21 +96,26 @@ void run_multinomial(KernelContext& ctx) {
   });
 }
 
-OpDef random_operator(std::string_view name, size_t inputs, void (*infer)(InferContext&),
-                      void (*run)(KernelContext&)) {
-  return {.name = name, .inputs = {inputs}, .infer = infer, .run = run, .is_random = true};
+OpDef random_operator(std::string_view name, size_t inputs, std::string_view attributes,
+                      void (*infer)(InferContext&), void (*run)(KernelContext&)) {
+  return {.name = name,
+          .inputs = {inputs},
+          .attributes = attributes,
+          .infer = infer,
+          .run = run,
+          .is_random = true};
 }
 
 }  // namespace
 
 OpList random_operators() {
   return {
-      random_operator("Bernoulli", 1, infer_bernoulli, run_bernoulli),
-      random_operator("Multinomial", 1, infer_multinomial, run_multinomial),
-      random_operator("RandomNormal", 0, infer_distribution, run_normal),
-      random_operator("RandomNormalLike", 1, infer_distribution, run_normal),
-      random_operator("RandomUniform", 0, infer_distribution, run_uniform),
-      random_operator("RandomUniformLike", 1, infer_distribution, run_uniform),
+      random_operator("Bernoulli", 1, "dtype seed", infer_bernoulli, run_bernoulli),
+      random_operator("Multinomial", 1, "dtype sample_size seed", infer_multinomial, run_multinomial),
+      random_operator("RandomNormal", 0, "dtype mean scale seed shape", infer_distribution, run_normal),
+      random_operator("RandomNormalLike", 1, "dtype mean scale seed", infer_distribution, run_normal),
+      random_operator("RandomUniform", 0, "dtype high low seed shape", infer_distribution, run_uniform),
+      random_operator("RandomUniformLike", 1, "dtype high low seed", infer_distribution, run_uniform),
   };
 }
 

@@ -1,9 +1,11 @@
 // The walk behind `rewrite` and `normalise`.
 #include <algorithm>
 #include <numeric>
+#include <set>
 #include <utility>
 
 #include "base/log.hpp"
+#include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
 #include "ops/registry.hpp"
 
@@ -72,8 +74,10 @@ class Rebuilder {
     return any_replaced;
   }
 
-  void normalise() {
-    std::vector<Diagnostic> problems;
+  /// `problems` are known already. What else goes wrong in their nodes follows from them, and is left out.
+  void normalise(std::vector<Diagnostic> problems) {
+    std::set<std::pair<int64_t, std::vector<std::string>>> blamed;
+    for (const Diagnostic& problem : problems) blamed.emplace(problem.node_index, problem.path);
     std::vector<bool> spoilt(graph_.values.size());
     for (Node& node : waiting_) {
       // What follows a bad node is not blamed for it, but may still be an operator that we lack.
@@ -85,7 +89,9 @@ class Rebuilder {
           substitute(node.outputs, builder_.emit(node, kSmallFoldBytes));
         }
       } catch (const Error& error) {
-        for (Diagnostic& problem : diagnose(node, error)) problems.push_back(std::move(problem));
+        for (Diagnostic& problem : diagnose(node, error)) {
+          if (!blamed.contains({problem.node_index, problem.path})) problems.push_back(std::move(problem));
+        }
         failed = true;
       }
       if (failed) list_unknown_operators(node, problems);
@@ -219,7 +225,8 @@ void normalise(Graph& graph) {
   for (ValueInfo& value : graph.values) {
     if (value.fact.constant) value.fact = Fact::of(aligned(value.fact.constant));
   }
-  Rebuilder(graph).normalise();
+  std::vector<Diagnostic> problems = unknown_attributes(graph);
+  Rebuilder(graph).normalise(std::move(problems));
 }
 
 }  // namespace planish

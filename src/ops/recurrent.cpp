@@ -180,10 +180,11 @@ void run_recurrent(KernelContext& ctx) {
   }
 }
 
-OpDef recurrent(std::string_view name, size_t most_inputs, size_t most_outputs) {
+OpDef recurrent(std::string_view name, size_t most_inputs, size_t most_outputs, std::string_view attributes) {
   return {.name = name,
           .inputs = {3, most_inputs},
           .outputs = {0, most_outputs},
+          .attributes = attributes,
           .infer = infer_recurrent,
           .run = run_recurrent,
           .expand = expand_batch_first};
@@ -192,7 +193,17 @@ OpDef recurrent(std::string_view name, size_t most_inputs, size_t most_outputs) 
 }  // namespace
 
 OpList recurrent_operators() {
-  return {recurrent("RNN", 6, 2), recurrent("GRU", 6, 2), recurrent("LSTM", 8, 3)};
+  return {
+      recurrent("RNN", 6, 2,
+                "activation_alpha activation_beta activations clip direction hidden_size layout>=14 "
+                "output_sequence<7"),
+      recurrent("GRU", 6, 2,
+                "activation_alpha activation_beta activations clip direction hidden_size layout>=14 "
+                "linear_before_reset>=3 output_sequence<7"),
+      recurrent("LSTM", 8, 3,
+                "activation_alpha activation_beta activations clip direction hidden_size input_forget "
+                "layout>=14 output_sequence<7"),
+  };
 }
 
 }  // namespace planish

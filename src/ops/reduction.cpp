@@ -205,15 +205,25 @@ Dims reduced_shape(const Dims& shape, IntSpan axes, bool keeps_axes) {
 
 OpList reduction_operators() {
   OpList operators{
-      {.name = "ArgMax", .infer = infer_arg_extreme, .run = run_arg_extreme<true>},
-      {.name = "ArgMin", .infer = infer_arg_extreme, .run = run_arg_extreme<false>},
+      {.name = "ArgMax",
+       .attributes = "axis keepdims select_last_index>=12",
+       .infer = infer_arg_extreme,
+       .run = run_arg_extreme<true>},
+      {.name = "ArgMin",
+       .attributes = "axis keepdims select_last_index>=12",
+       .infer = infer_arg_extreme,
+       .run = run_arg_extreme<false>},
   };
   const auto add = [&](std::string_view name, void (*run)(KernelContext&),
                        void (*infer)(InferContext&) = infer_reduce<Takes::numbers>) {
     const int64_t axes_became_input = name == "ReduceSum" ? 13 : 18;
-    operators.push_back({.name = name, .expand = upgrade_axes_attribute});
-    operators.push_back(
-        {.name = name, .since = axes_became_input, .inputs = {1, 2}, .infer = infer, .run = run});
+    operators.push_back({.name = name, .attributes = "axes->1 keepdims", .expand = upgrade_axes_attribute});
+    operators.push_back({.name = name,
+                         .since = axes_became_input,
+                         .inputs = {1, 2},
+                         .attributes = "keepdims noop_with_empty_axes",
+                         .infer = infer,
+                         .run = run});
   };
   add("ReduceSum", run_sum);
   add("ReduceMean", run_mean);

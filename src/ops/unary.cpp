@@ -91,6 +91,7 @@ struct Activation {
   std::string_view name;
   int64_t since;
   double (*formula)(double x, double first, double second);
+  std::string_view attributes;
   Parameter first;
   Parameter second{};
   Takes takes = Takes::floats;
@@ -123,15 +124,15 @@ double thresholded_relu(double x, double alpha, double /*unused*/) {
 }
 
 constexpr auto kActivations = std::to_array<Activation>({
-    {"Celu", 12, celu, {"alpha", 1}},
-    {"Elu", 1, elu, {"alpha", 1}},
-    {"HardSigmoid", 1, hard_sigmoid, {"alpha", 0.2F}, {"beta", 0.5F}},
-    {"LeakyRelu", 1, leaky_relu, {"alpha", 0.01F}},
-    {"Selu", 6, selu, {"alpha", 1.67326319F}, {"gamma", 1.05070102F}},
-    {"Shrink", 9, shrink, {"lambd", 0.5F}, {"bias", 0}, Takes::numbers},
-    {"Swish", 24, swish, {"alpha", 1}},
+    {"Celu", 12, celu, "alpha", {"alpha", 1}},
+    {"Elu", 1, elu, "alpha", {"alpha", 1}},
+    {"HardSigmoid", 1, hard_sigmoid, "alpha beta", {"alpha", 0.2F}, {"beta", 0.5F}},
+    {"LeakyRelu", 1, leaky_relu, "alpha", {"alpha", 0.01F}},
+    {"Selu", 6, selu, "alpha gamma", {"alpha", 1.67326319F}, {"gamma", 1.05070102F}},
+    {"Shrink", 9, shrink, "lambd bias", {"lambd", 0.5F}, {"bias", 0}, Takes::numbers},
+    {"Swish", 24, swish, "alpha", {"alpha", 1}},
     // Files from before opset 10 have it as an experimental operator of the same meaning.
-    {"ThresholdedRelu", 1, thresholded_relu, {"alpha", 1}},
+    {"ThresholdedRelu", 1, thresholded_relu, "alpha", {"alpha", 1}},
 });
 
 void run_activation(KernelContext& ctx) {
@@ -142,9 +143,10 @@ void run_activation(KernelContext& ctx) {
 }
 
 template <class Entry>
-OpDef define(const Entry& entry, void (*run)(KernelContext&)) {
+OpDef define(const Entry& entry, void (*run)(KernelContext&), std::string_view attributes = {}) {
   return {.name = entry.name,
           .since = entry.since,
+          .attributes = attributes,
           .infer = entry.takes == Takes::floats ? infer_unary<Takes::floats> : infer_unary<Takes::numbers>,
           .run = run,
           .user = &entry};
@@ -236,19 +238,24 @@ OpList unary_operators() {
   OpList operators{
       {.name = "Abs", .infer = infer_abs, .run = run_abs},
       {.name = "BitwiseNot", .since = 18, .infer = infer_unary<Takes::integers>, .run = run_bitwise_not},
-      {.name = "Gelu", .since = 20, .infer = infer_gelu, .run = run_gelu},
-      {.name = "GeGLU", .since = 29, .inputs = {2}, .expand = expand_gated},
-      {.name = "SwiGLU", .since = 28, .inputs = {2}, .expand = expand_gated},
-      {.name = "IsInf", .since = 10, .infer = infer_test, .run = run_is_inf},
+      {.name = "Gelu", .since = 20, .attributes = "approximate", .infer = infer_gelu, .run = run_gelu},
+      {.name = "GeGLU", .since = 29, .inputs = {2}, .attributes = "approximate", .expand = expand_gated},
+      {.name = "SwiGLU", .since = 28, .inputs = {2}, .attributes = "alpha", .expand = expand_gated},
+      {.name = "IsInf",
+       .since = 10,
+       .attributes = "detect_negative detect_positive",
+       .infer = infer_test,
+       .run = run_is_inf},
       {.name = "IsNaN", .since = 9, .infer = infer_test, .run = run_is_nan},
       {.name = "Neg", .infer = infer_neg, .run = run_neg},
       {.name = "Not", .infer = infer_unary<Takes::booleans>, .run = run_not},
       {.name = "Relu", .infer = infer_unary<Takes::numbers>, .run = run_relu},
-      {.name = "Selu", .expand = upgrade_selu},
+      {.name = "Selu", .attributes = "alpha gamma", .expand = upgrade_selu},
       {.name = "Sign", .since = 9, .infer = infer_unary<Takes::numbers>, .run = run_sign},
   };
   for (const Function& function : kFunctions) operators.push_back(define(function, run_function));
-  for (const Activation& activation : kActivations) operators.push_back(define(activation, run_activation));
+  for (const Activation& activation : kActivations)
+    operators.push_back(define(activation, run_activation, activation.attributes));
   return operators;
 }
 

@@ -96,8 +96,18 @@ void run_col2im(KernelContext& ctx) {
 
 OpList unfolding_operators() {
   return {
-      {.name = "MaxUnpool", .since = 9, .inputs = {2, 3}, .infer = infer_max_unpool, .run = run_max_unpool},
-      {.name = "Col2Im", .since = 18, .inputs = {3}, .infer = infer_col2im, .run = run_col2im},
+      {.name = "MaxUnpool",
+       .since = 9,
+       .inputs = {2, 3},
+       .attributes = "kernel_shape pads strides",
+       .infer = infer_max_unpool,
+       .run = run_max_unpool},
+      {.name = "Col2Im",
+       .since = 18,
+       .inputs = {3},
+       .attributes = "dilations pads strides",
+       .infer = infer_col2im,
+       .run = run_col2im},
   };
 }
 

@@ -5,6 +5,7 @@
 
 #include "formats/names.hpp"
 #include "formats/wiring.hpp"
+#include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
 #include "ops/registry.hpp"
 
@@ -22,12 +23,35 @@ bool keeps_meaning(const Node& node, int64_t opset) {
   // These two were withdrawn, though Planish goes on reading them.
   if (node.is("Upsample") || (node.is("Scatter") && opset >= 11)) return false;
   const OpDef* def = find_operator(node.domain, node.op, node.opset);
-  return def != nullptr && def == find_operator(node.domain, node.op, opset);
+  return def != nullptr && def == find_operator(node.domain, node.op, opset) && keeps_attributes(node, opset);
 }
 
 void relabel(Graph& graph, const Opsets& opsets) {
   for (Node& node : graph.nodes) node.opset = opsets.at(node.domain);
   edit_subgraphs(graph, [&](Graph& subgraph) { relabel(subgraph, opsets); });
+}
+
+/// The oldest opset that has the node's form and all its attributes.
+int64_t oldest_opset(const Node& node) {
+  if (node.def == nullptr) return node.opset;
+  int64_t oldest = node.def->since;
+  for (const Attribute& attribute : node.attrs) {
+    if (const auto opsets = opsets_with_attribute(*node.def, attribute.name))
+      oldest = std::max(oldest, opsets->since);
+  }
+  return oldest;
+}
+
+/// Upgrades pass on attributes that mean nothing to the newer form, and that no reader would accept with it.
+void drop_withdrawn_attributes(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (node.def == nullptr) continue;
+    for (const Attribute& attribute : Attributes(node.attrs)) {
+      const std::optional<OpsetRange> opsets = opsets_with_attribute(*node.def, attribute.name);
+      if (!opsets || opsets->until <= node.opset) node.attrs.erase(attribute.name);
+    }
+  }
+  edit_subgraphs(graph, drop_withdrawn_attributes);
 }
 
 /// Every node in its newest form.
@@ -81,10 +105,11 @@ Model with_normalised_graph(Model model, Graph graph) {
       throw Error(
           {diagnose(node, ErrorCode::unsupported_operator, "once converted, it has no form in ONNX")});
     }
-    raise(model.opsets, node.domain, node.def != nullptr ? node.def->since : node.opset);
+    raise(model.opsets, node.domain, oldest_opset(node));
   });
   model.graph = std::move(graph);
   relabel(model.graph, model.opsets);
+  drop_withdrawn_attributes(model.graph);
   return model;
 }
 

@@ -159,8 +159,10 @@ Ids expand_gather_block_quantized(Builder& builder, const Node& node) {
 OpList block_quantised_operators() {
   return {
       block_matmul_operator(),
-      microsoft_composite("MatMulNBits", {3, 6}, expand_matmul_nbits),
-      microsoft_composite("GatherBlockQuantized", {3, 4}, expand_gather_block_quantized),
+      microsoft_composite("MatMulNBits", {3, 6}, expand_matmul_nbits,
+                          "K N accuracy_level bits block_size weight_prepacked"),
+      microsoft_composite("GatherBlockQuantized", {3, 4}, expand_gather_block_quantized,
+                          "bits block_size gather_axis quantize_axis"),
   };
 }
 

@@ -77,9 +77,11 @@ OpList fused_contrib_operators() {
       microsoft_composite("Gelu", {1}, expand_gelu),
       microsoft_composite("BiasGelu", {2}, expand_gelu),
       microsoft_composite("FastGelu", {1, 2}, expand_gelu),
-      microsoft_composite("QuickGelu", {1}, expand_quick_gelu),
-      microsoft_composite("FusedMatMul", {2}, expand_fused_matmul),
-      microsoft_composite("FusedConv", {2, 4}, expand_fused_conv),
+      microsoft_composite("QuickGelu", {1}, expand_quick_gelu, "alpha"),
+      microsoft_composite("FusedMatMul", {2}, expand_fused_matmul,
+                          "alpha transA transB transBatchA transBatchB"),
+      microsoft_composite("FusedConv", {2, 4}, expand_fused_conv,
+                          "activation activation_params auto_pad dilations group kernel_shape pads strides"),
   };
 }
 

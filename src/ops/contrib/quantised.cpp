@@ -88,17 +88,18 @@ Ids expand_qgemm(Builder& builder, const Node& node) {
 
 OpList quantised_contrib_operators() {
   return {
-      microsoft_composite("QuantizeLinear", {2, 3}, expand_to_standard),
-      microsoft_composite("DequantizeLinear", {2, 3}, expand_to_standard),
+      microsoft_composite("QuantizeLinear", {2, 3}, expand_to_standard, "axis"),
+      microsoft_composite("DequantizeLinear", {2, 3}, expand_to_standard, "axis"),
       microsoft_composite("QLinearAdd", {7, 8}, expand_binary),
       microsoft_composite("QLinearMul", {7, 8}, expand_binary),
-      microsoft_composite("QLinearGlobalAveragePool", {5}, expand_global_average_pool),
-      microsoft_composite("QLinearAveragePool", {4, 5}, expand_unary),
-      microsoft_composite("QLinearLeakyRelu", {4, 5}, expand_unary),
+      microsoft_composite("QLinearGlobalAveragePool", {5}, expand_global_average_pool, "channels_last"),
+      microsoft_composite("QLinearAveragePool", {4, 5}, expand_unary,
+                          "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides"),
+      microsoft_composite("QLinearLeakyRelu", {4, 5}, expand_unary, "alpha"),
       microsoft_composite("QLinearSigmoid", {4, 5}, expand_unary),
-      microsoft_composite("QLinearSoftmax", {4, 5}, expand_softmax),
-      microsoft_composite("QLinearConcat", {5, kAnyCount}, expand_concat),
-      microsoft_composite("QGemm", {5, 9}, expand_qgemm),
+      microsoft_composite("QLinearSoftmax", {4, 5}, expand_softmax, "axis opset"),
+      microsoft_composite("QLinearConcat", {5, kAnyCount}, expand_concat, "axis"),
+      microsoft_composite("QGemm", {5, 9}, expand_qgemm, "alpha transA transB"),
   };
 }
 

@@ -98,6 +98,7 @@ OpList branch_operators() {
   return {
       {.name = "If",
        .outputs = {1, kAnyCount},
+       .attributes = "else_branch then_branch",
        .infer = infer_if,
        .run = run_if,
        .expand = expand_if,

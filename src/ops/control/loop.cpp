@@ -153,6 +153,7 @@ OpList loop_operators() {
       {.name = "Loop",
        .inputs = {0, kAnyCount},
        .outputs = {1, kAnyCount},
+       .attributes = "body",
        .infer = infer_loop,
        .run = run_loop,
        .specialise = specialise_loop,

@@ -62,6 +62,7 @@ OpList optional_operators() {
       {.name = "Optional",
        .since = 15,
        .inputs = {0, 1},
+       .attributes = "type",
        .infer = infer_optional,
        .run = run_optional,
        .takes_containers = true},

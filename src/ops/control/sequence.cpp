@@ -204,7 +204,11 @@ Ids expand_concat(Builder& builder, const Node& node) {
 
 OpList sequence_operators() {
   OpList operators{
-      {.name = "SequenceEmpty", .inputs = {0}, .infer = infer_empty, .run = run_construct},
+      {.name = "SequenceEmpty",
+       .inputs = {0},
+       .attributes = "dtype",
+       .infer = infer_empty,
+       .run = run_construct},
       {.name = "SequenceConstruct", .inputs = {1, kAnyCount}, .infer = infer_construct, .run = run_construct},
       {.name = "SequenceInsert",
        .inputs = {2, 3},
@@ -216,10 +220,15 @@ OpList sequence_operators() {
       {.name = "SequenceLength", .infer = infer_length, .run = run_length, .expand = expand_length},
       {.name = "SplitToSequence",
        .inputs = {1, 2},
+       .attributes = "axis keepdims",
        .infer = infer_split,
        .run = run_split,
        .expand = expand_split},
-      {.name = "ConcatFromSequence", .infer = infer_concat, .run = run_concat, .expand = expand_concat},
+      {.name = "ConcatFromSequence",
+       .attributes = "axis new_axis",
+       .infer = infer_concat,
+       .run = run_concat,
+       .expand = expand_concat},
   };
   for (OpDef& def : operators) {
     def.since = 11;

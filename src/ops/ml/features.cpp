@@ -113,14 +113,18 @@ OpList feature_operators() {
        .inputs = {2},
        .infer = infer_array_feature_extractor,
        .run = run_array_feature_extractor},
-      {.domain = kMlDomain, .name = "Binarizer", .expand = expand_binarizer},
+      {.domain = kMlDomain, .name = "Binarizer", .attributes = "threshold", .expand = expand_binarizer},
       {.domain = kMlDomain,
        .name = "FeatureVectorizer",
        .inputs = {1, kAnyCount},
+       .attributes = "inputdimensions",
        .expand = expand_feature_vectorizer},
-      {.domain = kMlDomain, .name = "Imputer", .expand = expand_imputer},
-      {.domain = kMlDomain, .name = "Normalizer", .expand = expand_normalizer},
-      {.domain = kMlDomain, .name = "Scaler", .expand = expand_scaler},
+      {.domain = kMlDomain,
+       .name = "Imputer",
+       .attributes = "imputed_value_floats imputed_value_int64s replaced_value_float replaced_value_int64",
+       .expand = expand_imputer},
+      {.domain = kMlDomain, .name = "Normalizer", .attributes = "norm", .expand = expand_normalizer},
+      {.domain = kMlDomain, .name = "Scaler", .attributes = "offset scale", .expand = expand_scaler},
   };
 }
 

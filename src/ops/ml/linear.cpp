@@ -117,10 +117,24 @@ OpList linear_model_operators() {
       {.domain = kMlDomain,
        .name = "LinearClassifier",
        .outputs = {1, 2},
+       .attributes =
+           "classlabels_ints classlabels_strings coefficients intercepts multi_class post_transform",
        .expand = expand_linear_classifier},
-      {.domain = kMlDomain, .name = "LinearRegressor", .expand = expand_linear_regressor},
-      {.domain = kMlDomain, .name = "SVMClassifier", .outputs = {1, 2}, .expand = expand_svm_classifier},
-      {.domain = kMlDomain, .name = "SVMRegressor", .expand = expand_svm_regressor},
+      {.domain = kMlDomain,
+       .name = "LinearRegressor",
+       .attributes = "coefficients intercepts post_transform targets",
+       .expand = expand_linear_regressor},
+      {.domain = kMlDomain,
+       .name = "SVMClassifier",
+       .outputs = {1, 2},
+       .attributes = "classlabels_ints classlabels_strings coefficients kernel_params kernel_type "
+                     "post_transform prob_a prob_b rho support_vectors vectors_per_class",
+       .expand = expand_svm_classifier},
+      {.domain = kMlDomain,
+       .name = "SVMRegressor",
+       .attributes =
+           "coefficients kernel_params kernel_type n_supports one_class post_transform rho support_vectors",
+       .expand = expand_svm_regressor},
   };
 }
 

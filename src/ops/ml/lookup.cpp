@@ -152,10 +152,25 @@ Ints positions_in(const Tensor& keys, const Tensor& wanted) {
 OpList lookup_operators() {
   return {
       {.domain = "planish", .name = "Lookup", .inputs = {3}, .infer = infer_lookup, .run = run_lookup},
-      {.domain = kMlDomain, .name = "CategoryMapper", .expand = expand_category_mapper},
-      {.domain = kMlDomain, .name = "LabelEncoder", .expand = expand_label_encoder_1},
-      {.domain = kMlDomain, .name = "LabelEncoder", .since = 2, .expand = expand_label_encoder},
-      {.domain = kMlDomain, .name = "OneHotEncoder", .expand = expand_one_hot_encoder},
+      {.domain = kMlDomain,
+       .name = "CategoryMapper",
+       .attributes = "cats_int64s cats_strings default_int64 default_string",
+       .expand = expand_category_mapper},
+      {.domain = kMlDomain,
+       .name = "LabelEncoder",
+       .attributes = "classes_strings->keys_strings default_int64 default_string",
+       .expand = expand_label_encoder_1},
+      {.domain = kMlDomain,
+       .name = "LabelEncoder",
+       .since = 2,
+       .attributes =
+           "default_float default_int64 default_string default_tensor>=4 keys_floats keys_int64s "
+           "keys_strings keys_tensor>=4 values_floats values_int64s values_strings values_tensor>=4",
+       .expand = expand_label_encoder},
+      {.domain = kMlDomain,
+       .name = "OneHotEncoder",
+       .attributes = "cats_int64s cats_strings zeros",
+       .expand = expand_one_hot_encoder},
   };
 }
 

@@ -103,9 +103,19 @@ OpList map_operators() {
        .run = run_map_parts,
        .takes_containers = true},
       {.domain = "planish", .name = "PickByKey", .inputs = {3}, .infer = infer_pick, .run = run_pick},
-      {.domain = kMlDomain, .name = "CastMap", .expand = expand_cast_map},
-      {.domain = kMlDomain, .name = "DictVectorizer", .expand = expand_dict_vectorizer},
-      {.domain = kMlDomain, .name = "ZipMap", .infer = infer_zip_map, .run = run_zip_map},
+      {.domain = kMlDomain,
+       .name = "CastMap",
+       .attributes = "cast_to map_form max_map",
+       .expand = expand_cast_map},
+      {.domain = kMlDomain,
+       .name = "DictVectorizer",
+       .attributes = "int64_vocabulary string_vocabulary",
+       .expand = expand_dict_vectorizer},
+      {.domain = kMlDomain,
+       .name = "ZipMap",
+       .attributes = "classlabels_int64s classlabels_strings",
+       .infer = infer_zip_map,
+       .run = run_zip_map},
   };
 }
 

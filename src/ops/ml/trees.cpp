@@ -201,9 +201,31 @@ Ids expand_ensemble(Builder& builder, const Node& node) {
 
 OpList tree_operators() {
   return {
-      {.domain = kMlDomain, .name = "TreeEnsemble", .since = 5, .expand = expand_ensemble},
-      {.domain = kMlDomain, .name = "TreeEnsembleClassifier", .outputs = {1, 2}, .expand = expand_classifier},
-      {.domain = kMlDomain, .name = "TreeEnsembleRegressor", .expand = expand_regressor},
+      {.domain = kMlDomain,
+       .name = "TreeEnsemble",
+       .since = 5,
+       .attributes =
+           "aggregate_function leaf_targetids leaf_weights membership_values n_targets nodes_falseleafs "
+           "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_missing_value_tracks_true nodes_modes "
+           "nodes_splits nodes_trueleafs nodes_truenodeids post_transform tree_roots",
+       .expand = expand_ensemble},
+      {.domain = kMlDomain,
+       .name = "TreeEnsembleClassifier",
+       .outputs = {1, 2},
+       .attributes = "base_values base_values_as_tensor>=3 class_ids class_nodeids class_treeids "
+                     "class_weights class_weights_as_tensor>=3 classlabels_int64s classlabels_strings "
+                     "nodes_falsenodeids nodes_featureids nodes_hitrates nodes_hitrates_as_tensor>=3 "
+                     "nodes_missing_value_tracks_true nodes_modes nodes_nodeids nodes_treeids "
+                     "nodes_truenodeids nodes_values nodes_values_as_tensor>=3 post_transform",
+       .expand = expand_classifier},
+      {.domain = kMlDomain,
+       .name = "TreeEnsembleRegressor",
+       .attributes = "aggregate_function base_values base_values_as_tensor>=3 n_targets nodes_falsenodeids "
+                     "nodes_featureids nodes_hitrates nodes_hitrates_as_tensor>=3 "
+                     "nodes_missing_value_tracks_true nodes_modes nodes_nodeids nodes_treeids "
+                     "nodes_truenodeids nodes_values nodes_values_as_tensor>=3 post_transform target_ids "
+                     "target_nodeids target_treeids target_weights target_weights_as_tensor>=3",
+       .expand = expand_regressor},
   };
 }
 

@@ -185,9 +185,23 @@ void run_affine_grid(KernelContext& ctx) {
 
 OpList grid_operators() {
   return {
-      {.name = "GridSample", .since = 16, .inputs = {2}, .expand = upgrade_grid_sample},
-      {.name = "GridSample", .since = 20, .inputs = {2}, .infer = infer_grid_sample, .run = run_grid_sample},
-      {.name = "AffineGrid", .since = 20, .inputs = {2}, .infer = infer_affine_grid, .run = run_affine_grid},
+      {.name = "GridSample",
+       .since = 16,
+       .inputs = {2},
+       .attributes = "align_corners mode padding_mode",
+       .expand = upgrade_grid_sample},
+      {.name = "GridSample",
+       .since = 20,
+       .inputs = {2},
+       .attributes = "align_corners mode padding_mode",
+       .infer = infer_grid_sample,
+       .run = run_grid_sample},
+      {.name = "AffineGrid",
+       .since = 20,
+       .inputs = {2},
+       .attributes = "align_corners",
+       .infer = infer_affine_grid,
+       .run = run_affine_grid},
   };
 }
 

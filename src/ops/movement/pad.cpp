@@ -142,12 +142,18 @@ int64_t pad_source(PadMode mode, int64_t position, int64_t length) {
 
 OpList pad_operators() {
   return {
-      {.name = "Pad", .expand = upgrade_pad},
-      {.name = "Pad", .since = 2, .expand = upgrade_pad},
-      {.name = "Pad", .since = 11, .inputs = {2, 4}, .infer = infer_pad, .run = run_pad},
+      {.name = "Pad", .attributes = "mode paddings->pads value->2", .expand = upgrade_pad},
+      {.name = "Pad", .since = 2, .attributes = "mode pads->1 value->2", .expand = upgrade_pad},
+      {.name = "Pad",
+       .since = 11,
+       .inputs = {2, 4},
+       .attributes = "mode",
+       .infer = infer_pad,
+       .run = run_pad},
       {.name = "CenterCropPad",
        .since = 18,
        .inputs = {2},
+       .attributes = "axes",
        .infer = infer_center_crop_pad,
        .run = run_center_crop_pad},
   };

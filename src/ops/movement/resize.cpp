@@ -145,9 +145,18 @@ Ids upgrade_resize(Builder& builder, const Node& node) {
 
 OpList resize_operators() {
   return {
-      {.name = "Upsample", .inputs = {1, 2}, .expand = upgrade_upsample},
-      {.name = "Resize", .since = 10, .inputs = {2}, .expand = upgrade_resize},
-      {.name = "Resize", .since = 11, .inputs = {1, 4}, .infer = infer_resize, .run = run_resize},
+      {.name = "Upsample",
+       .inputs = {1, 2},
+       .attributes = "height_scale<7->scales mode scales>=7<9->1 width_scale<7->scales",
+       .expand = upgrade_upsample},
+      {.name = "Resize", .since = 10, .inputs = {2}, .attributes = "mode", .expand = upgrade_resize},
+      {.name = "Resize",
+       .since = 11,
+       .inputs = {1, 4},
+       .attributes = "antialias>=18 axes>=18 coordinate_transformation_mode cubic_coeff_a exclude_outside "
+                     "extrapolation_value keep_aspect_ratio_policy>=18 mode nearest_mode",
+       .infer = infer_resize,
+       .run = run_resize},
   };
 }
 

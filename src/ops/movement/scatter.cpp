@@ -200,16 +200,23 @@ void run_tensor_scatter(KernelContext& ctx) {
 
 OpList scatter_operators() {
   return {
-      {.name = "Scatter", .since = 9, .inputs = {3}, .expand = upgrade_scatter},
+      {.name = "Scatter", .since = 9, .inputs = {3}, .attributes = "axis", .expand = upgrade_scatter},
       {.name = "ScatterElements",
        .since = 11,
        .inputs = {3},
+       .attributes = "axis reduction>=16",
        .infer = infer_scatter_elements,
        .run = run_scatter_elements},
-      {.name = "ScatterND", .since = 11, .inputs = {3}, .infer = infer_scatter_nd, .run = run_scatter_nd},
+      {.name = "ScatterND",
+       .since = 11,
+       .inputs = {3},
+       .attributes = "reduction>=16",
+       .infer = infer_scatter_nd,
+       .run = run_scatter_nd},
       {.name = "TensorScatter",
        .since = 24,
        .inputs = {2, 3},
+       .attributes = "axis mode",
        .infer = infer_tensor_scatter,
        .run = run_tensor_scatter},
   };

@@ -224,11 +224,27 @@ Ids upgrade_top_k(Builder& builder, const Node& node) {
 
 OpList selection_operators() {
   return {
-      {.name = "Compress", .since = 9, .inputs = {2}, .infer = infer_compress, .run = run_compress},
+      {.name = "Compress",
+       .since = 9,
+       .inputs = {2},
+       .attributes = "axis",
+       .infer = infer_compress,
+       .run = run_compress},
       {.name = "NonZero", .since = 9, .infer = infer_non_zero, .run = run_non_zero},
-      {.name = "Unique", .since = 11, .outputs = {1, 4}, .infer = infer_unique, .run = run_unique},
-      {.name = "TopK", .outputs = {2}, .expand = upgrade_top_k},
-      {.name = "TopK", .since = 10, .inputs = {2}, .outputs = {2}, .infer = infer_top_k, .run = run_top_k},
+      {.name = "Unique",
+       .since = 11,
+       .outputs = {1, 4},
+       .attributes = "axis sorted",
+       .infer = infer_unique,
+       .run = run_unique},
+      {.name = "TopK", .outputs = {2}, .attributes = "axis k->1", .expand = upgrade_top_k},
+      {.name = "TopK",
+       .since = 10,
+       .inputs = {2},
+       .outputs = {2},
+       .attributes = "axis largest>=11 sorted>=11",
+       .infer = infer_top_k,
+       .run = run_top_k},
   };
 }
 

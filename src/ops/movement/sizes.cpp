@@ -91,9 +91,14 @@ void run_range(KernelContext& ctx) {
 
 OpList size_operators() {
   return {
-      {.name = "Shape", .infer = infer_shape, .run = run_shape},
+      {.name = "Shape", .attributes = "end>=15 start>=15", .infer = infer_shape, .run = run_shape},
       {.name = "Size", .infer = infer_size, .run = run_size},
-      {.name = "Range", .since = 11, .inputs = {3}, .infer = infer_range, .run = run_range},
+      {.name = "Range",
+       .since = 11,
+       .inputs = {3},
+       .attributes = "stash_type>=27",
+       .infer = infer_range,
+       .run = run_range},
   };
 }
 

@@ -87,7 +87,7 @@ SourceBox slice_box(const InferContext& ctx) {
 
 OpList slice_operators() {
   return {
-      {.name = "Slice", .expand = upgrade_slice},
+      {.name = "Slice", .attributes = "axes->3 ends->2 starts->1", .expand = upgrade_slice},
       {.name = "Slice",
        .since = 10,
        .inputs = {3, 5},

@@ -146,12 +146,17 @@ Ids upgrade_unsqueeze(Builder& builder, const Node& node) {
 OpList view_operators() {
   return {
       {.name = "Identity", .expand = expand_identity, .takes_containers = true},
-      {.name = "Reshape", .expand = upgrade_reshape},
-      {.name = "Reshape", .since = 5, .inputs = {2}, .infer = infer_reshape, .is_view = true},
-      {.name = "Flatten", .infer = infer_flatten, .is_view = true},
-      {.name = "Squeeze", .expand = upgrade_squeeze},
+      {.name = "Reshape", .attributes = "shape->1", .expand = upgrade_reshape},
+      {.name = "Reshape",
+       .since = 5,
+       .inputs = {2},
+       .attributes = "allowzero>=14",
+       .infer = infer_reshape,
+       .is_view = true},
+      {.name = "Flatten", .attributes = "axis", .infer = infer_flatten, .is_view = true},
+      {.name = "Squeeze", .attributes = "axes->1", .expand = upgrade_squeeze},
       {.name = "Squeeze", .since = 13, .inputs = {1, 2}, .infer = infer_squeeze, .is_view = true},
-      {.name = "Unsqueeze", .expand = upgrade_unsqueeze},
+      {.name = "Unsqueeze", .attributes = "axes->1", .expand = upgrade_unsqueeze},
       {.name = "Unsqueeze", .since = 13, .inputs = {2}, .infer = infer_unsqueeze, .is_view = true},
   };
 }

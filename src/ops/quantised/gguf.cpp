@@ -176,6 +176,7 @@ void run_dequantize_packed(KernelContext& ctx) {
 OpList gguf_operators() {
   return {{.name = "DequantizePacked",
            .since = 29,
+           .attributes = "format output_dtype shape",
            .infer = infer_dequantize_packed,
            .run = run_dequantize_packed}};
 }

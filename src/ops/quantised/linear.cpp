@@ -161,10 +161,16 @@ ByteParameters spanning_parameters(float lowest, float highest) {
 
 OpList quantisation_operators() {
   return {
-      {.name = "QuantizeLinear", .since = 10, .inputs = {2, 3}, .infer = infer_quantize, .run = run_quantize},
+      {.name = "QuantizeLinear",
+       .since = 10,
+       .inputs = {2, 3},
+       .attributes = "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19",
+       .infer = infer_quantize,
+       .run = run_quantize},
       {.name = "DequantizeLinear",
        .since = 10,
        .inputs = {2, 3},
+       .attributes = "axis>=13 block_size>=21 output_dtype>=23",
        .infer = infer_dequantize,
        .run = run_dequantize},
       {.name = "DynamicQuantizeLinear",

@@ -165,8 +165,17 @@ void run_unpack(KernelContext& ctx) {
 
 OpList packing_operators() {
   return {
-      {.name = "Pack", .since = 29, .infer = infer_pack, .run = run_pack},
-      {.name = "Unpack", .since = 29, .inputs = {2}, .infer = infer_unpack, .run = run_unpack},
+      {.name = "Pack",
+       .since = 29,
+       .attributes = "axis bits group_size output_type radix",
+       .infer = infer_pack,
+       .run = run_pack},
+      {.name = "Unpack",
+       .since = 29,
+       .inputs = {2},
+       .attributes = "axis bits group_size radix",
+       .infer = infer_unpack,
+       .run = run_unpack},
   };
 }
 

@@ -178,6 +178,7 @@ OpList quantised_product_operators() {
       {.name = "ConvInteger",
        .since = 10,
        .inputs = {2, 4},
+       .attributes = "auto_pad dilations group kernel_shape pads strides",
        .infer = infer_conv_integer,
        .run = run_conv_integer},
       {.name = "QLinearMatMul",
@@ -188,6 +189,7 @@ OpList quantised_product_operators() {
       {.name = "QLinearConv",
        .since = 10,
        .inputs = {8, 9},
+       .attributes = "auto_pad dilations group kernel_shape pads strides",
        .infer = infer_qlinear_conv,
        .run = run_qlinear_conv},
   };

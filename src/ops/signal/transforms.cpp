@@ -174,9 +174,25 @@ void run_stft(KernelContext& ctx) {
 
 OpList transform_operators() {
   return {
-      {.name = "DFT", .since = 17, .inputs = {1, 2}, .expand = upgrade_dft},
-      {.name = "DFT", .since = 20, .inputs = {1, 3}, .infer = infer_dft, .run = run_dft, .widens = true},
-      {.name = "STFT", .since = 17, .inputs = {2, 4}, .infer = infer_stft, .run = run_stft, .widens = true},
+      {.name = "DFT",
+       .since = 17,
+       .inputs = {1, 2},
+       .attributes = "axis->2 inverse onesided",
+       .expand = upgrade_dft},
+      {.name = "DFT",
+       .since = 20,
+       .inputs = {1, 3},
+       .attributes = "inverse onesided",
+       .infer = infer_dft,
+       .run = run_dft,
+       .widens = true},
+      {.name = "STFT",
+       .since = 17,
+       .inputs = {2, 4},
+       .attributes = "onesided",
+       .infer = infer_stft,
+       .run = run_stft,
+       .widens = true},
   };
 }
 

@@ -131,7 +131,11 @@ OpList ngram_operators() {
        .inputs = {2},
        .infer = infer_count_ngrams,
        .run = run_count_ngrams},
-      {.name = "TfIdfVectorizer", .since = 9, .expand = expand_tf_idf},
+      {.name = "TfIdfVectorizer",
+       .since = 9,
+       .attributes = "max_gram_length max_skip_count min_gram_length mode ngram_counts ngram_indexes "
+                     "pool_int64s pool_strings weights",
+       .expand = expand_tf_idf},
   };
 }
 

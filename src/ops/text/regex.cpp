@@ -42,11 +42,15 @@ OpList regex_operators() {
 #ifdef PLANISH_REGEX
   return {{.name = "RegexFullMatch",
            .since = 20,
+           .attributes = "pattern",
            .infer = infer_full_match,
            .run = run_full_match,
            .expand = check_pattern}};
 #else
-  return {{.name = "RegexFullMatch", .since = 20, .expand = [](Builder&, const Node&) -> Ids {
+  return {{.name = "RegexFullMatch",
+           .since = 20,
+           .attributes = "pattern",
+           .expand = [](Builder&, const Node&) -> Ids {
              fail(ErrorCode::unsupported_operator, "this build was configured with PLANISH_REGEX=OFF");
            }}};
 #endif

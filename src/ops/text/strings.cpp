@@ -117,8 +117,17 @@ void run_normalizer(KernelContext& ctx) {
 OpList string_operators() {
   return {
       {.name = "StringConcat", .since = 20, .inputs = {2}, .infer = infer_concat, .run = run_concat},
-      {.name = "StringNormalizer", .since = 10, .infer = infer_normalizer, .run = run_normalizer},
-      {.name = "StringSplit", .since = 20, .outputs = {2}, .infer = infer_split, .run = run_split},
+      {.name = "StringNormalizer",
+       .since = 10,
+       .attributes = "case_change_action is_case_sensitive locale stopwords",
+       .infer = infer_normalizer,
+       .run = run_normalizer},
+      {.name = "StringSplit",
+       .since = 20,
+       .outputs = {2},
+       .attributes = "delimiter maxsplit",
+       .infer = infer_split,
+       .run = run_split},
   };
 }
 

@@ -96,9 +96,25 @@ Ids expand_flex_attention(Builder& builder, const Node& node) {
 
 OpList attention_operators() {
   return {
-      {.name = "Attention", .since = 23, .inputs = {3, 7}, .outputs = {1, 4}, .expand = expand_attention},
-      {.name = "Attention", .since = 24, .inputs = {3, 7}, .outputs = {1, 4}, .expand = expand_attention},
-      {.domain = "ai.onnx.preview", .name = "FlexAttention", .inputs = {3}, .expand = expand_flex_attention},
+      {.name = "Attention",
+       .since = 23,
+       .inputs = {3, 7},
+       .outputs = {1, 4},
+       .attributes =
+           "is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision",
+       .expand = expand_attention},
+      {.name = "Attention",
+       .since = 24,
+       .inputs = {3, 7},
+       .outputs = {1, 4},
+       .attributes = "is_causal kv_num_heads left_window_size>=25 q_num_heads qk_matmul_output_mode "
+                     "right_window_size>=25 scale softcap softmax_precision",
+       .expand = expand_attention},
+      {.domain = "ai.onnx.preview",
+       .name = "FlexAttention",
+       .inputs = {3},
+       .attributes = "prob_mod scale score_mod softmax_precision",
+       .expand = expand_flex_attention},
   };
 }
 

@@ -60,6 +60,7 @@ OpList causal_convolution_operators() {
        .since = 27,
        .inputs = {2, 4},
        .outputs = {2},
+       .attributes = "activation dilation>=29",
        .infer = infer_causal_conv,
        .run = run_causal_conv,
        .widens = true},

@@ -70,21 +70,28 @@ Ids expand_embed_layer_norm(Builder& builder, const Node& node) {
 
 OpList fused_norm_operators() {
   return {
-      {.name = "SimplifiedLayerNormalization", .inputs = {2}, .outputs = {1, 2}, .expand = expand_rms_norm},
+      {.name = "SimplifiedLayerNormalization",
+       .inputs = {2},
+       .outputs = {1, 2},
+       .attributes = kAnyAttributes,
+       .expand = expand_rms_norm},
       {.domain = kMicrosoftDomain,
        .name = "EmbedLayerNormalization",
        .inputs = {7, 9},
        .outputs = {1, 3},
+       .attributes = "epsilon mask_index_type",
        .expand = expand_embed_layer_norm},
       {.domain = kMicrosoftDomain,
        .name = "SkipLayerNormalization",
        .inputs = {3, 5},
        .outputs = {1, 4},
+       .attributes = "epsilon",
        .expand = expand_skip_layer_norm},
       {.domain = kMicrosoftDomain,
        .name = "SkipSimplifiedLayerNormalization",
        .inputs = {3, 4},
        .outputs = {1, 4},
+       .attributes = "epsilon",
        .expand = expand_skip_rms_norm},
   };
 }

@@ -130,6 +130,9 @@ OpList group_query_attention_operators() {
        .name = "GroupQueryAttention",
        .inputs = {7, 17},
        .outputs = {1, 4},
+       .attributes = "causal do_rotary k_norm_epsilon k_quant_type kv_cache_bit_width kv_num_heads "
+                     "local_window_size num_heads q_norm_epsilon qk_norm_epsilon qk_output "
+                     "rotary_interleaved scale sliding_window_cache smooth_softmax softcap v_quant_type",
        .expand = expand_group_query_attention},
   };
 }

@@ -174,6 +174,7 @@ OpList linear_attention_operators() {
        .since = 27,
        .inputs = {3, 6},
        .outputs = {2, 3},
+       .attributes = "chunk_size kv_num_heads q_num_heads scale update_rule v_num_heads>=29",
        .infer = infer_linear_attention,
        .run = run_linear_attention,
        .widens = true},

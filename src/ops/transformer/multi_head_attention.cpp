@@ -168,11 +168,14 @@ OpList multi_head_attention_operators() {
        .name = "Attention",
        .inputs = {2, 7},
        .outputs = {1, 2},
+       .attributes = "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes "
+                     "rotary_embedding_dim scale unidirectional",
        .expand = expand_packed_attention},
       {.domain = kMicrosoftDomain,
        .name = "MultiHeadAttention",
        .inputs = {1, 10},
        .outputs = {1, 4},
+       .attributes = "mask_filter_value num_heads scale unidirectional",
        .expand = expand_multi_head_attention},
   };
 }

@@ -43,8 +43,16 @@ Ids expand_microsoft(Builder& builder, const Node& node) {
 
 OpList rotary_operators() {
   return {
-      {.name = "RotaryEmbedding", .since = 23, .inputs = {3, 4}, .expand = expand_standard},
-      {.domain = kMicrosoftDomain, .name = "RotaryEmbedding", .inputs = {4}, .expand = expand_microsoft},
+      {.name = "RotaryEmbedding",
+       .since = 23,
+       .inputs = {3, 4},
+       .attributes = "interleaved num_heads rotary_embedding_dim",
+       .expand = expand_standard},
+      {.domain = kMicrosoftDomain,
+       .name = "RotaryEmbedding",
+       .inputs = {4},
+       .attributes = "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
+       .expand = expand_microsoft},
   };
 }
 

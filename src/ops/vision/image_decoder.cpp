@@ -67,9 +67,16 @@ void run_image(KernelContext& ctx) {
 
 OpList image_operators() {
 #ifdef PLANISH_IMAGES
-  return {{.name = "ImageDecoder", .since = 20, .infer = infer_image, .run = run_image}};
+  return {{.name = "ImageDecoder",
+           .since = 20,
+           .attributes = "pixel_format",
+           .infer = infer_image,
+           .run = run_image}};
 #else
-  return {{.name = "ImageDecoder", .since = 20, .expand = [](Builder&, const Node&) -> Ids {
+  return {{.name = "ImageDecoder",
+           .since = 20,
+           .attributes = "pixel_format",
+           .expand = [](Builder&, const Node&) -> Ids {
              fail(ErrorCode::unsupported_operator, "this build was configured with PLANISH_IMAGES=OFF");
            }}};
 #endif

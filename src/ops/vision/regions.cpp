@@ -210,11 +210,22 @@ void run_max_pool(KernelContext& ctx) {
 
 OpList region_operators() {
   return {
-      {.name = "MaxRoiPool", .inputs = {2}, .infer = infer_max_pool, .run = run_max_pool, .widens = true},
-      {.name = "RoiAlign", .since = 10, .inputs = {3}, .expand = upgrade_align},
+      {.name = "MaxRoiPool",
+       .inputs = {2},
+       .attributes = "pooled_shape spatial_scale",
+       .infer = infer_max_pool,
+       .run = run_max_pool,
+       .widens = true},
+      {.name = "RoiAlign",
+       .since = 10,
+       .inputs = {3},
+       .attributes = "mode output_height output_width sampling_ratio spatial_scale",
+       .expand = upgrade_align},
       {.name = "RoiAlign",
        .since = 16,
        .inputs = {3},
+       .attributes =
+           "coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale",
        .infer = infer_align,
        .run = run_align,
        .widens = true},

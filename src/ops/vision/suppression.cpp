@@ -170,6 +170,7 @@ OpList suppression_operators() {
   OpList operators{{.name = "NonMaxSuppression",
                     .since = 10,
                     .inputs = {2, 5},
+                    .attributes = "center_point_box",
                     .infer = infer_suppression,
                     .run = run_suppression,
                     .widens = true}};
@@ -179,6 +180,7 @@ OpList suppression_operators() {
                          .name = "EfficientNMS_TRT",
                          .inputs = {2, 3},
                          .outputs = {4},
+                         .attributes = kAnyAttributes,
                          .infer = infer_efficient,
                          .run = run_efficient,
                          .widens = true});
