@@ -68,11 +68,16 @@ struct ContextOptions {
 };
 
 struct RunOptions {
-  /// Seconds after which the run stops, by its next step, with `ErrorCode::timeout`.
+  /// Seconds after which the run stops with `ErrorCode::timeout`.
   std::optional<double> timeout{};
   /// Called now and then during a long run, on the caller's thread. What it throws stops the run.
   std::function<void()> poll{};
 };
+
+/// Applies the limits to all of Planish's work that `work` does on this thread, such as `build`, `verify` or
+/// `quantize`. The exception that stops it is of no public type until it leaves this call, so `work` must let
+/// it pass.
+void with_limits(const RunOptions& options, const std::function<void()>& work);
 
 /// The working memory and state for running an engine, which it keeps alive. It has one caller at a time, on
 /// any thread: a second gets `context_busy`. A call that throws leaves it usable, and its state as it was.

@@ -139,7 +139,7 @@ class PendingEngine {
   Progress progress() const;
   /// Whether the work has ended, well or badly, after waiting at most this many seconds.
   bool wait_for(double seconds) const;
-  /// Makes the work end with `ErrorCode::cancelled` at its next report of progress.
+  /// Makes the work end with `ErrorCode::cancelled`.
   void cancel();
   /// Waits for the engine, or throws what the work threw.
   Engine get() const;

@@ -126,7 +126,12 @@ void restore_agent(Inferer& inferer, nb::handle agent, uint64_t step, nb::handle
 /// For each outcome: the brain, its results, and `None` or a function that raises its error.
 nb::list run_for(Scheduler& scheduler, double seconds) {
   nb::list outcomes;
-  for (const Outcome& outcome : without_gil([&] { return scheduler.run_for(seconds); })) {
+  const std::span<const Outcome> finished = [&] {
+    // Ctrl-C waits for the budget to run out, or it would be taken for the failure of one brain.
+    const nb::gil_scoped_release released;
+    return scheduler.run_for(seconds);
+  }();
+  for (const Outcome& outcome : finished) {
     nb::object raise = nb::none();
     if (outcome.error) raise = nb::cpp_function([error = outcome.error] { std::rethrow_exception(error); });
     outcomes.append(

@@ -42,20 +42,26 @@ nb::list to_list(const std::vector<T>& items) {
   return list;
 }
 
-/// Lets other Python threads run meanwhile.
+/// Lets other Python threads run meanwhile, and signal handlers: what they raise, as for Ctrl-C, stops the
+/// work.
+void run_without_gil(const std::function<void()>& work);
+
+/// The same, with the work's result.
 template <class Work>
 auto without_gil(const Work& work) {
-  const nb::gil_scoped_release released;
-  return work();
+  if constexpr (std::is_void_v<decltype(work())>) {
+    run_without_gil(std::cref(work));
+  } else {
+    std::optional<decltype(work())> result;
+    run_without_gil([&] { result.emplace(work()); });
+    return std::move(result).value();
+  }
 }
 
-/// Throws if Ctrl-C was pressed. For threads that have let go of the GIL.
-void check_signals();
-
-/// Also where Ctrl-C stops the work. The listener, which may be `None`, must outlive the result.
+/// The listener, which may be `None`, must outlive the result.
 ProgressCallback progress_callback(nb::handle listener);
 
-/// A timeout, which may be `None`, and `check_signals`.
+/// The timeout may be `None`.
 RunOptions run_options(nb::handle timeout);
 
 }  // namespace planish::python

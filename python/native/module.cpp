@@ -34,6 +34,13 @@ void log_from(int level) {
   set_log_sink(sink, static_cast<Severity>(least));
 }
 
+void check_signals() {
+  // A daemon thread can outlive the interpreter.
+  if (Py_IsInitialized() == 0) return;
+  const nb::gil_scoped_acquire held;
+  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+}
+
 int run_program(const nb::list& words) {
   std::vector<std::string> arguments;
   for (const nb::handle word : words) arguments.push_back(to_path(word));
@@ -80,21 +87,26 @@ nb::object to_python(const Diagnostic& diagnostic) {
                                          to_str(to_string(diagnostic)));
 }
 
-void check_signals() {
-  const nb::gil_scoped_acquire held;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
+void run_without_gil(const std::function<void()>& work) {
+  try {
+    const nb::gil_scoped_release released;
+    with_limits({.poll = check_signals}, work);
+  } catch (const nb::python_error& error) {
+    // One object can be raised only once, and a call inside a callback ends with the same one as its caller.
+    throw nb::python_error(error);
+  }
 }
 
 ProgressCallback progress_callback(nb::handle listener) {
   return [listener](const Progress& progress) {
-    check_signals();
+    if (listener.is_none()) return;
     const nb::gil_scoped_acquire held;
-    if (!listener.is_none()) listener(progress.stage, progress.fraction);
+    listener(progress.stage, progress.fraction);
   };
 }
 
 RunOptions run_options(nb::handle timeout) {
-  RunOptions options{.poll = check_signals};
+  RunOptions options;
   if (timeout.is_none()) return options;
   options.timeout = PyFloat_AsDouble(timeout.ptr());
   if (PyErr_Occurred() != nullptr) throw nb::python_error();

@@ -6,6 +6,7 @@
 #include "api/delegate.hpp"
 #include "api/self_check.hpp"
 #include "api/signature.hpp"
+#include "base/cancellation.hpp"
 #include "base/log.hpp"
 
 namespace planish {
@@ -74,7 +75,6 @@ void Context::Impl::use(const Engine::Impl& engine) {
   runner_ = std::make_unique<Runner>(
       engine.delegate ? engine.delegate->plan(runner_options_.threads) : engine.plan, runner_options_);
   in_use_ = &engine;
-  runner_->set_interrupt([this] { check_interrupt(); });
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs_[i]) continue;
     if (values_[i]) {
@@ -224,30 +224,22 @@ void Context::Impl::run(const RunOptions& options) {
   RunLimits limits(options);
   check_bindings();
   has_outputs_ = false;
-  limits_ = &limits;
-  try {
+  const auto check = [&] {
+    if (activity_.load(std::memory_order_relaxed) == Activity::cancelled)
+      fail(ErrorCode::cancelled, "the run was cancelled");
+    limits.check();
+  };
+  cancellable(check, [this] {
     Fallback::run(engine_.impl(), [this](const Engine::Impl& current) {
       use(current);
       leave_out_optional_inputs();
       state_.feed(*runner_, inputs_);
-      if (current.pending_check)
-        finish_check(*current.pending_check, *runner_, runner_options_, [this] { check_interrupt(); });
+      if (current.pending_check) finish_check(*current.pending_check, *runner_, runner_options_);
       runner_->run();
       state_.advance(*runner_);
     });
-  } catch (...) {
-    limits_ = nullptr;
-    throw;
-  }
-  limits_ = nullptr;
+  });
   has_outputs_ = true;
-}
-
-void Context::Impl::check_interrupt() {
-  if (activity_.load(std::memory_order_relaxed) == Activity::cancelled) {
-    fail(ErrorCode::cancelled, "the run was cancelled");
-  }
-  if (limits_ != nullptr) limits_->check();
 }
 
 void Context::Impl::cancel() {

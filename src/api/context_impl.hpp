@@ -53,7 +53,6 @@ class Context::Impl {
   void use(const Engine::Impl& engine);
   void leave_out_optional_inputs();
   void check_bindings();
-  void check_interrupt();
   void prepare_for_profile();
 
   Engine engine_;
@@ -71,7 +70,6 @@ class Context::Impl {
   std::vector<std::span<const std::byte>> buffers_;
   std::vector<Device> buffer_devices_;
   bool has_outputs_ = false;
-  RunLimits* limits_ = nullptr;
   std::atomic<Activity> activity_ = Activity::idle;
 };
 

@@ -4,6 +4,7 @@
 #include <condition_variable>
 
 #include "api/run_limits.hpp"
+#include "base/cancellation.hpp"
 #include "base/fork.hpp"
 #include "base/workers.hpp"
 
@@ -23,6 +24,7 @@ class ContextPool::Shelf {
     while (!returned_.wait_for(lock, patience, [&] { return borrowed_ < kMostContexts; })) {
       lock.unlock();
       limits.check();
+      check_cancelled();
       lock.lock();
     }
     // Giving a context back must not fail for want of room.

@@ -3,6 +3,7 @@
 #include <future>
 #include <utility>
 
+#include "base/cancellation.hpp"
 #include "base/fail.hpp"
 #include "planish/engine.hpp"
 
@@ -13,7 +14,7 @@ class PendingEngine::Impl {
   /// `work` is given the callback to report to; `listener` is the user's own.
   Impl(const std::function<Engine(const ProgressCallback&)>& work, ProgressCallback listener)
       : listener_(std::move(listener)),
-        result_(std::async(std::launch::async, work, [this](const Progress& progress) { note(progress); })) {}
+        result_(std::async(std::launch::async, [this, work] { return run(work); })) {}
   ~Impl() {
     cancel();
     result_.wait();
@@ -27,8 +28,17 @@ class PendingEngine::Impl {
   }
 
  private:
+  Engine run(const std::function<Engine(const ProgressCallback&)>& work) {
+    const auto check = [this] {
+      if (cancelled_) fail(ErrorCode::cancelled, "the work on the engine was cancelled");
+    };
+    std::optional<Engine> engine;
+    cancellable(check, [&] { engine = work([this](const Progress& progress) { note(progress); }); });
+    return std::move(engine).value();
+  }
+
   void note(const Progress& progress) {
-    if (cancelled_) fail(ErrorCode::cancelled, "the work on the engine was cancelled");
+    check_cancelled();
     if (listener_) listener_(progress);
     const std::lock_guard lock(mutex_);
     progress_ = progress;

@@ -85,7 +85,6 @@ class CpuComparison {
   struct Trial {
     std::vector<Value> inputs;
     RunnerOptions options;
-    std::function<void()> interrupt{};
     /// Empty until the CPU has run.
     std::vector<Value> expected{};
   };
@@ -155,7 +154,6 @@ class CpuComparison {
   static void run(const std::shared_ptr<const Plan>& plan, const Trial& trial, int times,
                   FunctionRef<void(Runner&)> look) {
     Runner runner(plan, trial.options);
-    runner.set_interrupt(trial.interrupt);
     for (size_t i = 0; i < trial.inputs.size(); ++i) runner.set_input(i, trial.inputs[i]);
     for (int turn = 0; turn < times; ++turn) {
       runner.run();
@@ -202,13 +200,12 @@ void check_against_cpu(Engine::Impl& engine, FunctionRef<Network()> model) {
   engine.pending_check->comparison = std::move(comparison);
 }
 
-void finish_check(SelfCheck& check, Runner& runner, const RunnerOptions& options,
-                  FunctionRef<void()> interrupt) {
+void finish_check(SelfCheck& check, Runner& runner, const RunnerOptions& options) {
   if (check.has_passed) return;
   const std::scoped_lock lock(check.mutex);
   if (check.failure) throw Error(*check.failure);
   if (!check.comparison) return;
-  CpuComparison::Trial trial{runner.inputs_on_cpu(), options, interrupt};
+  CpuComparison::Trial trial{runner.inputs_on_cpu(), options};
   // The CPU would expect a cache in a layout of its own.
   trial.options.carried.clear();
   try {

@@ -12,7 +12,6 @@ void check_against_cpu(Engine::Impl& engine, FunctionRef<Network()> model);
 
 /// The same comparison, on inputs that a runner is about to be run on. Once it has passed it does nothing,
 /// and once it has failed it always throws. Any thread may call it.
-void finish_check(SelfCheck& check, Runner& runner, const RunnerOptions& options,
-                  FunctionRef<void()> interrupt);
+void finish_check(SelfCheck& check, Runner& runner, const RunnerOptions& options);
 
 }  // namespace planish

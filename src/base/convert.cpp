@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/cancellation.hpp"
 #include "base/dtype.hpp"
 #include "base/minifloat.hpp"
 
@@ -81,6 +82,7 @@ void convert_through(DType from_type, const void* from, DType to_type, void* to,
   std::array<Wide, kBlock> block;
   for (int64_t done = 0; done < count; done += kBlock) {
     const int64_t length = std::min(kBlock, count - done);
+    count_work(length);
     const auto position = static_cast<size_t>(done);
     widen(from_type, static_cast<const std::byte*>(from) + position * element_size(from_type), block.data(),
           length);
@@ -108,6 +110,7 @@ T only_element_as(const Tensor& tensor) {
 
 void convert(DType from_type, const void* from, DType to_type, void* to, int64_t count, bool saturate) {
   if (from_type == to_type) {
+    count_work(count);
     copy_elements(from_type, from, to, count);
   } else if (is_float(from_type) || (from_type == DType::uint64 && is_float(to_type))) {
     convert_through<double>(from_type, from, to_type, to, count, saturate);

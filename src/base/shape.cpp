@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/cancellation.hpp"
 #include "base/fail.hpp"
 
 namespace planish {
@@ -22,8 +23,10 @@ template <class T>
 void copy_axes(std::span<const Axis> axes, const T* from, T* to) {
   const Axis axis = axes.front();
   if (axes.size() > 1) {
-    for (int64_t i = 0; i < axis.extent; ++i)
+    for (int64_t i = 0; i < axis.extent; ++i) {
+      count_work(axes[1].extent);
       copy_axes(axes.subspan(1), from + i * axis.from, to + i * axis.to);
+    }
   } else if (axis.from == 1 && axis.to == 1) {
     std::copy_n(from, axis.extent, to);
   } else {
@@ -44,6 +47,7 @@ void copy_crosswise(std::span<const Axis> axes, const T* from, T* to) {
   }
   const Axis inner = axes.back();
   for (int64_t row = 0; row < outer.extent; row += kTile) {
+    count_work(kTile * inner.extent);
     for (int64_t column = 0; column < inner.extent; column += kTile) {
       const int64_t row_end = std::min(row + kTile, outer.extent);
       const int64_t column_end = std::min(column + kTile, inner.extent);
@@ -98,6 +102,7 @@ Ints broadcast_strides(IntSpan shape, IntSpan target) {
 }
 
 bool advance(std::span<int64_t> index, IntSpan shape) {
+  count_work(1);
   for (size_t axis = index.size(); axis-- > 0;) {
     if (++index[axis] < shape[axis]) return true;
     index[axis] = 0;

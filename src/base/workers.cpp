@@ -12,6 +12,8 @@
 #endif
 #ifndef _WIN32
 #include <pthread.h>
+
+#include "base/cancellation.hpp"
 #endif
 
 namespace planish {
@@ -46,8 +48,12 @@ class alignas(kAlignment) Helper {
 
   void withdraw_or_await() {
     if (int expected = offered; state_.compare_exchange_strong(expected, idle)) return;
-    for (int spins = 1; state_.load(std::memory_order_acquire) == working; ++spins) {
-      spins % kSpinsPerYield == 0 ? std::this_thread::yield() : relax();
+    for (uint64_t spins = 1; state_.load(std::memory_order_acquire) == working; ++spins) {
+      relax();
+      if (spins % kSpinsPerYield != 0) continue;
+      // Only the caller's thread polls for Ctrl-C, and the helper learns of it through the scope.
+      is_cancelled();
+      std::this_thread::yield();
     }
   }
 
@@ -190,6 +196,13 @@ void Workers::for_each(int64_t items, Body body) {
   body_ = &body;
   executor_ != nullptr ? executor_->parallel_for(active, work, this)
                        : Pool::instance().run(active, work, this);
+}
+
+void Workers::for_each_cancellable(int64_t items, Body body) {
+  for_each(items, [scope = current_cancel_scope(), body](int64_t item, size_t worker) {
+    run_task_in(scope, [&] { body(item, worker); });
+  });
+  check_cancelled();
 }
 
 }  // namespace planish

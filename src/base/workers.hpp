@@ -28,6 +28,10 @@ class Workers {
   /// that it finds in its cache what it wrote in the step before, and then helps with what others have left.
   void for_each(int64_t items, Body body);
 
+  /// The same, within the caller's `cancellable` scope: a body may call `check_cancelled`, and the items that
+  /// are left are then skipped.
+  void for_each_cancellable(int64_t items, Body body);
+
  private:
   /// The first and last item still to do, in one word so that both ends can be taken without a lock.
   struct alignas(kAlignment) Share {

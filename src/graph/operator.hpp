@@ -71,9 +71,6 @@ class Environment {
   /// Seeds one run of a random operator: new each time, and a fixed series under the node's or context's
   /// seed.
   virtual uint64_t next_seed(const Node& node) = 0;
-  /// Throws if the run is to stop. Loops with no bound call it, and so do products and windows, whose work
-  /// can far outgrow their operands.
-  virtual void check_cancelled() = 0;
 };
 
 /// What a reference kernel sees. The shape rule has already accepted these very inputs, unless the node has

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/families.hpp"
 #include "ops/numbers.hpp"
@@ -24,6 +25,7 @@ void edit_lines(KernelContext& ctx, int64_t signed_axis, FunctionRef<void(std::s
   for (int64_t slab = 0; slab < y.size(); slab += length * stride) {
     for (int64_t first = slab; first < slab + stride; ++first) {
       T* const values = y.data<T>() + first;
+      count_work(length);
       for (int64_t i = 0; i < length; ++i) line[i] = values[i * stride];
       edit(line);
       for (int64_t i = 0; i < length; ++i) values[i * stride] = line[i];
@@ -123,6 +125,7 @@ void run_lrn(KernelContext& ctx) {
     for (int64_t i = 0; i < std::ssize(channels); ++i) {
       const auto first = original.begin() + std::max<int64_t>(i - (size - 1) / 2, 0);
       const auto last = original.begin() + std::min(i + size / 2 + 1, std::ssize(channels));
+      count_work(last - first);
       channels[i] /= std::pow(bias + scale * std::inner_product(first, last, first, 0.0), beta);
     }
   });

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <charconv>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "base/minifloat.hpp"
@@ -104,6 +105,7 @@ void run_cast(KernelContext& ctx) {
   if (y.dtype() == DType::string) return format_numbers(x, y);
   if (x.dtype() == DType::string) {
     for (int64_t i = 0; i < x.size(); ++i) {
+      count_work(1);
       parse_number(x.data<std::string>()[i], y.dtype(), element_at(y, i), saturate);
     }
   } else if (y.dtype() == DType::float8e8m0 && mode != "up") {

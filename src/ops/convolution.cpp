@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/families.hpp"
@@ -63,15 +64,15 @@ void run_conv(KernelContext& ctx) {
 }
 
 /// Calls `visit(part, first, count, offsets)` for each tile of the grid, in each group of each image.
-void for_each_tile(Environment& environment, const Window& window, IntSpan pads, IntSpan image, IntSpan grid,
-                   int64_t parts, FunctionRef<void(int64_t, int64_t, int64_t, const Ints&)> visit) {
+void for_each_tile(const Window& window, IntSpan pads, IntSpan image, IntSpan grid, int64_t parts,
+                   FunctionRef<void(int64_t, int64_t, int64_t, const Ints&)> visit) {
   const int64_t positions = element_count(grid);
   Ints offsets;
   for (int64_t first = 0; first < positions; first += kTile) {
     const int64_t count = std::min(kTile, positions - first);
     locate_taps(window, pads, image, grid, first, count, offsets);
     for (int64_t part = 0; part < parts; ++part) {
-      environment.check_cancelled();
+      check_cancelled();
       visit(part, first, count, offsets);
     }
   }
@@ -107,8 +108,7 @@ void run_conv_transpose(KernelContext& ctx) {
       }
     }
   };
-  for_each_tile(ctx.environment(), window, window.resolved_pads(grid), image, grid, x.dim(0) * groups,
-                scatter);
+  for_each_tile(window, window.resolved_pads(grid), image, grid, x.dim(0) * groups, scatter);
   store_with_bias(ctx, sums, 2);
 }
 
@@ -145,8 +145,7 @@ Tensor wide_convolution(KernelContext& ctx, const Tensor& x, const Tensor& weigh
     multiply_add<double>(outputs, count, filters.stride, {filters[part % groups * outputs], filters.stride},
                          {columns.data<double>(), count}, {results[part * outputs] + first, results.stride});
   };
-  for_each_tile(ctx.environment(), window, window.resolved_pads(image), image, grid, x.dim(0) * groups,
-                gather);
+  for_each_tile(window, window.resolved_pads(image), image, grid, x.dim(0) * groups, gather);
   return sums;
 }
 

@@ -1,6 +1,7 @@
 // Convolution whose taps are moved, by fractions of a pixel, at each position.
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/convolution.hpp"
 #include "ops/elementwise.hpp"
@@ -86,6 +87,7 @@ Tensor sampled_columns(const KernelContext& ctx, const Shape& output_shape) {
                image[axis]);
       }
       const int64_t first = row / taps * channels;
+      count_work(channels * std::ssize(corners));
       for (int64_t channel = first; channel < first + channels; ++channel) {
         double value = 0;
         for (const Corner& corner : corners) value += planes[channel][corner.offset] * corner.weight;
@@ -102,9 +104,8 @@ void run_deform_conv(KernelContext& ctx) {
   const Tensor columns = sampled_columns(ctx, shape);
   const int64_t groups = ctx.attrs().get_int("group", 1);
   const int64_t depth = columns.dim(1) / groups;
-  const Tensor sums =
-      wide_matmul(ctx.input(1).reshaped({groups, shape[1] / groups, depth}),
-                  columns.reshaped({shape[0], groups, depth, columns.dim(2)}), ctx.environment());
+  const Tensor sums = wide_matmul(ctx.input(1).reshaped({groups, shape[1] / groups, depth}),
+                                  columns.reshaped({shape[0], groups, depth, columns.dim(2)}));
   store_with_bias(ctx, sums.reshaped(shape), kBias);
 }
 

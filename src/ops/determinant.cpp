@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/families.hpp"
 #include "ops/matmul.hpp"
@@ -32,6 +33,7 @@ double determinant(Rows<double> matrix, int64_t n) {
     result *= matrix[column][column];
     for (int64_t row = column + 1; row < n && matrix[column][column] != 0; ++row) {
       const double factor = matrix[row][column] / matrix[column][column];
+      count_work(n - column);
       for (int64_t i = column + 1; i < n; ++i) matrix[row][i] -= factor * matrix[column][i];
     }
   }

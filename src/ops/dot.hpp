@@ -2,11 +2,14 @@
 
 #include <cstdint>
 
+#include "base/cancellation.hpp"
+
 namespace planish {
 
 /// The sum of `term(i)` for i in [0, count). Four sums at a time hide the latency of addition.
 template <class Term>
 double sum_of(int64_t count, Term term) {
+  count_work(count);
   double s0 = 0, s1 = 0, s2 = 0, s3 = 0;
   int64_t i = 0;
   for (; i + 4 <= count; i += 4) {

@@ -6,6 +6,7 @@
 #include <random>
 #include <utility>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/mix.hpp"
@@ -217,6 +218,7 @@ std::vector<Value> Interpreter::run(const Graph& graph, std::vector<Value> input
     return gathered;
   };
   for (const Node& node : graph.nodes) {
+    check_cancelled();
     try {
       std::vector<Value> results = evaluate(node, gather(node.inputs), *this);
       for (size_t i = 0; i < results.size(); ++i) {

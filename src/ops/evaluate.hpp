@@ -48,7 +48,6 @@ class Interpreter : public Environment {
   std::vector<Value> run_subgraph(const Graph& subgraph, std::vector<Value> inputs) override;
   Tensor allocate(DType dtype, Shape shape) override;
   uint64_t next_seed(const Node& node) override { return seeds_.next(node); }
-  void check_cancelled() override {}
 
  private:
   Seeds seeds_;

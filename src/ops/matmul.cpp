@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/elementwise.hpp"
@@ -19,7 +20,7 @@ Sizes batch_of(const Sizes& shape) {
 }
 
 template <class T>
-void multiply_batches(const Tensor& a, const Tensor& b, Tensor& c, Environment& environment) {
+void multiply_batches(const Tensor& a, const Tensor& b, Tensor& c) {
   // Weights are converted a few rows at a time, which spares a copy of them all and keeps the rows in cache.
   constexpr int64_t kPanelRows = 32;
   const int64_t m = a.rank() > 1 ? a.dim(-2) : 1;
@@ -35,7 +36,6 @@ void multiply_batches(const Tensor& a, const Tensor& b, Tensor& c, Environment& 
   do {
     const T* left = wide_a.data<T>() + offset_of(index, a_strides) * m * k;
     for (int64_t row = 0; row < k; row += kPanelRows) {
-      environment.check_cancelled();
       const int64_t rows = std::min(kPanelRows, k - row);
       convert(b.dtype(), element_at(b, (offset_of(index, b_strides) * k + row) * n), c.dtype(), panel.raw(),
               rows * n);
@@ -52,7 +52,7 @@ void infer_matmul(InferContext& ctx) {
 }
 
 void run_matmul(KernelContext& ctx) {
-  ctx.set_output(0, wide_matmul(ctx.input(0), ctx.input(1), ctx.environment()));
+  ctx.set_output(0, wide_matmul(ctx.input(0), ctx.input(1)));
 }
 
 template <class Sizes>
@@ -79,7 +79,7 @@ void run_gemm(KernelContext& ctx) {
     const Tensor& x = ctx.input(i);
     return ctx.attrs().get_bool(flag) ? transposed(x, swap_last_two(axis_range(0, x.rank()), true)) : x;
   };
-  const Tensor sums = wide_matmul(operand(0, "transA"), operand(1, "transB"), ctx.environment());
+  const Tensor sums = wide_matmul(operand(0, "transA"), operand(1, "transB"));
   const double alpha = ctx.attrs().get_float("alpha", 1);
   const double beta = ctx.has_input(2) ? ctx.attrs().get_float("beta", 1) : 0;
   const Tensor c = beta != 0 ? ctx.input(2) : scalar_tensor(0, sums.dtype());
@@ -157,8 +157,8 @@ void run_grouped_matmul(KernelContext& ctx) {
                     x.dim(1));
     }
     const Tensor weights = item(ctx.input(1), group);
-    Tensor sums = wide_matmul(
-        rows, ctx.attrs().get_bool("transB") ? transposed(weights, Ints{1, 0}) : weights, ctx.environment());
+    Tensor sums =
+        wide_matmul(rows, ctx.attrs().get_bool("transB") ? transposed(weights, Ints{1, 0}) : weights);
     if (ctx.has_input(3)) map_elements<double>(sums, plus<double>, sums, item(ctx.input(3), group));
     for (int64_t i = 0; i < last - first; ++i) {
       convert(sums.dtype(), element_at(sums, i * y.dim(2)), y.dtype(), element_at(y, first[i] * y.dim(2)),
@@ -179,17 +179,18 @@ Dims matmul_shape(const Dims& a, const Dims& b) {
   return shape;
 }
 
-Tensor wide_matmul(const Tensor& a, const Tensor& b, Environment& environment) {
+Tensor wide_matmul(const Tensor& a, const Tensor& b) {
   const Shape shape = to_shape(matmul_shape(to_dims(a.shape()), to_dims(b.shape())));
   Tensor c = Tensor::zeros(is_float(a.dtype()) ? DType::float64 : DType::uint64, shape);
   if (c.size() == 0) return c;
-  dispatch<double, uint64_t>(c.dtype(), [&]<class T>(T) { multiply_batches<T>(a, b, c, environment); });
+  dispatch<double, uint64_t>(c.dtype(), [&]<class T>(T) { multiply_batches<T>(a, b, c); });
   return c;
 }
 
 template <class T>
 void multiply_add(int64_t m, int64_t n, int64_t k, Rows<const T> a, Rows<const T> b, Rows<T> c) {
   for (int64_t row = 0; row < m; ++row) {
+    count_work(n * k);
     T* const sums = c[row];
     int64_t i = 0;
     // Four terms to each load and store of a sum.

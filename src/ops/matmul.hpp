@@ -9,7 +9,7 @@ namespace planish {
 Dims matmul_shape(const Dims& a, const Dims& b);
 
 /// MatMul before rounding: float64 for floats, and for integers uint64, in which sums wrap.
-Tensor wide_matmul(const Tensor& a, const Tensor& b, Environment& environment);
+Tensor wide_matmul(const Tensor& a, const Tensor& b);
 
 /// Rows that lie `stride` elements apart.
 template <class T>

@@ -1,6 +1,7 @@
 // Operators that standardise groups of elements, then scale and shift them.
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/convolution.hpp"
 #include "ops/elementwise.hpp"
@@ -30,6 +31,7 @@ Standardised standardise(const KernelContext& ctx, const Shape& statistics_shape
   const int64_t count = result.means.size();
   for (int64_t i = 0; i < count; ++i) {
     const int64_t length = result.values.size() / count;
+    count_work(length);
     const std::span<double> run = result.values.values<double>().subspan(i * length, length);
     double mean = 0;
     if (centres) {

@@ -1,6 +1,7 @@
 // Pooling over sliding windows and over whole images.
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/families.hpp"
 #include "ops/numbers.hpp"
@@ -60,9 +61,9 @@ void pool(KernelContext& ctx, FunctionRef<double(const Patch&)> summarise) {
   Ints position(window.rank());
   Patch patch;
   for (int64_t i = 0; i < positions; ++i, planish::advance(position, grid)) {
-    ctx.environment().check_cancelled();
     if (plane_size > 0) locate_patch(window, pads, image, position, patch);
     for (patch.plane_index = 0; patch.plane_index < planes; ++patch.plane_index) {
+      count_work(std::ssize(patch.offsets) + 1);
       patch.plane = values + patch.plane_index * plane_size;
       patch.output_index = patch.plane_index * positions + i;
       results[patch.output_index] = summarise(patch);

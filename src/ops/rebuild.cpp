@@ -4,6 +4,7 @@
 #include <set>
 #include <utility>
 
+#include "base/cancellation.hpp"
 #include "base/log.hpp"
 #include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
@@ -80,6 +81,7 @@ class Rebuilder {
     for (const Diagnostic& problem : problems) blamed.emplace(problem.node_index, problem.path);
     std::vector<bool> spoilt(graph_.values.size());
     for (Node& node : waiting_) {
+      check_cancelled();
       // What follows a bad node is not blamed for it, but may still be an operator that we lack.
       bool failed =
           std::ranges::any_of(node.inputs, [&](ValueId id) { return id != kNoValue && spoilt[id]; });
@@ -130,6 +132,7 @@ class Rebuilder {
   }
 
   Ids try_rule(Rule rule, const Node& node) {
+    check_cancelled();
     builder_.origin_ = node.origin;
     builder_.fold_bytes_ = SIZE_MAX;
     try {

@@ -1,4 +1,5 @@
 // Operators that put the contents of windows back into an image.
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/elementwise.hpp"
 #include "ops/movement/common.hpp"
@@ -81,6 +82,7 @@ void run_col2im(KernelContext& ctx) {
     const auto parts = static_cast<int64_t>(element_size(ctx.input(0).dtype()) / element_size(x.dtype()));
     const int64_t plane_size = element_count(spatial_sizes(shape)) * parts;
     for (T* plane = sums.data<T>(); plane != sums.data<T>() + sums.size(); plane += plane_size) {
+      count_work(std::ssize(offsets));
       for (const int64_t offset : offsets) {
         for (int64_t part = 0; part < parts; ++part, ++term) {
           if (offset >= 0) plane[offset * parts + part] += *term;

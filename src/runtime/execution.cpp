@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/cancellation.hpp"
 #include "base/poison.hpp"
 #include "runtime/spaced.hpp"
 
@@ -296,10 +297,6 @@ Tensor Execution::allocate(DType dtype, Shape shape) {
       dtype == DType::string ? workspace.take_strings(bytes, element_count(shape)) : workspace.take(bytes);
   const void* const data = block.get();
   return {dtype, std::move(shape), data, std::move(block)};
-}
-
-void Execution::check_cancelled() {
-  if (resources_.interrupt) resources_.interrupt();
 }
 
 }  // namespace planish

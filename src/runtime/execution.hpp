@@ -30,7 +30,6 @@ struct Resources {
   Seeds seeds;
   Workspace::Block arena;
   size_t arena_bytes = 0;
-  std::function<void()> interrupt;
   std::vector<StepReport>* report = nullptr;
   std::chrono::steady_clock::time_point run_start;
 
@@ -76,7 +75,6 @@ class Execution final : public Environment {
   std::vector<Value> run_subgraph(const Graph& subgraph, std::vector<Value> inputs) override;
   Tensor allocate(DType dtype, Shape shape) override;
   uint64_t next_seed(const Node& node) override { return resources_.seeds.next(node); }
-  void check_cancelled() override;
 
  private:
   /// What is known of starting at one node.

@@ -180,9 +180,6 @@ Value Runner::take_output(size_t index) {
   return value;
 }
 
-void Runner::set_interrupt(std::function<void()> check) {
-  state_->resources.interrupt = std::move(check);
-}
 void Runner::set_report(std::vector<StepReport>* report) {
   state_->resources.report = report;
 }

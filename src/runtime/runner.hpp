@@ -76,9 +76,6 @@ class Runner {
   /// borrowed.
   Value take_output(size_t index);
 
-  /// Asked between steps, on each turn of a loop and by long kernels; it throws to stop the run. May be
-  /// empty.
-  void set_interrupt(std::function<void()> check);
   /// While this is set, each run refills it.
   void set_report(std::vector<StepReport>* report);
   /// Working memory now held.

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "ops/control/facts.hpp"
 #include "ops/movement/common.hpp"
 
@@ -120,7 +121,7 @@ std::vector<Value> run_with_captures(const KernelContext& ctx, const Graph& subg
                                      std::vector<Value> inputs) {
   const std::span<const Value> captures = ctx.values().last(ctx.node().capture_count);
   inputs.insert(inputs.end(), captures.begin(), captures.end());
-  ctx.environment().check_cancelled();
+  check_cancelled();
   return ctx.environment().run_subgraph(subgraph, std::move(inputs));
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/families.hpp"
@@ -104,6 +105,7 @@ void Scorer::walk_all(const void* const* inputs, const int64_t* keys, int64_t ro
                       Combine combine) const {
   const auto* const roots = static_cast<const int64_t*>(inputs[kRoots]);
   for (int64_t tree = 0; tree < trees_; tree += kLanes) {
+    count_work(rows * kLanes);
     for (int64_t row = 0; row < rows; ++row) {
       walk(static_cast<const Slot*>(inputs[kSlots]), static_cast<const Vote*>(inputs[kVotes]), roots + tree,
            keys + row * key_stride_, scores + row * targets_, combine);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/cancellation.hpp"
 #include "base/dtype.hpp"
 
 namespace planish {
@@ -74,6 +75,7 @@ void take_slices(const Tensor& from, const AroundAxis& source, IntSpan positions
   const size_t bytes = static_cast<size_t>(source.inner) * element_size(from.dtype());
   const int64_t count = std::ssize(positions);
   for (int64_t block = 0; block < source.outer; ++block) {
+    count_work(count * source.inner);
     const auto* first = static_cast<const std::byte*>(element_at(from, block * source.length * source.inner));
     auto* next = static_cast<std::byte*>(element_at(to, block * count * source.inner));
     if (bytes == 4) {

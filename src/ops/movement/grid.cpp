@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/movement/common.hpp"
 #include "ops/movement/geometry.hpp"
@@ -101,9 +102,11 @@ void run_grid_sample(KernelContext& ctx) {
   const int64_t points = product(output.shape(), 2, output.rank());
   const std::vector<double> grid = to_doubles(ctx.input(1));
   Sampler sampler(ctx.attrs());
+  constexpr int64_t kTapsPerPoint = 16;  // Roughly.
   // Calls `body` with the taps of each point, and where its channel 0 is in the input and in the output.
   const auto for_each_point = [&](FunctionRef<void(const std::vector<Tap>&, int64_t, int64_t)> body) {
     for (int64_t point = 0; point < input.dim(0) * points; ++point) {
+      count_work(channels * kTapsPerPoint);
       const int64_t first_plane = point / points * channels;
       body(sampler.taps(sizes, grid.data() + point * std::ssize(sizes)), first_plane * plane,
            first_plane * points + point % points);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/movement/common.hpp"
@@ -40,6 +41,7 @@ void interpolate(const double* from, const AroundAxis& source, const ResizeAxis&
       for (int64_t count = 0; count < axis.taps; ++count, ++tap) {
         const double* const row = from + axis.sources[tap] * source.inner;
         const double weight = axis.weights[tap];
+        count_work(source.inner);
         for (int64_t i = 0; i < source.inner; ++i) to[i] += weight * row[i];
       }
     }

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/movement/indexing.hpp"
@@ -79,6 +80,7 @@ Integer mean(Integer sum, int64_t count) {
 template <class T>
 void reduce_into(T* totals, const T* updates, const Places& places, Reduction reduction) {
   for (const int64_t position : places.positions) {
+    count_work(places.length);
     T* const stretch = totals + position * places.length;
     for (int64_t i = 0; i < places.length; ++i) stretch[i] = combine(reduction, stretch[i], *updates++);
   }

@@ -3,6 +3,7 @@
 #include <bit>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/movement/common.hpp"
@@ -135,6 +136,7 @@ std::pair<Ints, Ints> find_equal_slices(const Tensor& tensor, const AroundAxis& 
   const Keys keys = sort_keys(tensor);
   const int64_t width = keys.empty() ? 0 : slices.inner * (std::ssize(keys) / tensor.size());
   const auto compare = [&](int64_t a, int64_t b) {
+    count_work(1);
     for (auto block = keys.begin(); block != keys.end(); block += slices.length * width) {
       const auto [ours, theirs] =
           std::mismatch(block + a * width, block + (a + 1) * width, block + b * width);
@@ -198,13 +200,17 @@ void run_top_k(KernelContext& ctx) {
   const uint64_t flip = ctx.attrs().get_bool("largest", true) ? UINT64_MAX : 0;
   const Keys keys = sort_keys(input);
   std::vector<std::pair<uint64_t, int64_t>> line(static_cast<size_t>(lines.length));
+  const auto precedes = [](const auto& a, const auto& b) {
+    count_work(1);
+    return a < b;
+  };
   for (int64_t block = 0; block < lines.outer; ++block) {
     for (int64_t lane = 0; lane < lines.inner; ++lane) {
       const auto source = [&](int64_t i) { return (block * lines.length + i) * lines.inner + lane; };
       for (int64_t i = 0; i < lines.length; ++i)
         line[static_cast<size_t>(i)] = {keys[static_cast<size_t>(source(i))] ^ flip, i};
-      std::nth_element(line.begin(), line.begin() + k, line.end());
-      std::sort(line.begin(), line.begin() + k);
+      std::nth_element(line.begin(), line.begin() + k, line.end(), precedes);
+      std::sort(line.begin(), line.begin() + k, precedes);
       for (int64_t i = 0; i < k; ++i) {
         const int64_t target = (block * k + i) * lines.inner + lane;
         indices[target] = line[static_cast<size_t>(i)].second;

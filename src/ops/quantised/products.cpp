@@ -97,7 +97,7 @@ void infer_matmul_integer(InferContext& ctx) {
 }
 
 void run_matmul_integer(KernelContext& ctx) {
-  store_integers(ctx, wide_matmul(kIntegerA.centred(ctx), kIntegerB.centred(ctx), ctx.environment()));
+  store_integers(ctx, wide_matmul(kIntegerA.centred(ctx), kIntegerB.centred(ctx)));
 }
 
 void infer_conv_integer(InferContext& ctx) {
@@ -145,7 +145,7 @@ void run_qlinear_matmul(KernelContext& ctx) {
   Tensor b = kScaledB.centred(ctx);
   if (a.rank() == 1) a = a.reshaped({1, a.size()});
   if (b.rank() == 1) b = b.reshaped({b.size(), 1});
-  store_quantised(ctx, wide_matmul(a, b, ctx.environment()), kScaledA.parameter(ctx, kScaledA.scale),
+  store_quantised(ctx, wide_matmul(a, b), kScaledA.parameter(ctx, kScaledA.scale),
                   kScaledB.parameter(ctx, kScaledB.scale));
 }
 

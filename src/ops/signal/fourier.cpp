@@ -4,6 +4,8 @@
 #include <bit>
 #include <numbers>
 
+#include "base/cancellation.hpp"
+
 namespace planish {
 namespace {
 
@@ -21,6 +23,7 @@ std::vector<int64_t> take_small_factors(int64_t& rest) {
 
 /// The point `steps` of `whole` clockwise round the unit circle.
 Complex turn(int64_t steps, int64_t whole) {
+  count_work(1);
   return std::polar(1.0, -2 * std::numbers::pi * static_cast<double>(steps) / static_cast<double>(whole));
 }
 
@@ -77,6 +80,7 @@ void Fourier::run_pass(int64_t radix, int64_t stride, const Complex* from, Compl
   for (int64_t first = 0; first < part; first += stride) {
     const Complex* in = from + first;
     Complex* out = to + first * radix;
+    count_work(radix * radix * stride);
     if (radix == 2) {
       for (int64_t i = 0; i < stride; ++i) {
         out[i] = in[i] + in[part + i];

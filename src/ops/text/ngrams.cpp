@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <map>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/choice.hpp"
 #include "ops/families.hpp"
@@ -77,6 +78,7 @@ void count_row(std::span<const Edge> edges, IntSpan tokens, int64_t most_skips, 
     for (int64_t step = 1; start != nullptr && step - 1 <= most_skips && first + step < length; ++step) {
       const Edge* edge = start;
       for (int64_t next = first + step; edge != nullptr && next < length; next += step) {
+        count_work(1);
         edge = count(find_edge(edges, edge->to, tokens[next]));
       }
     }

@@ -1,4 +1,5 @@
 // RegexFullMatch, which a build without RE2 leaves out.
+#include "base/cancellation.hpp"
 #include "ops/families.hpp"
 
 #ifdef PLANISH_REGEX
@@ -28,8 +29,10 @@ void infer_full_match(InferContext& ctx) {
 void run_full_match(KernelContext& ctx) {
   const std::unique_ptr<RE2> pattern = compile(ctx.attrs());
   auto* matches = ctx.output(0).data<bool>();
-  for (const std::string& subject : ctx.input(0).values<std::string>())
+  for (const std::string& subject : ctx.input(0).values<std::string>()) {
+    count_work(std::ssize(subject) + 1);
     *matches++ = RE2::FullMatch(subject, *pattern);
+  }
 }
 
 }  // namespace

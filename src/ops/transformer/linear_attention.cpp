@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/choice.hpp"
 #include "ops/families.hpp"
@@ -148,6 +149,7 @@ void run_linear_attention(KernelContext& ctx) {
     const int64_t head = index % heads.value, key_head = head / (heads.value / heads.key);
     state.load(ctx.has_input(kPastState) ? &ctx.input(kPastState) : nullptr, index);
     for (int64_t token = index / heads.value * length, end = token + length; token < end; ++token) {
+      count_work(key_size * value_size);
       const auto at = [&](size_t input, int64_t offset) {
         return ctx.input(input).data<float>() + token * ctx.input(input).dim(2) + offset;
       };

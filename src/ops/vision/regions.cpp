@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/builder.hpp"
@@ -96,6 +97,7 @@ template <class T, class Combine>
 double fold_corners(const T* map, int64_t width, Samples rows, Samples columns, double result,
                     Combine combine) {
   for (const auto& y : rows) {
+    count_work(std::ssize(columns));
     for (const auto& x : columns) {
       const auto along = [&](const T* row, double weight) {
         return combine(weight * x.low_weight * row[x.low], weight * x.high_weight * row[x.high]);
@@ -193,6 +195,7 @@ void max_pool(KernelContext& ctx) {
       for (int64_t channel = 0; channel < channels; ++channel) {
         T greatest = top < bottom && left < right ? -HUGE_VAL : 0;
         for (int64_t row = channel * height + top; row < channel * height + bottom; ++row) {
+          count_work(right - left + 1);
           for (int64_t column = left; column < right; ++column)
             greatest = std::max(greatest, image[row * width + column]);
         }

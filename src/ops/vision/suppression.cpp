@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "ops/families.hpp"
 
@@ -51,6 +52,7 @@ std::vector<Candidate> suppress(std::vector<Candidate>& candidates, int64_t most
     std::pop_heap(candidates.begin(), candidates.end(), is_worse);
     Candidate& best = candidates.back();
     locate(best);
+    count_work(std::ssize(kept) + 1);
     const auto hides = [&](const Candidate& other) {
       return other.group == best.group && overlap_exceeds(best.box, other.box, threshold);
     };
@@ -80,6 +82,7 @@ void run_suppression(KernelContext& ctx) {
     const float* scores = ctx.input(1).data<float>() + row * count;
     const float* boxes = ctx.input(0).data<float>() + row / classes * count * 4;
     candidates.clear();
+    count_work(count);
     for (int64_t i = 0; i < count; ++i) {
       if (ctx.has_input(4) ? scores[i] > least_score : !std::isnan(scores[i]))
         candidates.push_back({scores[i], i});

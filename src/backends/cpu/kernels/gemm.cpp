@@ -1,5 +1,6 @@
 // The matrix product, cut into slices for the caches and tiles for the registers.
 #include "backends/cpu/kernels/targets.hpp"
+#include "base/cancellation.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/gemm.cpp"
@@ -182,6 +183,8 @@ void multiply(const Gemm& gemm) {
     do {
       const int64_t depth = HWY_MIN(depth_block, gemm.depth - offset);
       const int64_t done = (tap + taps - 1) * gemm.depth + offset + depth;
+      // Tasks limit the rows and columns of a product, but not its depth.
+      if (tap > 0 || offset > 0) count_work(gemm.m * gemm.n);
       if (gemm.sparse_scratch == nullptr || !multiply_if_sparse(gemm, tap, taps, offset, depth)) {
         Slice slice(gemm, tap, taps, offset, depth,
                     done < gemm.taps * gemm.depth ? gemm.b + done * kPanel : gemm.next_b);

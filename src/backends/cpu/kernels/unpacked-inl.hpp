@@ -7,6 +7,7 @@
 #endif
 
 #include "backends/cpu/kernels/simd-inl.hpp"
+#include "base/cancellation.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -63,6 +64,7 @@ inline void pack(const float* b, int64_t rows, int64_t columns, int64_t row_stri
     store(splat(0), packed + whole * rows + i);
   if (row_stride == 1 && column_stride != 1) {
     for (int64_t column = 0; column < columns; column += kPanel) {
+      count_work(rows);
       transpose(b + column * column_stride, column_stride, HWY_MIN(kPanel, columns - column), rows,
                 packed + column * rows, kPanel);
     }
@@ -72,6 +74,7 @@ inline void pack(const float* b, int64_t rows, int64_t columns, int64_t row_stri
   // A band of rows at a time reads and writes in runs that the prefetchers can follow.
   for (int64_t band = 0; band < rows; band += kPanel) {
     const int64_t band_end = HWY_MIN(band + kPanel, rows);
+    count_work(columns);
     for (int64_t column = 0; column < dense; column += kPanel) {
       for (int64_t row = band; row < band_end; ++row) {
         PLANISH_UNROLL for (int64_t i = 0; i < kPanel; i += kLanes) {

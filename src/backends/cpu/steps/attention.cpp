@@ -213,6 +213,7 @@ struct Attention {
       const Range share = queries[task % queries.count()];
       const Parts blocks(share.count, ceil_div(share.count, block_rows));
       for (int64_t block = 0; block < blocks.count(); ++block) {
+        count_work(blocks[block].count * keys * (k.rows + v.columns) / kPanel);
         attend(frame, head, {share.first + blocks[block].first, blocks[block].count}, scratch);
       }
     });

@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "base/cancellation.hpp"
+
 namespace planish::cpu {
 
 WindowKernels::DepthwiseTile DepthwiseLines::whole_width_tile(const SweepAxis& width, int64_t channels,
@@ -54,11 +56,13 @@ void DepthwiseLines::convolve(const float* weights, const float* bias, const Epi
     const bool slides = std::exchange(was_inside, is_inside) && is_inside;
     tile.offset = slides ? tile.offset + kDepthwiseWidth * width_.stride * channels_ : 0;
     if (!slides) list_pixels(column, scratch);
+    if (is_by_tap_) count_work(tile.kernel_rows * channels_);
     tile.outputs = std::min(kDepthwiseWidth, width_.output - column);
     tile.out = out + column * channels_;
 
     tile_(tile);
   }
+  count_work(width_.output * channels_);
   epilogue.finish(out, width_.output, channels_, channels_);
 }
 

@@ -44,10 +44,11 @@ struct Map {
     blocks_across = ceil_div(width, block_width);
     blocks_down = ceil_div(height, block_height);
 
-    const size_t threads = threads_for(
-        static_cast<double>(element_count(shape)) * static_cast<double>(program.instructions.size() + 1) / 4,
-        request.threads);
-    parts = Parts::for_threads(product(shape, 0, shape.size() - 2) * blocks_down * blocks_across, threads);
+    const double cycles =
+        static_cast<double>(element_count(shape)) * static_cast<double>(program.instructions.size() + 1) / 4;
+    const size_t threads = threads_for(cycles, request.threads);
+    parts = Parts::for_threads(product(shape, 0, shape.size() - 2) * blocks_down * blocks_across, threads,
+                               cycles);
     buffer_size = round_up(block_width * block_height, kPanel);
     crew = Crew(request, threads, static_cast<size_t>(assign_buffers() * buffer_size * kFloatBytes));
   }

@@ -97,7 +97,7 @@ Call copy_boxes(const BindRequest& request, std::vector<Box> boxes) {
   if (all_dense && !joins) return {.output_offsets = std::move(from_offsets)};
 
   const size_t threads = threads_for(bytes / kCopiedBytesPerCycle, request.threads);
-  const int64_t shares = Parts::for_threads(INT32_MAX, threads).count();
+  const int64_t shares = Parts::for_threads(INT32_MAX, threads, bytes / kCopiedBytesPerCycle).count();
   Call call{.kernel = "copy"};
   call.run = [=, crew = Crew(request, threads), list = std::move(boxes)](const Frame& frame) {
     crew.run(frame, shares, [&](int64_t share, std::byte* /*scratch*/) {
@@ -219,6 +219,7 @@ Call bind_gather(const BindRequest& request) {
     auto* out = frame.output<std::byte>();
     for (int64_t outer = 0; outer < source.outer; ++outer) {
       for (int64_t i = 0; i < count; ++i, out += bytes) {
+        count_work(bytes);
         const int64_t index =
             checked_index(is_wide ? frame.input<int64_t>(1)[i] : frame.input<int32_t>(1)[i], source.length);
         std::memcpy(out, frame.input<std::byte>(0) + (outer * source.length + index) * bytes,

@@ -93,6 +93,7 @@ struct Pool {
         }
       }
       const int64_t divisor = counts_pads ? padded_lines * padded_taps(width, column) : count;
+      count_work(count * channels);
       pool_pixel(list, count, std::max<int64_t>(divisor, 1), out);
     }
   }
@@ -183,8 +184,9 @@ Call bind_resize(const BindRequest& request) {
     if (!axes[axis].outside.empty() || (axes[axis].taps > 0 && axis != first && axis != first + 1)) return {};
   }
   Resize resize{Resize::Axis(axes[first]), Resize::Axis(axes[first + 1]), shape.back()};
-  const size_t threads = threads_for(static_cast<double>(element_count(shape)), request.threads);
-  resize.parts = Parts::for_threads(product(shape, 0, first + 1), threads);
+  const auto cycles = static_cast<double>(element_count(shape));
+  const size_t threads = threads_for(cycles, request.threads);
+  resize.parts = Parts::for_threads(product(shape, 0, first + 1), threads, cycles);
   size_t bytes = 0;
   resize.blended = ScratchArray<float>(bytes, resize.across.input * resize.channels);
   resize.spare = ScratchArray<float>(bytes, resize.across.input * resize.channels);

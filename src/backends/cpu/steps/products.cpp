@@ -140,7 +140,8 @@ struct MatMul {
                                        request.threads);
     blocks =
         ProductBlocks(a.rows, b.columns, b.rows, count >= 2 * static_cast<int64_t>(threads) ? 1 : threads);
-    if (blocks.b_is_cached && blocks.threads == 1) blocks.rows = Parts(a.rows, 1);
+    if (blocks.b_is_cached && blocks.threads == 1)
+      blocks.rows = Parts::for_threads(a.rows, 1, static_cast<double>(a.rows * b.rows * b.columns) / 16);
     // Packed columns should still be in cache when they are used.
     constexpr int64_t kMostPacked = 1 << 16;
     if (!blocks.b_is_cached)

@@ -95,6 +95,7 @@ struct Recurrence {
       }
     }
     for (int64_t done = 0; done < steps; ++done) {
+      count_work(rows.count * width * hidden);
       const int64_t step = is_reversed || direction == 1 ? steps - 1 - done : done;
       Gemm gemm{.m = rows.count,
                 .n = width,

@@ -12,6 +12,8 @@ namespace {
 
 // Handing work to a spinning thread, and fetching its results from its cache, costs a few thousand cycles.
 constexpr double kLeastCyclesPerThread = 20'000;
+// A few milliseconds, which leaves room for page faults and for estimates that are far too low.
+constexpr double kMaxCyclesPerTask = 4e6;
 constexpr int64_t kTasksPerThread = 8;
 constexpr int64_t kLeastOwnRows = 48;
 constexpr double kMultiplyAddsPerCycle = 16;
@@ -48,15 +50,17 @@ size_t threads_for(double cycles, size_t available) {
   return static_cast<size_t>(std::clamp(cycles / kLeastCyclesPerThread, 1.0, static_cast<double>(available)));
 }
 
-Parts Parts::for_threads(int64_t items, size_t threads, int64_t unit) {
-  return {items, threads == 1 ? 1 : kTasksPerThread * static_cast<int64_t>(threads), unit};
+Parts Parts::for_threads(int64_t items, size_t threads, double cycles) {
+  const int64_t for_balance = threads == 1 ? 1 : kTasksPerThread * static_cast<int64_t>(threads);
+  return {items, std::max(for_balance, static_cast<int64_t>(cycles / kMaxCyclesPerTask))};
 }
 
 Call call_over_ranges(const BindRequest& request, std::string_view kernel, int64_t items, double cycles_each,
                       std::function<void(const Frame&, Range)> body) {
-  const size_t threads = threads_for(static_cast<double>(items) * cycles_each, request.threads);
+  const double cycles = static_cast<double>(items) * cycles_each;
+  const size_t threads = threads_for(cycles, request.threads);
   return {.run =
-              [crew = Crew(request, threads), parts = Parts::for_threads(items, threads),
+              [crew = Crew(request, threads), parts = Parts::for_threads(items, threads, cycles),
                each = std::move(body)](const Frame& frame) {
                 crew.run(frame, parts.count(),
                          [&](int64_t part, std::byte* /*scratch*/) { each(frame, parts[part]); });

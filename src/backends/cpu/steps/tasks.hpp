@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "base/cancellation.hpp"
 #include "base/shape.hpp"
 #include "base/workers.hpp"
 #include "runtime/backend.hpp"
@@ -32,8 +33,9 @@ class Parts {
         units_(ceil_div(items, unit)),
         parts_(std::max<int64_t>(1, std::min(parts, units_))) {}
 
-  /// Enough parts for threads of unequal speed to finish together.
-  static Parts for_threads(int64_t items, size_t threads, int64_t unit = 1);
+  /// Enough parts for threads of unequal speed to finish together, and for a step of about this many cycles
+  /// to be cancelled promptly.
+  static Parts for_threads(int64_t items, size_t threads, double cycles = 0);
 
   int64_t count() const { return parts_; }
   int64_t longest() const { return std::min(items_, ceil_div(units_, parts_) * unit_); }
@@ -62,14 +64,18 @@ class Crew {
 
   size_t scratch_bytes() const { return shared_bytes_ + workers_ * own_bytes_; }
 
-  /// Calls `body(task, scratch)`.
+  /// Calls `body(task, scratch)`. A run is cancelled between tasks, so one that can be long calls
+  /// `count_work`.
   template <class Body>
   void run(const Frame& frame, int64_t tasks, const Body& body) const {
     std::byte* const scratch = frame.scratch + shared_bytes_;
     if (workers_ == 1) {
-      for (int64_t task = 0; task < tasks; ++task) body(task, scratch);
+      for (int64_t task = 0; task < tasks; ++task) {
+        if (task > 0) check_cancelled();
+        body(task, scratch);
+      }
     } else {
-      frame.workers->for_each(
+      frame.workers->for_each_cancellable(
           tasks, [&](int64_t task, size_t worker) { body(task, scratch + worker * own_bytes_); });
     }
   }

@@ -3,6 +3,7 @@
 
 #include "backends/onnxruntime/c_api/values.hpp"
 #include "backends/onnxruntime/session.hpp"
+#include "base/cancellation.hpp"
 #include "base/log.hpp"
 
 namespace planish::ort {
@@ -115,7 +116,7 @@ class LiveSession final : public Session {
     auto pending = std::async(std::launch::async, [&] { return call(options.get(), names, given); });
     try {
       do {
-        environment.check_cancelled();
+        check_cancelled();
       } while (pending.wait_for(kTimeBetweenChecks) != std::future_status::ready);
     } catch (...) {
       library_.check(library_.api.RunOptionsSetTerminate(options.get()));
