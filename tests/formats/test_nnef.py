@@ -62,6 +62,22 @@ def test_refusals(body, fragments, code, words):
     assert words in str(refusal(code, planish.parse, archive(body, fragments)))
 
 
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize(
+    ("mark", "encoding"),
+    [("", "cp1252"), *(("\ufeff", name) for name in ["utf-8", "utf-16-le", "utf-16-be"])],
+)
+def test_text_as_editors_save_it(tmp_path, mark, encoding, newline):
+    text = (
+        mark
+        + "version 1.0;\n# modèle\ngraph g(x) -> (y) {\nx = external(shape = [2, 3]);\ny = mul(x, 2.0);\n}\n"
+    )
+    (tmp_path / "graph.nnef").write_text(text, encoding, newline=newline)
+    assert_close(run(tmp_path, {"x": X})["y"], 2 * X)
+    (tmp_path / "graph.nnef").write_text(text.replace("2.0)", "2.0"), encoding, newline=newline)
+    assert "line 5, column 15" in str(refusal("invalid_model", planish.parse, tmp_path))
+
+
 @pytest.mark.parametrize("name", ["m.tar", "m.tgz", "folder"])
 def test_each_container_is_a_source(name, tmp_path):
     command("export", saved(model(AFFINE), tmp_path / "m.onnx"), "--to", "nnef", "-o", tmp_path / name)

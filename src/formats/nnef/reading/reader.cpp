@@ -7,6 +7,7 @@
 #include "formats/names.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/reading/call.hpp"
+#include "formats/nnef/reading/graph_text.hpp"
 #include "formats/nnef/reading/library.hpp"
 #include "formats/nnef/reading/literals.hpp"
 #include "formats/nnef/reading/syntax.hpp"
@@ -83,7 +84,7 @@ void finish(Graph& graph, UniqueNames& names) {
 class Reader final : public Program {
  public:
   explicit Reader(const Members& files)
-      : files_(files), document_(parse_document(files.at(kGraphFile).view)) {
+      : files_(files), text_(graph_text(files.at(kGraphFile).view)), document_(parse_document(text_)) {
     document_.fragments.merge(parse_document(kLibrary).fragments);
     for (const std::string_view symbol : document_.symbols) {
       symbols_[symbol] = {.kind = Item::Kind::symbol, .text = std::string(symbol)};
@@ -259,6 +260,7 @@ class Reader final : public Program {
   }
 
   const Members& files_;
+  std::string text_;
   Document document_;
   Scope symbols_;
   size_t depth_ = 0;

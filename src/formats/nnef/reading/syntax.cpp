@@ -14,7 +14,6 @@ namespace {
 using Form = Expression::Kind;
 
 constexpr size_t kMostNesting = 100;
-constexpr size_t kMostTextBytes = size_t{32} << 20;
 
 /// How tightly a binary operator binds; 0 for any other token.
 int precedence(std::string_view token) {
@@ -296,7 +295,6 @@ class Parser {
 }  // namespace
 
 Document parse_document(std::string_view text) {
-  if (text.size() > kMostTextBytes) fail(ErrorCode::limit_exceeded, "graph.nnef is over 32 MiB");
   return Parser(text).document();
 }
 
