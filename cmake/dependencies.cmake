@@ -36,10 +36,12 @@ if(PLANISH_REGEX)
   endif()
 endif()
 
-option(PLANISH_IMAGES "Build ImageDecoder, which needs stb_image and libjpeg" ON)
+option(PLANISH_IMAGES "Read images, which needs stb_image, libjpeg and libexif" ON)
 if(PLANISH_IMAGES)
   planish_find_header(STB_INCLUDE stb/stb_image.h libstb-dev)
   planish_find_package(JPEG libjpeg-dev)
+  planish_find_header(EXIF_INCLUDE libexif/exif-data.h libexif-dev)
+  find_library(EXIF_LIBRARY exif REQUIRED)
 endif()
 
 # The parts for ONNX Runtime are built if its headers are found. scripts/setup.sh puts them under .venv.

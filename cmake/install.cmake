@@ -31,7 +31,7 @@ install(FILES ${PROJECT_BINARY_DIR}/planish-config.cmake ${PROJECT_BINARY_DIR}/p
 # Paths are relative to the file, so that it holds under any prefix.
 file(RELATIVE_PATH pc_include ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
 set(pc_optional "$<$<BOOL:${PLANISH_ARCHIVES}>:-larchive> $<$<BOOL:${PLANISH_REGEX}>:-lre2>")
-string(APPEND pc_optional " $<$<BOOL:${PLANISH_IMAGES}>:-ljpeg>")
+string(APPEND pc_optional " $<$<BOOL:${PLANISH_IMAGES}>:-ljpeg -lexif>")
 file(GENERATE OUTPUT planish.pc CONTENT "libdir=\${pcfiledir}/..
 includedir=\${libdir}/${pc_include}
 

@@ -24,7 +24,7 @@ MAY_USE = {
 INCLUDE_PATH = ["include", "src", "cli"]
 # Headers named as C names them, which are not the operating system's.
 LIBRARIES = re.compile(
-    r"(fmt|hwy|re2|stb|nanobind|numpy)/.*"
+    r"(fmt|hwy|libexif|re2|stb|nanobind|numpy)/.*"
     r"|(archive|cublas|cuda_|cudnn|mma|jerror|jpeglib|onnxruntime_|xxh|std(def|int|bool)|\w+intrin)\w*\.h"
 )
 

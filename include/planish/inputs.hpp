@@ -10,14 +10,17 @@
 
 namespace planish {
 
-/// How a JPEG, PNG, BMP or PNM file becomes a tensor. Its layout (channels first or last, grey or colour,
-/// with or without a batch) is the one that the input declares.
+/// How a JPEG, PNG, BMP or PNM file becomes a tensor. Its layout (channels first or last; grey, RGB or RGBA;
+/// with or without a batch) is the one that the input declares. It is turned upright as its EXIF data says,
+/// and laid on white unless the input has an alpha channel.
 struct ImageOptions {
   /// 0: the size that the input fixes, or else the image's own.
   int64_t height = 0;
   int64_t width = 0;
   /// A pixel, from 0 to 255, becomes (pixel - mean) / scale. Each is one number, or one for each channel. By
-  /// default the mean is 0, and the scale is 255 for an input of floats and 1 for any other.
+  /// default the mean is 0, and the scale is 255 for an input of floats and 1 for any other. A 16-bit image
+  /// keeps its own levels, with its white in place of 255, if the input has one channel or is uint16, or if
+  /// one of these numbers is above 256. Numbers that are plainly for another range are `invalid_option`.
   std::vector<double> mean{};
   std::vector<double> scale{};
   /// Keeps the image's proportions by cutting off its sides, rather than stretching it.
@@ -33,6 +36,7 @@ struct InputFile {
 
 /// Reads files into the types that these inputs have. Floats may round to a narrower type; any other change
 /// of a value is `invalid_input`. A sequence takes one item from each file that is for it.
+/// Image options are `invalid_option` if none of the files is an image.
 std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
                                const ImageOptions& images = {});
 

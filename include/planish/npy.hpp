@@ -11,6 +11,8 @@
 namespace planish {
 
 /// The arrays of a .npz under their names, or that of a .npy under an empty one. The path may be a pipe.
+/// Arrays of a type that no tensor has, such as pickled objects, are left out with a warning if there are
+/// others.
 Outputs read_arrays(const std::string& path);
 Outputs read_arrays(std::span<const std::byte> bytes);
 

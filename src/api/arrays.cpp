@@ -1,9 +1,11 @@
 #include "api/arrays.hpp"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/convert.hpp"
 #include "base/fail.hpp"
+#include "base/log.hpp"
 #include "base/rope.hpp"
 #include "formats/npy/npy.hpp"
 #include "formats/npy/npz.hpp"
@@ -22,11 +24,25 @@ void check_holds_arrays(std::string_view content, const std::string& name) {
        name);
 }
 
+Outputs readable_arrays(const std::vector<StoredArray>& arrays) {
+  const bool has_readable = std::ranges::count(arrays, nullptr, &StoredArray::failure) > 0;
+  std::vector<std::pair<std::string, Value>> readable;
+  for (const StoredArray& array : arrays) {
+    if (has_readable && array.failure() != nullptr) {
+      log_message(Severity::warning, "leaving an array out: {}", array.failure()->what());
+    } else {
+      readable.emplace_back(array.name, array.tensor());
+    }
+  }
+  return Outputs(std::move(readable));
+}
+
 }  // namespace
 
-Outputs arrays_in(std::string_view content, const std::string& name) {
+std::vector<StoredArray> arrays_in(std::string_view content, const std::string& name) {
   check_holds_arrays(content, name);
-  return is_npy(content) ? Outputs({{"", read_npy(content, name)}}) : Outputs(read_npz(content, name));
+  if (is_npy(content)) return {{"", read_npy(content, name)}};
+  return read_npz(content, name);
 }
 
 Outputs read_arrays(const std::string& path) {
@@ -34,11 +50,11 @@ Outputs read_arrays(const std::string& path) {
     check_holds_arrays(head, path);
     return kMostStreamBytes;
   };
-  return checking_memory([&] { return arrays_in(read_file(path, limit).view, path); });
+  return checking_memory([&] { return readable_arrays(arrays_in(read_file(path, limit).view, path)); });
 }
 
 Outputs read_arrays(std::span<const std::byte> bytes) {
-  return checking_memory([&] { return arrays_in(as_text(bytes), "the data in memory"); });
+  return checking_memory([&] { return readable_arrays(arrays_in(as_text(bytes), "the data in memory")); });
 }
 
 std::vector<std::byte> to_npy(const TensorView& view) {

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "planish/context.hpp"
+#include "formats/npy/npz.hpp"
 
 namespace planish {
 
-/// As `read_arrays`. Errors call the content `name`.
-Outputs arrays_in(std::string_view content, const std::string& name);
+/// The arrays of a .npz, or that of a .npy with an empty name. Errors call the content `name`.
+std::vector<StoredArray> arrays_in(std::string_view content, const std::string& name);
 
 }  // namespace planish

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <utility>
 
+#include "api/pixel_scaling.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/builder.hpp"
@@ -16,15 +17,18 @@ namespace {
 // A small file can claim to be a vast image.
 constexpr int64_t kMostPixels = int64_t{1} << 27;
 
+/// An RGBA image may have as many pixels as an RGB one.
+Tensor bounded_image(DType dtype, Shape shape) {
+  if (element_count(shape) > (shape.size() == 3 && shape.back() == 4 ? 4 : 3) * kMostPixels) {
+    fail(ErrorCode::limit_exceeded, "an image of shape {} is above the limit of {} pixels", shape,
+         kMostPixels);
+  }
+  return {dtype, std::move(shape)};
+}
+
 class ImageInterpreter : public Interpreter {
  public:
-  Tensor allocate(DType dtype, Shape shape) override {
-    if (element_count(shape) > 3 * kMostPixels) {
-      fail(ErrorCode::limit_exceeded, "an image of shape {} is above the limit of {} pixels", shape,
-           kMostPixels);
-    }
-    return Interpreter::allocate(dtype, std::move(shape));
-  }
+  Tensor allocate(DType dtype, Shape shape) override { return bounded_image(dtype, std::move(shape)); }
 };
 
 Tensor computed(const Tensor& input, FunctionRef<ValueId(Builder&, ValueId)> formula) {
@@ -41,18 +45,20 @@ struct Layout {
     const auto is_channels = [](const Dimension& dim) { return dim.size == 1 || dim.size == 3; };
     // Three axes are a batch of grey images where the first is open and the last cannot be channels.
     const bool lacks_channels =
-        dims.size() == 2 || (dims.size() == 3 && !dims[0].is_fixed() && dims[2].size > 3);
+        dims.size() == 2 || (dims.size() == 3 && !dims[0].is_fixed() && dims[2].size > 4);
     if (lacks_channels) dims.insert(dims.end() - 2, {1});
     if (dims.size() == 4) batch = dims.front().is_fixed() ? dims.front().size : 1;
     if (dims.size() == 3 || dims.size() == 4) {
       const auto image = dims.end() - 3;
-      has_channels_last = !is_channels(image[0]) && is_channels(image[2]);
+      // An axis of 4 is RGBA only where the other end cannot be grey or RGB.
+      has_channels_last =
+          !is_channels(image[0]) && (is_channels(image[2]) || (image[2].size == 4 && image[0].size != 4));
       if (has_channels_last) std::rotate(image, image + 2, dims.end());
       channels = image[0].is_fixed() ? image[0].size : 3;
       height = image[1].size;
       width = image[2].size;
     }
-    if ((channels != 1 && channels != 3) || height == 0 || width == 0) {
+    if ((channels != 1 && channels != 3 && channels != 4) || height == 0 || width == 0) {
       fail(ErrorCode::invalid_input, "input \"{}\" is {}, which an image cannot be", input.name, input);
     }
     has_channels = !lacks_channels;
@@ -66,14 +72,27 @@ struct Layout {
   bool has_channels_last = false;
 };
 
-ValueId per_channel(Builder& builder, std::vector<double> values, double fallback, int64_t channels,
-                    std::string_view what) {
-  if (values.empty()) values = {fallback};
-  if (values.size() != 1 && std::ssize(values) != channels) {
-    fail(ErrorCode::invalid_option, "the {} has {} numbers, but the images have {} channel{}", what,
-         values.size(), channels, channels == 1 ? "" : "s");
-  }
+ValueId floats(Builder& builder, const std::vector<double>& values) {
   return builder.add_constant(converted(tensor_of(values), DType::float32));
+}
+
+ValueId channel_range(Builder& builder, ValueId image, int64_t first, int64_t end) {
+  return builder.op("Slice",
+                    {image, builder.add_ints({first}), builder.add_ints({end}), builder.add_ints({2})});
+}
+
+ValueId upright(Builder& builder, ValueId image, int orientation) {
+  // EXIF's 1 to 4 mirror nothing, the columns, both axes, and the rows. 5 to 8 do the same after a
+  // transposition.
+  if (orientation > 4) image = builder.op("Transpose", {image}, {{"perm", Ints{1, 0, 2}}});
+  const int mirroring = (orientation - 1) % 4;
+  const auto mirror = [&](int64_t axis) {
+    image = builder.op("Slice", {image, builder.add_ints({-1}), builder.add_ints({INT64_MIN}),
+                                 builder.add_ints({axis}), builder.add_ints({-1})});
+  };
+  if (mirroring == 1 || mirroring == 2) mirror(1);
+  if (mirroring >= 2) mirror(0);
+  return image;
 }
 
 /// The middle of the image, in the proportions of `size`.
@@ -90,12 +109,55 @@ ValueId cropped(Builder& builder, ValueId image, const Shape& whole, const Ints&
   return builder.op("Slice", {image, builder.add_ints(starts), builder.add_ints(ends)});
 }
 
-/// By the luma of ITU-R BT.601.
-ValueId grey(Builder& builder, ValueId image, bool is_bgr) {
-  std::vector<float> weights{0.299F, 0.587F, 0.114F};
-  if (is_bgr) std::ranges::reverse(weights);
-  return builder.op("Round",
-                    {builder.op("MatMul", {image, builder.add_constant(tensor_of(weights, {3, 1}))})});
+ValueId resized(Builder& builder, ValueId image, const Ints& size) {
+  return builder.op("Resize", {image, kNoValue, kNoValue, builder.add_ints(size)},
+                    {{"mode", "linear"}, {"antialias", 1}, {"exclude_outside", 1}, {"axes", Ints{0, 1}}});
+}
+
+ValueId on_white(Builder& builder, ValueId rgba, double white) {
+  const ValueId ground = floats(builder, {white});
+  const ValueId opacity = builder.op("Div", {channel_range(builder, rgba, 3, 4), ground});
+  const ValueId darkness = builder.op("Sub", {ground, channel_range(builder, rgba, 0, 3)});
+  return builder.op("Sub", {ground, builder.op("Mul", {darkness, opacity})});
+}
+
+/// Colours are weighted by their opacity, so that those of invisible pixels do not tint their neighbours.
+ValueId resized_with_alpha(Builder& builder, ValueId rgba, const Ints& size) {
+  // Where all is invisible, the colours still have equal weights and are kept.
+  constexpr double kMinWeight = 1e-6;
+  const ValueId alpha = channel_range(builder, rgba, 3, 4);
+  const ValueId weight = builder.op("Max", {alpha, floats(builder, {kMinWeight})});
+  const ValueId weighted = builder.op("Mul", {channel_range(builder, rgba, 0, 3), weight});
+  const ValueId colour =
+      builder.op("Div", {resized(builder, weighted, size), resized(builder, weight, size)});
+  return builder.op("Concat", {colour, resized(builder, alpha, size)}, {{"axis", 2}});
+}
+
+/// RGB or RGBA floats of any size become the input's size and number of channels.
+ValueId fitted(Builder& builder, ValueId image, const Picture& picture, const Ints& size, int64_t channels) {
+  const bool has_alpha = picture.pixels.dim(2) == 4;
+  if (has_alpha && channels == 4) return resized_with_alpha(builder, image, size);
+  image = resized(builder, has_alpha ? on_white(builder, image, picture.white) : image, size);
+  if (channels == 4) {
+    const ValueId opaque = builder.add_constant(scalar_tensor(picture.white, DType::float32));
+    return builder.op("Pad", {image, builder.add_ints({0, 0, 0, 0, 0, 1}), opaque});
+  }
+  if (channels == 3) return image;
+  // The luma of ITU-R BT.601.
+  const std::vector<float> weights{0.299F, 0.587F, 0.114F};
+  return builder.op("MatMul", {image, builder.add_constant(tensor_of(weights, {3, 1}))});
+}
+
+ValueId blue_first(Builder& builder, ValueId image, int64_t channels) {
+  Ints order{2, 1, 0, 3};
+  order.resize(channels);
+  return builder.op("Gather", {image, builder.add_ints(order)}, {{"axis", 2}});
+}
+
+ValueId normalised_pixels(Builder& builder, ValueId image, double white, const PixelScaling& scaling) {
+  if (white != scaling.white) image = builder.op("Div", {image, floats(builder, {white / scaling.white})});
+  image = builder.op("Sub", {image, floats(builder, scaling.mean)});
+  return builder.op("Div", {image, floats(builder, scaling.scale)});
 }
 
 ValueId laid_out(Builder& builder, ValueId image, const Layout& layout) {
@@ -107,45 +169,36 @@ ValueId laid_out(Builder& builder, ValueId image, const Layout& layout) {
   return builder.op("Expand", {image, builder.add_ints(batch)});
 }
 
-void check_options(const ImageOptions& options) {
+}  // namespace
+
+Picture decode_image(std::string_view content) {
+  const Picture picture = decode_picture(content, ImageDetail::full, [](DType dtype, Shape shape) {
+    return bounded_image(dtype, std::move(shape));
+  });
+  return picture.pixels && picture.pixels.size() > 0 ? picture : Picture();
+}
+
+Tensor image_for(const TensorInfo& input, const Picture& picture, const ImageOptions& options) {
   if (std::min(options.height, options.width) < 0 || std::max(options.height, options.width) > kMostPixels) {
     fail(ErrorCode::invalid_option, "an image cannot be {} by {}", options.height, options.width);
   }
-  const auto is_finite = [](double number) { return std::isfinite(number); };
-  if (!std::ranges::all_of(options.mean, is_finite) || !std::ranges::all_of(options.scale, is_finite) ||
-      std::ranges::count(options.scale, 0) > 0) {
-    fail(ErrorCode::invalid_option, "an image's mean and scale must be finite, and its scale not 0");
-  }
-}
-
-}  // namespace
-
-Tensor decode_image(std::string_view content, const ImageOptions& options) {
-  const Tensor file(DType::uint8, {std::ssize(content)}, content.data(), nullptr);
-  const Tensor pixels = computed(file, [&](Builder& builder, ValueId bytes) {
-    return builder.op("ImageDecoder", {bytes}, {{"pixel_format", options.bgr ? "BGR" : "RGB"}});
-  });
-  return pixels.size() > 0 ? pixels : Tensor();
-}
-
-Tensor image_for(const TensorInfo& input, const Tensor& pixels, const ImageOptions& options) {
-  check_options(options);
   const Layout layout(input);
-  const auto chosen = [](int64_t asked, int64_t fixed, int64_t own) {
-    return asked > 0 ? asked : fixed > 0 ? fixed : own;
-  };
-  const Ints size{chosen(options.height, layout.height, pixels.dim(0)),
-                  chosen(options.width, layout.width, pixels.dim(1)), 3};
-  return computed(pixels, [&](Builder& builder, ValueId image) {
-    if (options.crop) image = cropped(builder, image, pixels.shape(), size);
+  const PixelScaling scaling = pixel_scaling(options, picture, input.dtype, layout.channels);
+  return computed(picture.pixels, [&](Builder& builder, ValueId image) {
+    image = upright(builder, image, picture.orientation);
+    const Shape whole = to_shape(builder.shape(image));
+    const auto chosen = [](int64_t asked, int64_t fixed, int64_t own) {
+      return asked > 0 ? asked : fixed > 0 ? fixed : own;
+    };
+    const Ints size{chosen(options.height, layout.height, whole[0]),
+                    chosen(options.width, layout.width, whole[1])};
+    if (options.crop) image = cropped(builder, image, whole, size);
     image = builder.op("Cast", {image}, {{"to", DType::float32}});
-    image = builder.op("Resize", {image, kNoValue, kNoValue, builder.add_ints(size)},
-                       {{"mode", "linear"}, {"antialias", 1}, {"exclude_outside", 1}});
-    image = layout.channels == 1 ? grey(builder, image, options.bgr) : builder.op("Round", {image});
-    image = builder.op("Sub", {image, per_channel(builder, options.mean, 0, layout.channels, "mean")});
-    const double usual_scale = is_integer(input.dtype) ? 1 : 255;
-    image = builder.op("Div",
-                       {image, per_channel(builder, options.scale, usual_scale, layout.channels, "scale")});
+    image = builder.op("Round", {fitted(builder, image, picture, size, layout.channels)});
+    if (options.bgr && layout.channels > 1) image = blue_first(builder, image, layout.channels);
+    image = normalised_pixels(builder, image, picture.white, scaling);
+    // An input of integers has no room for the fractions that 16 bits leave on a scale of 8.
+    if (is_integer(input.dtype) && picture.white != scaling.white) image = builder.op("Round", {image});
     return laid_out(builder, image, layout);
   });
 }

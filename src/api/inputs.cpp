@@ -46,6 +46,27 @@ Tensor converted_for(const TensorInfo& info, const Tensor& given, Severity notic
   return result;
 }
 
+/// A file's only array, or that with the input's name.
+const Tensor& array_for(const TensorInfo& input, const std::vector<StoredArray>& arrays,
+                        const std::string& path) {
+  std::vector<std::string> names;
+  for (const StoredArray& array : arrays) {
+    if (arrays.size() == 1 || array.name == input.name) return array.tensor();
+    names.push_back(array.name);
+  }
+  fail(ErrorCode::invalid_input, "{} has no array \"{}\"; it has {}", path, input.name, quoted_list(names));
+}
+
+/// For when there is no image to apply them to.
+void refuse_unused(const ImageOptions& images) {
+  if (images.height == 0 && images.width == 0 && images.mean.empty() && images.scale.empty() &&
+      !images.crop && !images.bgr)
+    return;
+  fail(ErrorCode::invalid_option,
+       "size, mean, scale, crop and bgr apply only to image files, and none is given; an array is used as it "
+       "is");
+}
+
 class InputReader {
  public:
   InputReader(const std::vector<TensorInfo>& inputs, const ImageOptions& images, Severity notices)
@@ -61,21 +82,22 @@ class InputReader {
     if (!content.view.empty() && !is_npy(content.view) && !is_npz(content.view)) {
       return read_image(file.path, content.view, info);
     }
-    const Outputs arrays = arrays_in(content.view, file.path);
-    if (arrays.size() == 0) fail(ErrorCode::invalid_input, "{} holds no arrays", file.path);
+    const std::vector<StoredArray> arrays = arrays_in(content.view, file.path);
+    if (arrays.empty()) fail(ErrorCode::invalid_input, "{} holds no arrays", file.path);
     if (info == nullptr && arrays.size() == 1 && (inputs_.size() == 1 || is_npy(content.view)))
       info = &only_input(file.path);
-    if (info != nullptr) return give(*info, arrays.size() == 1 ? arrays[0] : arrays[info->name], notices_);
-    for (const auto& [name, value] : arrays) {
-      if (std::ranges::count(inputs_, name, &TensorInfo::name) == 0) {
-        spare_.push_back(name);
+    if (info != nullptr) return give(*info, array_for(*info, arrays, file.path), notices_);
+    for (const StoredArray& array : arrays) {
+      if (std::ranges::count(inputs_, array.name, &TensorInfo::name) == 0) {
+        spare_.push_back(array.name);
       } else {
-        give(named(name), value.tensor(), notices_);
+        give(named(array.name), array.tensor(), notices_);
       }
     }
   }
 
   std::vector<Input> finish() {
+    if (!has_image_) refuse_unused(images_);
     const auto is_missing = [&](const TensorInfo& info) {
       return !info.optional && !values_.contains(info.name);
     };
@@ -103,18 +125,22 @@ class InputReader {
 
   void read_image(const std::string& path, std::string_view content, const TensorInfo* info) {
     refuse_failed_download(path, content);
-    Tensor pixels;
+    Picture picture;
     try {
-      pixels = decode_image(content, images_);
+      picture = decode_image(content);
     } catch (const Error& error) {
       fail(error.code(), "{}: {}", path, error.diagnostics().front().message);
     }
-    if (!pixels) {
+    if (!picture.pixels) {
       fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz, nor a whole JPEG, PNG, BMP or PNM image",
            path);
     }
     const TensorInfo& input = info != nullptr ? *info : only_input(path);
-    give(input, image_for(input, pixels, images_), Severity::debug);
+    if (picture.white > UINT8_MAX && is_integer(input.dtype) && element_size(input.dtype) == 1)
+      log_message(notices_, "{} has more than 8 bits, but input \"{}\" is {}; rounded", path, input.name,
+                  input.dtype);
+    give(input, image_for(input, picture, images_), Severity::debug);
+    has_image_ = true;
   }
 
   /// A sequence is given one item at a time.
@@ -135,6 +161,7 @@ class InputReader {
   Severity notices_;
   std::map<std::string, Value> values_;
   std::vector<std::string> spare_;
+  bool has_image_ = false;
 };
 
 }  // namespace

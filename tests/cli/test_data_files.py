@@ -160,6 +160,21 @@ def test_npz_gives_inputs_by_name(save):
     assert_same(through(Path("unnamed.npz").read_bytes(), np.float32)[0], normal(3))
 
 
+@pytest.mark.parametrize("cause", ["pickled", "records", "'M8' is not supported", "save bfloat16"])
+def test_an_array_that_no_tensor_can_hold_matters_only_if_it_is_used(cause):
+    with zipfile.ZipFile("both.npz", "w") as archive:
+        archive.writestr("odd.npy", BAD_FILES[cause])
+        archive.writestr("x.npy", npy(normal(3)))
+        archive.writestr("notes.txt", "words")
+    result, notes = through(Path("both.npz").read_bytes(), np.float32)
+    assert_same(result, normal(3))
+    assert 'no inputs: "odd", "notes.txt"' in notes
+    command("run", identity(np.float32), "-i", "x=both.npz")
+    for given in ["both.npz", "odd=both.npz"]:
+        message = command("run", identity(np.float32, ["odd"]), "-i", given, status=1).stderr
+        assert '"odd.npy" in both.npz' in message and cause in message
+
+
 def test_a_damaged_npz_is_refused():
     np.savez("good.npz", x=np.full(100, 1.5, np.float32))
     content = Path("good.npz").read_bytes()

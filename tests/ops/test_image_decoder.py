@@ -10,6 +10,12 @@ from support import assert_close, from_nodes, node, run
 PICTURE = Image.fromarray(np.random.default_rng(0).integers(256, size=(13, 19, 3), dtype=np.uint8))
 
 
+def sideways():
+    exif = Image.Exif()
+    exif[0x112] = 6
+    return exif
+
+
 def encode(format_name, mode="RGB", **options):
     file = io.BytesIO()
     PICTURE.convert(mode).save(file, format_name, **options)
@@ -24,6 +30,9 @@ def decode(file, pixel_format="RGB", **options):
 FILES = {
     "jpeg": encode("JPEG"),
     "progressive jpeg": encode("JPEG", progressive=True, subsampling=1),
+    "jpeg whose orientation is not applied": encode("JPEG", exif=sideways()),
+    "png whose orientation is not applied": encode("PNG", exif=sideways()),
+    "png with a transparent colour": encode("PNG", "L", transparency=100),
     "grey jpeg": encode("JPEG", "L"),
     "cmyk jpeg": encode("JPEG", "CMYK"),
     "png with alpha": encode("PNG", "RGBA"),

@@ -21,32 +21,14 @@ void infer_image(InferContext& ctx) {
   ctx.set_shape(0, {Dim(), Dim(), pixel_format(ctx.attrs()) == PixelFormat::grey ? 1 : 3});
 }
 
-Tensor decode(std::string_view file, NewImage new_image) {
-  using namespace std::string_view_literals;
-  if (is_jpeg(file)) return decode_jpeg(file, new_image);
-  if (is_png_or_bmp(file)) return decode_png_or_bmp(file, new_image);
-  if (is_netpbm(file)) return decode_netpbm(file, new_image);
-  const auto refuse = [file](std::string_view format, size_t offset, std::string_view signature) {
-    if (file.substr(std::min(offset, file.size())).starts_with(signature)) {
-      fail(ErrorCode::unsupported_operator, "{} images cannot be decoded; JPEG, PNG, BMP and PNM can",
-           format);
-    }
-  };
-  refuse("TIFF", 0, "II*\0"sv);
-  refuse("TIFF", 0, "MM\0*"sv);
-  refuse("WebP", 8, "WEBP");
-  refuse("JPEG 2000", 4, "jP  ");
-  refuse("JPEG 2000", 0, "\xff\x4f\xff\x51");
-  return {};
-}
-
 void run_image(KernelContext& ctx) {
-  const auto new_image = [&](int64_t height, int64_t width) {
-    return ctx.environment().allocate(DType::uint8, {height, width, 3});
+  const auto new_image = [&](DType dtype, Shape shape) {
+    return ctx.environment().allocate(dtype, std::move(shape));
   };
-  Tensor image = decode({static_cast<const char*>(ctx.input(0).raw()), ctx.input(0).byte_size()}, new_image);
+  const std::string_view file(static_cast<const char*>(ctx.input(0).raw()), ctx.input(0).byte_size());
+  Tensor image = decode_picture(file, ImageDetail::rgb_bytes, new_image).pixels;
   // The specification wants an empty image for a damaged file.
-  if (!image) image = new_image(0, 0);
+  if (!image) image = new_image(DType::uint8, {0, 0, 3});
   auto* pixel = image.data<uint8_t>();
   const PixelFormat format = pixel_format(ctx.attrs());
   if (format == PixelFormat::grey) {
@@ -63,23 +45,52 @@ void run_image(KernelContext& ctx) {
 }
 
 }  // namespace
-#endif
+
+Picture decode_picture(std::string_view file, ImageDetail detail, NewImage new_image) {
+  using namespace std::string_view_literals;
+  if (is_jpeg(file)) return decode_jpeg(file, detail, new_image);
+  if (is_png_or_bmp(file)) return decode_png_or_bmp(file, detail, new_image);
+  if (is_netpbm(file)) return decode_netpbm(file, detail, new_image);
+  const auto refuse = [file](std::string_view format, size_t offset, std::string_view signature) {
+    if (file.substr(std::min(offset, file.size())).starts_with(signature)) {
+      fail(ErrorCode::unsupported_operator, "{} images cannot be decoded; JPEG, PNG, BMP and PNM can",
+           format);
+    }
+  };
+  refuse("TIFF", 0, "II*\0"sv);
+  refuse("TIFF", 0, "MM\0*"sv);
+  refuse("WebP", 8, "WEBP");
+  refuse("JPEG 2000", 4, "jP  ");
+  refuse("JPEG 2000", 0, "\xff\x4f\xff\x51");
+  return {};
+}
 
 OpList image_operators() {
-#ifdef PLANISH_IMAGES
   return {{.name = "ImageDecoder",
            .since = 20,
            .attributes = "pixel_format",
            .infer = infer_image,
            .run = run_image}};
+}
 #else
+namespace {
+
+[[noreturn]] void refuse_images() {
+  fail(ErrorCode::unsupported_operator, "this build was configured with PLANISH_IMAGES=OFF");
+}
+
+}  // namespace
+
+Picture decode_picture(std::string_view /*file*/, ImageDetail /*detail*/, NewImage /*new_image*/) {
+  refuse_images();
+}
+
+OpList image_operators() {
   return {{.name = "ImageDecoder",
            .since = 20,
            .attributes = "pixel_format",
-           .expand = [](Builder&, const Node&) -> Ids {
-             fail(ErrorCode::unsupported_operator, "this build was configured with PLANISH_IMAGES=OFF");
-           }}};
-#endif
+           .expand = [](Builder&, const Node&) -> Ids { refuse_images(); }}};
 }
+#endif
 
 }  // namespace planish

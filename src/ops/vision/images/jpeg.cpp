@@ -31,6 +31,7 @@ class Decoder {
     if (setjmp(failure_) != 0) return false;
     jpeg_create_decompress(&info_);
     jpeg_mem_src(&info_, reinterpret_cast<const unsigned char*>(file.data()), file.size());
+    jpeg_save_markers(&info_, JPEG_APP0 + 1, UINT16_MAX);
     jpeg_read_header(&info_, TRUE);
     if (!is_ink()) info_.out_color_space = JCS_RGB;
     return true;
@@ -41,6 +42,15 @@ class Decoder {
     jpeg_start_decompress(&info_);
     copy_lines(pixel, line);
     return true;
+  }
+
+  int orientation() const {
+    // XMP and others share the APP1 marker with EXIF.
+    for (jpeg_saved_marker_ptr marker = info_.marker_list; marker != nullptr; marker = marker->next) {
+      const std::string_view data(reinterpret_cast<const char*>(marker->data), marker->data_length);
+      if (data.starts_with(kExifHeader)) return exif_orientation(data);
+    }
+    return 1;
   }
 
   int64_t height() const { return info_.image_height; }
@@ -74,12 +84,13 @@ class Decoder {
 
 }  // namespace
 
-Tensor decode_jpeg(std::string_view file, NewImage new_image) {
+Picture decode_jpeg(std::string_view file, ImageDetail detail, NewImage new_image) {
   Decoder decoder;
   if (!decoder.read_header(file)) return {};
-  Tensor image = new_image(decoder.height(), decoder.width());
+  Picture picture{new_image(DType::uint8, {decoder.height(), decoder.width(), 3})};
+  if (detail == ImageDetail::full) picture.orientation = decoder.orientation();
   std::vector<uint8_t> line(decoder.width() * 4);
-  return decoder.read_pixels(image.data<uint8_t>(), line.data()) ? image : Tensor();
+  return decoder.read_pixels(picture.pixels.data<uint8_t>(), line.data()) ? picture : Picture();
 }
 
 }  // namespace planish

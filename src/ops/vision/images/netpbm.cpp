@@ -33,7 +33,7 @@ struct Reader {
 
 }  // namespace
 
-Tensor decode_netpbm(std::string_view file, NewImage new_image) {
+Picture decode_netpbm(std::string_view file, ImageDetail detail, NewImage new_image) {
   const int kind = file[1] - '1';
   const bool is_text = kind < 3, is_bitmap = kind % 3 == 0;
   const int64_t channels = kind % 3 == 2 ? 3 : 1;
@@ -52,16 +52,22 @@ Tensor decode_netpbm(std::string_view file, NewImage new_image) {
     if (column % 8 == 0) bits = reader.big_endian(1);
     return bits < 0 ? bits : bits >> (7 - column % 8) & 1;
   };
-  Tensor image = new_image(height, width);
-  auto* output = image.data<uint8_t>();
+  const bool is_deep = detail == ImageDetail::full && white > UINT8_MAX;
+  Picture picture{new_image(is_deep ? DType::uint16 : DType::uint8, {height, width, 3}),
+                  is_deep ? static_cast<int>(white) : UINT8_MAX};
+  const int64_t copies = 3 / channels;
   for (int64_t i = 0; i < height * width * channels; ++i) {
     const int64_t sample = next_sample(i % width);
     if (sample < 0 || sample > white) return {};
     // In a bitmap, 1 is black.
-    const int64_t level = ((is_bitmap ? 1 - sample : sample) * UINT8_MAX + white / 2) / white;
-    output = std::fill_n(output, 3 / channels, static_cast<uint8_t>(level));
+    const int64_t level = ((is_bitmap ? 1 - sample : sample) * picture.white + white / 2) / white;
+    if (is_deep) {
+      std::fill_n(picture.pixels.data<uint16_t>() + i * copies, copies, static_cast<uint16_t>(level));
+    } else {
+      std::fill_n(picture.pixels.data<uint8_t>() + i * copies, copies, static_cast<uint8_t>(level));
+    }
   }
-  return image;
+  return picture;
 }
 
 }  // namespace planish
