@@ -109,8 +109,7 @@ void declare_threads(Options& options, size_t& threads) {
 
 void RunSettings::declare(Options& options) {
   model_.declare(options);
-  options.repeated("-i,--input", "[NAME=]FILE",
-                   "Data from .npy, .npz or an image; inputs that are not given are random",
+  options.repeated("-i,--input", "[NAME=]FILE", "Data from .npy, .npz or an image; random by default",
                    append_to(files_));
   options.optional("--seed", "N", "For random inputs and operators; 0 by default",
                    [this](const std::string& value) { seed_ = parse_integer(value, 0); });
@@ -118,15 +117,36 @@ void RunSettings::declare(Options& options) {
   declare_image_options(options, images_);
 }
 
-std::vector<Input> RunSettings::inputs(const Engine& engine, std::optional<int64_t> batch) const {
+RunInputs RunSettings::inputs(const Engine& engine, std::optional<int64_t> batch) const {
+  return completed(engine, read_input_files(engine, files_, images_), batch);
+}
+
+RunInputs RunSettings::unmixed_inputs(const Engine& engine) const {
+  const std::map<std::string, Value> given = read_input_files(engine, files_, images_);
+  std::vector<std::string> missing;
+  for (const TensorInfo& info : engine.inputs()) {
+    if (!info.optional && !given.contains(info.name)) missing.push_back('"' + info.name + '"');
+  }
+  if (has_files() && !missing.empty()) {
+    throw Error(
+        ErrorCode::invalid_input,
+        fmt::format(
+            "no data for {} {}; give every input with --input NAME=FILE, or none to run on random data",
+            missing.size() == 1 ? "input" : "inputs", joined(missing)));
+  }
+  return completed(engine, given, std::nullopt);
+}
+
+RunInputs RunSettings::completed(const Engine& engine, const std::map<std::string, Value>& given,
+                                 std::optional<int64_t> batch) const {
   Sizes sizes(engine, model_);
   if (batch) sizes.set_batch(*batch);
-  const std::map<std::string, Value> given = read_input_files(engine, files_, images_);
   for (const auto& [name, value] : given) {
     if (value.is_tensor()) sizes.set_shape(name, value.tensor().shape());
   }
 
   std::vector<Input> inputs;
+  std::vector<std::string> random;
   std::vector<std::string> made;
   for (const TensorInfo& info : engine.inputs()) {
     if (given.contains(info.name)) {
@@ -135,6 +155,7 @@ std::vector<Input> RunSettings::inputs(const Engine& engine, std::optional<int64
       const bool is_map = info.key_dtype != DType::undefined;
       const Shape shape = is_map ? Shape{1} : sizes.shape_of(info);
       inputs.emplace_back(info.name, random_value(info, shape, seed_, inputs.size()));
+      random.push_back(info.name);
       made.push_back(fmt::format("{} {}{}", info.name, to_string(info.dtype), to_string(shape)));
     }
   }
@@ -142,7 +163,7 @@ std::vector<Input> RunSettings::inputs(const Engine& engine, std::optional<int64
   if (!sizes.assumed().empty()) {
     tell(Severity::info, fmt::format("assuming {}; choose with --dim or --shape", joined(sizes.assumed())));
   }
-  return inputs;
+  return {inputs, random};
 }
 
 }  // namespace planish::cli

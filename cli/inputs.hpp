@@ -10,6 +10,12 @@ namespace planish::cli {
 
 void declare_threads(Options& options, size_t& threads);
 
+struct RunInputs {
+  std::vector<Input> values;
+  /// The names of those that no file gave.
+  std::vector<std::string> random;
+};
+
 class RunSettings {
  public:
   /// The model's options, and --input, --seed, --threads and those for images.
@@ -20,9 +26,14 @@ class RunSettings {
   ContextOptions context_options() const { return {.threads = threads_, .seed = seed_}; }
 
   /// From the files given, and random for the rest. `batch` is the size of each first axis that is not fixed.
-  std::vector<Input> inputs(const Engine& engine, std::optional<int64_t> batch = std::nullopt) const;
+  RunInputs inputs(const Engine& engine, std::optional<int64_t> batch = std::nullopt) const;
+  /// All from files, or all random if there are no files. A mixture would pass for a real result.
+  RunInputs unmixed_inputs(const Engine& engine) const;
 
  private:
+  RunInputs completed(const Engine& engine, const std::map<std::string, Value>& given,
+                      std::optional<int64_t> batch) const;
+
   ModelSettings model_;
   std::vector<std::string> files_;
   ImageOptions images_;

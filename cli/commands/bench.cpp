@@ -63,8 +63,10 @@ class Bench final : public Command {
     table.add(heading);
 
     std::vector<Json> rows;
+    RunInputs inputs;
     for (const std::optional<int64_t> batch : batches_) {
-      const std::vector<double> times = measure(context, settings_.inputs(engine, batch));
+      inputs = settings_.inputs(engine, batch);
+      const std::vector<double> times = measure(context, inputs.values);
       const double rate =
           static_cast<double>(times.size()) / std::accumulate(times.begin(), times.end(), 0.0);
       const double sample_rate = rate * static_cast<double>(batch.value_or(1));
@@ -85,7 +87,7 @@ class Bench final : public Command {
                                    {"workspace_bytes", context.workspace_bytes()}}));
     }
     return {fmt::format("latency on {}\n{}", machine_text(context), table.text()),
-            machine_json(context, {{"results", rows}})};
+            machine_json(context, {{"random_inputs", inputs.random}, {"results", rows}})};
   }
 
  private:

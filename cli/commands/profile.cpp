@@ -33,14 +33,17 @@ class ProfileCommand final : public Command {
     destination_.check(page_path_);
     const Engine engine = settings_.model().open();
     Context context = engine.context(settings_.context_options());
-    const Profile result = profile(context, settings_.inputs(engine), options_);
+    const RunInputs inputs = settings_.inputs(engine);
+    const Profile result = profile(context, inputs.values, options_);
     const std::string machine = machine_text(context);
     if (!trace_path_.empty()) destination_.write(trace_path_, profile_trace(result).text());
     if (!page_path_.empty()) {
       const MachineRates rates = measure_machine(settings_.context_options());
       destination_.write(page_path_, profile_page(result, rates, settings_.model().path(), machine));
     }
-    return {profile_text(result, machine), machine_json(context, profile_members(result))};
+    Json::Members members = profile_members(result);
+    members.emplace_back("random_inputs", inputs.random);
+    return {profile_text(result, machine), machine_json(context, members)};
   }
 
  private:

@@ -127,10 +127,10 @@ class Run final : public Command {
 
   Report run() override {
     const Engine engine = settings_.model().open();
-    const std::vector<Input> inputs = settings_.inputs(engine);
+    const RunInputs inputs = settings_.unmixed_inputs(engine);
     Context context = engine.context(settings_.context_options());
     const Stopwatch stopwatch;
-    const Outputs outputs = context.run(inputs, limits_);
+    const Outputs outputs = context.run(inputs.values, limits_);
     const double seconds = stopwatch.seconds();
 
     Arrays arrays;
@@ -154,7 +154,7 @@ class Run final : public Command {
     }
     return {
         fmt::format("{}first run: {} on {}\n", table.text(), format_seconds(seconds), machine_text(context)),
-        machine_json(context, {{"seconds", seconds}, {"outputs", items}})};
+        machine_json(context, {{"seconds", seconds}, {"random_inputs", inputs.random}, {"outputs", items}})};
   }
 
  private:

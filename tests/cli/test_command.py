@@ -197,12 +197,26 @@ def test_random_inputs_take_their_sizes_from_options_engines_and_other_inputs():
     for source in [model, "free"]:
         assert output_shapes(source, "--dim", "n=3") == [[3, 1], [3, 2]]
         assert output_shapes(source, "--shape", "a=2x8") == [[2, 8], [2, 2]]
-        assert output_shapes(source, "-i", "a=a.npy") == [[5, 7], [5, 2]]
+        steps = command_json("profile", source, "-i", "a=a.npy", "--runs", 1)["steps"]
+        assert sorted(step["output_shapes"] for step in steps) == [[[5, 2]], [[5, 7]]]
     assert output_shapes("profiled") == [[4, 6], [4, 2]]
     assert output_shapes("profiled", "--dim", "n=2") == [[2, 6], [2, 2]]
     assert output_shapes("fixed", "--dim", "n=3") == [[3, 1], [3, 2]]
     assert "built for n=3" in command("run", "fixed", "--dim", "n=4", status=2).stderr
     assert "have n, k" in command("run", "free", "--dim", "m=4", status=2).stderr
+
+
+def test_a_forgotten_input_is_an_error_in_run_and_is_named_by_the_others():
+    model = saved(from_text("g (float[4] x, float[4] mask) => (y) { y = Mul(x, mask) }"))
+    np.save("x.npy", normal(4))
+    np.savez("x.npz", x=normal(4))
+    for given in ["x=x.npy", "x.npz"]:
+        assert 'no data for input "mask"' in command("run", model, "-i", given, "-o", "out", status=1).stderr
+    assert not Path("out").exists()
+    assert command_json("run", model)["random_inputs"] == ["x", "mask"]
+    for name, *options in [["bench", "--runs", 1], ["profile", "--runs", 1], ["verify"]]:
+        assert command_json(name, model, "-i", "x=x.npy", *options)["random_inputs"] == ["mask"]
+        assert command_json(name, model, "-i", "x=x.npy", "-i", "mask=x.npy", *options)["random_inputs"] == []
 
 
 def test_an_input_of_unknown_rank_needs_a_shape():
