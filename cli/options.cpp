@@ -84,6 +84,10 @@ double parse_real(std::string_view text) {
   refuse(fmt::format("expected a number from 0 up, got \"{}\"", text));
 }
 
+double parse_fraction(std::string_view text) {
+  return text.ends_with('%') ? parse_real(text.substr(0, text.size() - 1)) / 100 : parse_real(text);
+}
+
 Shape parse_shape(std::string_view text) {
   Shape shape;
   if (text.empty()) return shape;

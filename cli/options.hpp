@@ -58,6 +58,8 @@ std::pair<std::string, std::string> parse_assignment(const std::string& text);
 int64_t parse_integer(std::string_view text, int64_t least, int64_t most = INT64_MAX);
 /// Finite, and not negative.
 double parse_real(std::string_view text);
+/// "0.05" or "5%".
+double parse_fraction(std::string_view text);
 /// "1x3x224x224"; nothing at all is a scalar.
 Shape parse_shape(std::string_view text);
 /// "512M". The unit is required.

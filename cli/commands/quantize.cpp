@@ -18,9 +18,10 @@ std::string percent(double fraction) {
 }
 
 std::string errors_text(const Quantization& result) {
-  Table outputs("lr");
-  outputs.add({"output", "error"});
-  for (const OutputError& output : result.outputs) outputs.add({output.name, percent(output.error)});
+  Table outputs("lrrl");
+  outputs.add({"output", "error", "worst", "on"});
+  for (const auto& [name, error, worst] : result.outputs)
+    outputs.add({name, percent(error), percent(worst.error), worst.sample});
   if (result.layers.empty()) return outputs.text();
 
   Table layers("llr");
@@ -49,6 +50,10 @@ class Quantize final : public Command {
                  [this] { options_.reduce_range = true; });
     options.optional("--layer-samples", "N", "Samples that measure each layer's error; 4 by default",
                      [this](const std::string& value) { options_.layer_samples = parse_integer(value, 0); });
+    options.optional("--allow-error", "ERROR", "Fail if an output is further off than this; 50% by default",
+                     [this](const std::string& value) { options_.allow_error = parse_fraction(value); });
+    options.flag("--keep-outliers", "Calibrate even on samples whose ranges spoil the others",
+                 [this] { options_.keep_outliers = true; });
     declare_threads(options, options_.threads);
     declare_image_options(options, images_);
     destination_.declare(options);
@@ -68,17 +73,20 @@ class Quantize final : public Command {
     result.network.save(path_, destination_.may_overwrite());
 
     std::vector<Json> outputs;
-    for (const auto& [name, error] : result.outputs)
-      outputs.push_back(Json::object({{"name", name}, {"error", error}}));
+    for (const auto& [name, error, worst] : result.outputs) {
+      const Json sample = Json::object({{"sample", worst.sample}, {"error", worst.error}});
+      outputs.push_back(Json::object({{"name", name}, {"error", error}, {"worst", sample}}));
+    }
     std::vector<Json> layers;
     for (const auto& [name, op, error] : result.layers) {
       layers.push_back(Json::object({{"name", name}, {"op", op}, {"error", error}}));
     }
     return {fmt::format("wrote {}, calibrated by {} on {}\n\n{}", printable(path_), options_.method,
-                        counted(samples.size(), "sample"), errors_text(result)),
+                        counted(samples.size() - result.left_out.size(), "sample"), errors_text(result)),
             Json::object({{"file", path_},
                           {"method", options_.method},
                           {"samples", samples.size()},
+                          {"left_out", result.left_out},
                           {"outputs", outputs},
                           {"layers", layers}})};
   }

@@ -1,5 +1,7 @@
 #include "planish/verify.hpp"
 
+#include <algorithm>
+
 #include "commands/commands.hpp"
 #include "describe.hpp"
 #include "inputs.hpp"
@@ -36,6 +38,18 @@ std::string fault_text(const Fault& fault) {
   return table.text();
 }
 
+std::string status_of(const OutputComparison& output) {
+  if (!output.mismatch.empty()) return output.mismatch;
+  return output.compared > 0 ? "ok" : "nothing finite to compare";
+}
+
+std::string match_text(const std::vector<OutputComparison>& outputs) {
+  const auto unproved = std::ranges::count(outputs, 0, &OutputComparison::compared);
+  if (unproved == std::ssize(outputs)) return "nothing finite was compared, so nothing is proved\n";
+  return fmt::format("the engine matches the reference kernels{}\n",
+                     unproved > 0 ? " in the outputs that have finite values" : "");
+}
+
 Json fault_json(const Fault& fault) {
   return Json::object({{"kind", to_string(fault.kind)},
                        {"culprits", fault.culprits},
@@ -49,7 +63,7 @@ class Verify final : public Command {
     Usage usage{"verify", "Compare the engine with the reference kernels, and find the cause of a mismatch"};
     settings_.declare(usage.options);
     usage.options.optional("--tolerance", "FRACTION",
-                           "Of each output's largest value; by default 1e-4, or what the precision needs",
+                           "Of the values around each element; by default 1e-4, or what the precision needs",
                            [this](const std::string& value) { tolerance_ = parse_real(value); });
     return usage;
   }
@@ -57,25 +71,28 @@ class Verify final : public Command {
   Report run() override {
     const Engine engine = settings_.model().open();
     const ContextOptions context = settings_.context_options();
+    const RunInputs inputs = settings_.inputs(engine);
     const auto [outputs, fault, tolerance, reason] =
-        verify(engine, settings_.inputs(engine), {tolerance_, context.threads, context.seed.value()});
+        verify(engine, inputs.values, {tolerance_, context.threads, context.seed.value()});
 
     Table table("lll");
     std::vector<Json> items;
     for (const OutputComparison& output : outputs) {
       const bool matches = output.mismatch.empty();
-      table.add({output.name, fmt::format("error {:.2g}", output.error), matches ? "ok" : output.mismatch});
+      table.add({output.name, fmt::format("error {:.2g}", output.error), status_of(output)});
       items.push_back(Json::object({{"name", output.name},
                                     {"passed", matches},
                                     {"error", output.error},
-                                    {"mismatch", output.mismatch}}));
+                                    {"mismatch", output.mismatch},
+                                    {"compared", output.compared}}));
     }
-    const std::string verdict = fault ? "the engine differs from the reference kernels\n" + fault_text(*fault)
-                                      : "the engine matches the reference kernels\n";
+    const std::string verdict =
+        fault ? "the engine differs from the reference kernels\n" + fault_text(*fault) : match_text(outputs);
     const std::string allowance =
         reason.empty() ? "" : fmt::format("tolerance {:.2g} ({})\n", tolerance.value_or(0), reason);
     return {table.text() + allowance + verdict,
             Json::object({{"passed", !fault},
+                          {"random_inputs", inputs.random},
                           {"outputs", items},
                           {"tolerance", tolerance ? Json(*tolerance) : Json()},
                           {"fault", fault ? fault_json(*fault) : Json()}}),

@@ -44,14 +44,26 @@ struct QuantizeOptions {
   size_t threads = 0;
   /// The stages are "ranges", "histograms", "outputs", "layers" and "done".
   ProgressCallback progress{};
+  /// The largest `OutputError::error` that a result may have. Above it, `quantize` throws `run_failed`.
+  double allow_error = 0.5;
+  /// Calibrates on every sample, even on a few whose ranges are so wide that they spoil the others.
+  bool keep_outliers = false;
 };
 
-/// How far an output is from the float32 model's, over all samples.
+struct SampleError {
+  std::string sample{};
+  /// For floats, the root mean square of the difference over that of the output; or that of the output's
+  /// small values alone, such as scores beside boxes, if it is more. For other tensors, the share of elements
+  /// that differ. Infinite if a shape differs or a finite value stops being so.
+  double error = 0;
+};
+
+/// How far an output is from the float32 model's.
 struct OutputError {
   std::string name{};
-  /// For floats, the root mean square of the difference over that of the output. For other tensors, the share
-  /// of elements that differ. Infinite if a shape differs or a finite value stops being so.
+  /// The root mean square of the samples' errors for floats, and otherwise their mean.
   double error = 0;
+  SampleError worst{};
 };
 
 struct LayerError {
@@ -67,6 +79,9 @@ struct Quantization {
   std::vector<OutputError> outputs{};
   /// The worst first; empty if `layer_samples` is 0.
   std::vector<LayerError> layers{};
+  /// The names of outlying samples, which took no part in the ranges or the errors. Each is logged as a
+  /// warning.
+  std::vector<std::string> left_out{};
 };
 
 /// Gives convolutions and products with constant weights uint8 inputs and int8 weights, and keeps the values

@@ -11,9 +11,10 @@
 namespace planish {
 
 struct VerifyOptions {
-  /// The largest error allowed in an output of floats, as a fraction of its largest value. By default 1e-4,
-  /// or four units in the last place of a narrower type; more where the engine's arithmetic is less exact, as
-  /// `Verification::tolerance` tells. All else must be equal, infinities and NaN included.
+  /// The largest error allowed in a float, as a fraction of the size of the values around it: those of its
+  /// channel, row or column, or its neighbours. By default 1e-4, or four units in the last place of a
+  /// narrower type; more where the engine's arithmetic is less exact, as `Verification::tolerance` tells. All
+  /// else must be equal, infinities and NaN included.
   std::optional<double> tolerance{};
   size_t threads = 0;
   /// For random operators, which draw the same numbers on both sides.
@@ -22,10 +23,12 @@ struct VerifyOptions {
 
 struct OutputComparison {
   std::string name{};
-  /// The largest, as a fraction of the largest value; infinite where no tolerance would do.
+  /// The largest, as the fraction that the tolerance is; infinite where no tolerance would do.
   double error = 0;
   /// Where and how it differs; empty if it matches.
   std::string mismatch{};
+  /// How many finite elements were compared. A match with none proves nothing, and is logged as a warning.
+  int64_t compared = 0;
 };
 
 /// What makes an engine go wrong.

@@ -31,12 +31,18 @@ std::vector<Sample> samples_in(const Network& network, nb::handle sequence, nb::
 
 nb::object describe(const Quantization& result) {
   nb::dict outputs;
-  for (const auto& [name, error] : result.outputs) outputs[to_str(name)] = error;
+  nb::dict worst;
+  for (const OutputError& output : result.outputs) {
+    outputs[to_str(output.name)] = output.error;
+    worst[to_str(output.name)] =
+        helper("_quantize", "SampleError")(to_str(output.worst.sample), output.worst.error);
+  }
   nb::list layers;
   for (const auto& [name, op, error] : result.layers) {
     layers.append(helper("_quantize", "LayerError")(to_str(name), to_str(op), error));
   }
-  return helper("_quantize", "Quantization")(result.network, outputs, layers);
+  return helper("_quantize", "Quantization")(result.network, outputs, layers, worst,
+                                             to_list(result.left_out));
 }
 
 }  // namespace
@@ -46,7 +52,9 @@ void bind_quantize(nb::module_& module) {
       .def(nb::init<int64_t, int64_t, std::vector<double>, std::vector<double>, bool, bool>());
   nb::class_<QuantizeOptions>(module, "QuantizeOptions")
       .def(nb::init<std::string, double, std::vector<std::string>, bool, size_t,
-                    std::map<std::string, int64_t>, size_t>());
+                    std::map<std::string, int64_t>, size_t>())
+      .def_rw("allow_error", &QuantizeOptions::allow_error)
+      .def_rw("keep_outliers", &QuantizeOptions::keep_outliers);
   module.def(
       "quantize",
       [](const Network& network, nb::handle given, const ImageOptions& images, QuantizeOptions options,

@@ -50,8 +50,8 @@ nb::object run_verify(const Engine& engine, nb::handle mapping, std::optional<do
       [&] { return verify(engine, inputs, {.tolerance = tolerance, .threads = threads, .seed = seed}); });
   nb::list outputs;
   for (const OutputComparison& output : result.outputs) {
-    outputs.append(
-        helper("_tools", "OutputComparison")(to_str(output.name), output.error, to_str(output.mismatch)));
+    outputs.append(helper("_tools", "OutputComparison")(to_str(output.name), output.error,
+                                                        to_str(output.mismatch), output.compared));
   }
   return helper("_tools", "Verification")(outputs, result.fault ? describe(*result.fault) : nb::none());
 }

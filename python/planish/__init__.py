@@ -20,7 +20,7 @@ from planish._entry import (
 )
 from planish._errors import Diagnostic, Error
 from planish._native import Context, Engine, Network, __version__, optimizations
-from planish._quantize import LayerError, Quantization, quantize
+from planish._quantize import LayerError, Quantization, SampleError, quantize
 from planish._tools import Profile, Verification, profile, verify
 from planish._types import EpContextInfo, FallbackEvent, ModelInfo, NodeInfo, TensorInfo
 
@@ -37,6 +37,7 @@ __all__ = [
     "NodeInfo",
     "Profile",
     "Quantization",
+    "SampleError",
     "TensorInfo",
     "Verification",
     "__version__",

@@ -47,6 +47,8 @@ class ImageOptions:
     ) -> None: ...
 
 class QuantizeOptions:
+    allow_error: float
+    keep_outliers: bool
     def __init__(
         self,
         method: str,

@@ -26,15 +26,26 @@ class LayerError:
 
 
 @dataclass(frozen=True)
+class SampleError:
+    sample: str
+    # For floats, the root mean square of the difference over that of the float32 model's output. For other
+    # tensors, the share of elements that differ.
+    error: float
+
+
+@dataclass(frozen=True)
 class Quantization:
     """A quantised model, and what it has lost."""
 
     network: Network
-    # For floats, the root mean square of the difference over that of the float32 model's output. For other
-    # tensors, the share of elements that differ.
+    # The root mean square of the samples' errors for floats, and otherwise their mean.
     outputs: dict[str, float]
     # The worst first.
     layers: list[LayerError]
+    # Each output's worst sample.
+    worst: dict[str, SampleError]
+    # Outlying samples, which took no part in the ranges or the errors.
+    left_out: list[str]
 
 
 def quantize(
@@ -47,6 +58,8 @@ def quantize(
     exclude: str | Sequence[str] = (),
     reduce_range: bool = False,
     layer_samples: int = 4,
+    allow_error: float = 0.5,
+    keep_outliers: bool = False,
     size: int | tuple[int, int] | None = None,
     mean: float | Sequence[float] = (),
     scale: float | Sequence[float] = (),
@@ -64,6 +77,8 @@ def quantize(
     exclude: names of nodes that stay in float32.
     reduce_range: 7-bit weights, for runtimes whose sums saturate on x86 without VNNI.
     layer_samples: how many of the samples measure each layer's error.
+    allow_error: the largest error that an output may have; above it, this raises and writes nothing.
+    keep_outliers: calibrates even on a few samples whose ranges are so wide that they spoil the others.
     size, mean, scale, crop, bgr: for image files. A pixel, from 0 to 255, becomes (pixel - mean) / scale.
     """
     if percentile is not None and method != "percentile":
@@ -79,6 +94,14 @@ def quantize(
         _dims(dims),
         threads or 0,
     )
+    options.allow_error = float(allow_error)
+    options.keep_outliers = bool(keep_outliers)
+    has_image_options = size is not None or np.size(mean) or np.size(scale) or crop or bgr
+    if has_image_options and not isinstance(samples, str | os.PathLike):
+        raise error(
+            "invalid_option",
+            "size, mean, scale, crop and bgr apply only to image files; an array is used as it is",
+        )
     height, width = (_integer(each, "the size") for each in np.broadcast_to(0 if size is None else size, 2))
     images = _native.ImageOptions(height, width, _numbers(mean), _numbers(scale), bool(crop), bool(bgr))
     network = source if isinstance(source, Network) else parse(source)

@@ -54,10 +54,12 @@ class Profile:
 @dataclass(frozen=True)
 class OutputComparison:
     name: str
-    # The largest, as a fraction of the largest value.
+    # The largest, as a fraction of the size of the values around it.
     error: float
     # Where and how it differs; empty if it matches.
     mismatch: str
+    # How many finite elements were compared. A match with none proves nothing, and is logged as a warning.
+    compared: int
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ def verify(
 ) -> Verification:
     """Compares the engine with the reference kernels, and if they differ, finds out why.
 
-    tolerance: the largest error allowed in an output of floats, as a fraction of its largest value.
+    tolerance: the largest error allowed in a float, as a fraction of the size of the values around it.
     seed: for random operators, which draw the same numbers on both sides.
     """
     return _native.verify(engine, inputs, tolerance, count(threads, "threads"), count(seed, "the seed"))

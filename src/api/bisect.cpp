@@ -134,7 +134,8 @@ class Experiment {
       return text("it fails: {}", error.what());
     }
     for (size_t i = expected_.size(); i-- > 0;) {
-      const std::string found = compare_values(outputs[i], expected_[i], options_.tolerance).mismatch;
+      const std::string found =
+          compare_values(outputs[i], expected_[i], options_.tolerance, ErrorScale::local).mismatch;
       const std::string& name = model_.graph->values[model_.graph->outputs[i]].name;
       if (!found.empty()) return name.empty() ? found : text("in \"{}\", {}", name, found);
     }

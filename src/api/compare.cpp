@@ -6,6 +6,7 @@
 
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
+#include "base/local_sizes.hpp"
 
 namespace planish {
 namespace {
@@ -28,41 +29,48 @@ std::string difference_at(int64_t index, const Tensor& actual, const Tensor& exp
               element_text(expected, index));
 }
 
-bool is_same_at(int64_t index, const Tensor& actual, const Tensor& expected) {
-  if (expected.dtype() == DType::string)
-    return actual.data<std::string>()[index] == expected.data<std::string>()[index];
-  return std::memcmp(element_at(actual, index), element_at(expected, index),
-                     element_size(expected.dtype())) == 0;
-}
-
 OutputComparison compare_exactly(const Tensor& actual, const Tensor& expected) {
-  for (int64_t i = 0; i < expected.size(); ++i) {
-    if (!is_same_at(i, actual, expected)) return unlike(difference_at(i, actual, expected));
+  OutputComparison result{.compared = expected.size()};
+  for (int64_t i = 0; i < expected.size() && result.mismatch.empty(); ++i) {
+    if (is_same_at(i, actual, expected)) continue;
+    result.error = INFINITY;
+    result.mismatch = difference_at(i, actual, expected);
   }
-  return {};
+  return result;
 }
 
-OutputComparison compare_floats(const Tensor& actual, const Tensor& expected, double tolerance) {
+std::vector<double> error_scales(const std::vector<double>& values, const Shape& shape, double tolerance,
+                                 ErrorScale scale) {
+  if (scale == ErrorScale::local) return local_sizes(values, shape, tolerance);
+  double largest = 0;
+  for (const double value : values)
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return std::vector<double>(values.size(), largest);
+}
+
+OutputComparison compare_floats(const Tensor& actual, const Tensor& expected, double tolerance,
+                                ErrorScale scale) {
   const std::vector<double> found = to_doubles(actual);
   const std::vector<double> wanted = to_doubles(expected);
-  double largest = 0;
-  double worst = 0;
-  int64_t worst_index = 0;
+  const std::vector<double> sizes = error_scales(wanted, expected.shape(), tolerance, scale);
+  OutputComparison result;
+  int64_t worst = 0;
   for (int64_t i = 0; i < expected.size(); ++i) {
-    if (std::isfinite(wanted[i])) largest = std::max(largest, std::abs(wanted[i]));
+    result.compared += std::isfinite(wanted[i]) ? 1 : 0;
     if (found[i] == wanted[i] || (std::isnan(found[i]) && std::isnan(wanted[i]))) continue;
-    const double error = std::abs(found[i] - wanted[i]);
-    if (!std::isfinite(error)) return unlike(difference_at(i, actual, expected));
-    if (error <= worst) continue;
-    worst = error;
-    worst_index = i;
+    const double difference = std::abs(found[i] - wanted[i]);
+    const double error = std::isfinite(difference) ? difference / sizes[i] : INFINITY;
+    if (error <= result.error) continue;
+    result.error = error;
+    worst = i;
   }
-  const double error = worst > 0 ? worst / largest : 0;
-  return {.error = error, .mismatch = error > tolerance ? difference_at(worst_index, actual, expected) : ""};
+  if (result.error > tolerance || std::isinf(result.error))
+    result.mismatch = difference_at(worst, actual, expected);
+  return result;
 }
 
 OutputComparison compare_tensors(const Tensor& actual, const Tensor& expected,
-                                 std::optional<double> tolerance) {
+                                 std::optional<double> tolerance, ErrorScale scale) {
   const DType dtype = expected.dtype();
   if (actual.dtype() != dtype || actual.shape() != expected.shape()) {
     return unlike(text("it is {}{}, not {}{}", actual.dtype(), actual.shape(), dtype, expected.shape()));
@@ -70,19 +78,25 @@ OutputComparison compare_tensors(const Tensor& actual, const Tensor& expected,
   if (is_complex(dtype)) {
     const Shape pairs{expected.size(), 2};
     return compare_tensors(real_parts(actual).reshaped(pairs), real_parts(expected).reshaped(pairs),
-                           tolerance);
+                           tolerance, scale);
   }
   if (!is_float(dtype)) return compare_exactly(actual, expected);
-  return compare_floats(actual, expected, tolerance.value_or(default_tolerance(dtype)));
+  return compare_floats(actual, expected, tolerance.value_or(default_tolerance(dtype)), scale);
 }
 
-/// A map's are its keys and its values.
+}  // namespace
+
+bool is_same_at(int64_t index, const Tensor& actual, const Tensor& expected) {
+  if (expected.dtype() == DType::string)
+    return actual.data<std::string>()[index] == expected.data<std::string>()[index];
+  return std::memcmp(element_at(actual, index), element_at(expected, index),
+                     element_size(expected.dtype())) == 0;
+}
+
 std::vector<Value> items_of(const Value& value) {
   return value.kind() == Value::Kind::map ? std::vector<Value>{value.map_keys(), value.map_values()}
                                           : value.items();
 }
-
-}  // namespace
 
 double default_tolerance(DType dtype) {
   if (dtype == DType::float16) return 0x1p-8;
@@ -90,11 +104,12 @@ double default_tolerance(DType dtype) {
   return 1e-4;
 }
 
-OutputComparison compare_values(const Value& actual, const Value& expected, std::optional<double> tolerance) {
+OutputComparison compare_values(const Value& actual, const Value& expected, std::optional<double> tolerance,
+                                ErrorScale scale) {
   if (actual.kind() != expected.kind())
     return unlike(text("it is {}, not {}", actual.kind(), expected.kind()));
   if (expected.is_none()) return {};
-  if (expected.is_tensor()) return compare_tensors(actual.tensor(), expected.tensor(), tolerance);
+  if (expected.is_tensor()) return compare_tensors(actual.tensor(), expected.tensor(), tolerance, scale);
 
   const std::vector<Value> found = items_of(actual);
   const std::vector<Value> wanted = items_of(expected);
@@ -102,49 +117,13 @@ OutputComparison compare_values(const Value& actual, const Value& expected, std:
     return unlike(text("it has {} items, not {}", found.size(), wanted.size()));
   OutputComparison whole;
   for (size_t i = 0; i < wanted.size(); ++i) {
-    const OutputComparison item = compare_values(found[i], wanted[i], tolerance);
+    const OutputComparison item = compare_values(found[i], wanted[i], tolerance, scale);
+    whole.compared += item.compared;
     whole.error = std::max(whole.error, item.error);
     if (whole.mismatch.empty() && !item.mismatch.empty())
       whole.mismatch = text("in item {}, {}", i, item.mismatch);
   }
   return whole;
-}
-
-void Deviation::add(const Value& actual, const Value& expected) {
-  if (actual.kind() != expected.kind()) return add_unlike();
-  if (expected.is_none()) return;
-  if (!expected.is_tensor()) {
-    const std::vector<Value> found = items_of(actual);
-    const std::vector<Value> wanted = items_of(expected);
-    if (found.size() != wanted.size()) return add_unlike();
-    for (size_t i = 0; i < wanted.size(); ++i) add(found[i], wanted[i]);
-    return;
-  }
-  if (actual.tensor().shape() != expected.tensor().shape()) return add_unlike();
-  if (!is_float(expected.tensor().dtype())) {
-    for (int64_t i = 0; i < expected.tensor().size(); ++i)
-      difference_ += is_same_at(i, actual.tensor(), expected.tensor()) ? 0 : 1;
-    size_ += static_cast<double>(expected.tensor().size());
-    return;
-  }
-  is_squared_ = true;
-  const std::vector<double> found = to_doubles(actual.tensor());
-  const std::vector<double> wanted = to_doubles(expected.tensor());
-  for (size_t i = 0; i < wanted.size(); ++i) {
-    if (!std::isfinite(wanted[i])) continue;
-    if (!std::isfinite(found[i])) return add_unlike();
-    difference_ += (found[i] - wanted[i]) * (found[i] - wanted[i]);
-    size_ += wanted[i] * wanted[i];
-  }
-}
-
-void Deviation::add_unlike() {
-  difference_ = INFINITY;
-}
-
-double Deviation::relative() const {
-  const double ratio = difference_ == 0 ? 0 : difference_ / size_;
-  return is_squared_ ? std::sqrt(ratio) : ratio;
 }
 
 }  // namespace planish

@@ -4,16 +4,19 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/compare.hpp"
 #include "api/engine_impl.hpp"
 #include "api/names.hpp"
 #include "api/network_impl.hpp"
+#include "api/quantize_verdict.hpp"
+#include "api/sample_errors.hpp"
 #include "base/fail.hpp"
+#include "base/log.hpp"
 #include "formats/names.hpp"
 #include "formats/onnx/opsets.hpp"
 #include "passes/passes.hpp"
 #include "passes/queries.hpp"
 #include "quantize/graphs.hpp"
+#include "quantize/outliers.hpp"
 
 namespace planish {
 namespace {
@@ -25,6 +28,9 @@ constexpr int64_t kLeastIrVersion = 7;
 constexpr std::string_view kPreparingPasses[] = {
     "fold-constants", "no-ops", "duplicates", "global-pool", "batch-norm", "fold-affine", "fold-padding"};
 
+// Outliers are left out only if most samples are further off than this with them, and half as far without.
+constexpr double kHarmlessError = 0.05;
+
 void check_request(const std::vector<Sample>& samples, const QuantizeOptions& options) {
   if (options.method != "minmax" && options.method != "percentile" && options.method != "entropy") {
     fail(ErrorCode::invalid_option, "the method is minmax, percentile or entropy, not \"{}\"",
@@ -34,6 +40,9 @@ void check_request(const std::vector<Sample>& samples, const QuantizeOptions& op
     fail(ErrorCode::invalid_option, "the percentile must be above 50 and at most 100, not {}",
          options.percentile);
   }
+  if (!(options.allow_error >= 0))
+    fail(ErrorCode::invalid_option, "the error that is allowed must be 0 or more, not {}",
+         options.allow_error);
   if (samples.empty()) fail(ErrorCode::invalid_input, "calibration needs at least one sample");
 }
 
@@ -87,6 +96,29 @@ std::shared_ptr<const Graph> prepared_graph(const Model& model) {
   return graph;
 }
 
+/// What one set of samples gives.
+struct Calibrated {
+  std::vector<Sample> samples;
+  /// Of each observed value in each sample.
+  std::vector<std::vector<qdq::Range>> ranges;
+  qdq::Rounding rounding;
+  Network network;
+  /// For each output.
+  std::vector<SampleErrors> errors;
+  std::vector<std::string> left_out{};
+
+  std::vector<OutputError> output_errors() const {
+    std::vector<OutputError> outputs;
+    for (size_t i = 0; i < errors.size(); ++i) {
+      const std::vector<double> each = errors[i].each();
+      const auto worst = std::ranges::max_element(each);
+      outputs.push_back(
+          {network.outputs()[i].name, errors[i].overall(), {samples[worst - each.begin()].name, *worst}});
+    }
+    return outputs;
+  }
+};
+
 class Calibration {
  public:
   Calibration(const Network& network, const std::vector<Sample>& samples, const QuantizeOptions& options)
@@ -108,17 +140,56 @@ class Calibration {
   }
 
   Quantization run() {
-    const qdq::Rounding rounding = choose_rounding();
-    // Reading it back proves that it can be written, and gives the network that a user of the file will have.
-    Quantization result{network_from_blobs(source_blobs(
-        make_network(onnx::with_normalised_graph(model_, qdq::quantised_graph(scheme_, rounding)))))};
-    result.outputs = measure_outputs(result.network);
-    if (layer_samples_ > 0) result.layers = measure_layers(rounding);
+    Calibrated calibrated = calibrated_on(samples_);
+    if (!options_.keep_outliers) calibrated = without_outliers(std::move(calibrated));
+    Quantization result{calibrated.network, calibrated.output_errors(), {}, calibrated.left_out};
+    if (layer_samples_ > 0) result.layers = measure_layers(calibrated.samples, calibrated.rounding);
+    check_not_ruined(result, *graph_, calibrated.errors, options_);
     report(options_.progress, "done", 1);
     return result;
   }
 
  private:
+  Calibrated calibrated_on(const std::vector<Sample>& samples) {
+    std::vector<std::vector<qdq::Range>> ranges;
+    qdq::Rounding rounding = choose_rounding(samples, ranges);
+    // Reading it back proves that it can be written, and gives the network that a user of the file will have.
+    const Network network = network_from_blobs(source_blobs(
+        make_network(onnx::with_normalised_graph(model_, qdq::quantised_graph(scheme_, rounding)))));
+    return {samples, std::move(ranges), std::move(rounding), network, measure_outputs(samples, network)};
+  }
+
+  /// Inputs like those that are left out will be clipped, so it is done only where the others plainly gain.
+  Calibrated without_outliers(Calibrated whole) {
+    const auto is_harmed = [](const SampleErrors& errors) { return errors.median() > kHarmlessError; };
+    const std::vector<qdq::Outlier> outliers = qdq::find_outliers(whole.ranges);
+    if (outliers.empty() || std::ranges::none_of(whole.errors, is_harmed)) return whole;
+
+    std::vector<Sample> others;
+    for (size_t i = 0; i < whole.samples.size(); ++i) {
+      if (std::ranges::count(outliers, i, &qdq::Outlier::sample) == 0) others.push_back(whole.samples[i]);
+    }
+    is_repeating_ = true;
+    Calibrated trimmed = calibrated_on(others);
+    is_repeating_ = false;
+    const auto gains_little = [&](const SampleErrors& before, const SampleErrors& after) {
+      return !is_harmed(before) || after.median() >= before.median() / 2;
+    };
+    if (std::ranges::equal(whole.errors, trimmed.errors, gains_little)) return whole;
+
+    for (const qdq::Outlier& outlier : outliers) {
+      trimmed.left_out.push_back(whole.samples[outlier.sample].name);
+      log_message(
+          Severity::warning,
+          "{} is left out: its range in \"{}\" is {:.0f} times that of other samples, and would spoil them. "
+          "The int8 model clips such values",
+          trimmed.left_out.back(), observed_name(outlier.tensor), outlier.excess);
+    }
+    return trimmed;
+  }
+
+  const std::string& observed_name(size_t i) const { return graph_->values[scheme_.observed()[i]].name; }
+
   Context context_for(const Network& network) const {
     // Every observed value is held at once, and the cap is meant for models, not for this.
     return build(network, {.workspace = PTRDIFF_MAX}).context({.threads = options_.threads, .seed = 0});
@@ -136,7 +207,8 @@ class Calibration {
   }
 
   void count_run(std::string_view stage) {
-    report(options_.progress, stage, static_cast<double>(runs_++) / static_cast<double>(total_runs_));
+    report(options_.progress, stage, static_cast<double>(runs_) / static_cast<double>(total_runs_));
+    if (!is_repeating_) ++runs_;
   }
 
   /// Whatever goes wrong in `use` is told as that sample's fault.
@@ -154,23 +226,27 @@ class Calibration {
     }
   }
 
-  void for_each_sample(std::string_view stage, FunctionRef<void(const std::vector<Input>&)> use) {
-    for (const Sample& sample : samples_) {
+  void for_each_sample(const std::vector<Sample>& samples, std::string_view stage,
+                       FunctionRef<void(const std::vector<Input>&)> use) {
+    for (const Sample& sample : samples) {
       count_run(stage);
       with_sample(sample, use);
     }
   }
 
-  qdq::Rounding choose_rounding() {
+  qdq::Rounding choose_rounding(const std::vector<Sample>& samples,
+                                std::vector<std::vector<qdq::Range>>& sample_ranges) {
     qdq::Rounding rounding{.weight_limit = options_.reduce_range ? 63 : 127};
     Context observer = context_for(qdq::observing_graph(scheme_));
     std::vector<qdq::Range> ranges(scheme_.observed().size());
-    for_each_sample("ranges", [&](const std::vector<Input>& inputs) {
+    for_each_sample(samples, "ranges", [&](const std::vector<Input>& inputs) {
       const Outputs values = observer.run(inputs);
+      std::vector<qdq::Range>& own = sample_ranges.emplace_back(ranges.size());
       for (size_t i = 0; i < ranges.size(); ++i) {
-        if (ranges[i].include(values[i].values<float>())) continue;
-        fail(ErrorCode::invalid_input, "\"{}\" holds NaN or an infinity, which int8 cannot",
-             graph_->values[scheme_.observed()[i]].name);
+        if (!own[i].include(values[i].values<float>()))
+          fail(ErrorCode::invalid_input, "\"{}\" holds NaN or an infinity, which int8 cannot",
+               observed_name(i));
+        ranges[i] = {std::min(ranges[i].low, own[i].low), std::max(ranges[i].high, own[i].high)};
       }
       size_t position = ranges.size();
       for (const qdq::Unit& unit : scheme_.units()) {
@@ -179,17 +255,17 @@ class Calibration {
           rounding.input_means[unit.node].add(input, unit.node->is("Conv") ? 1 : -1);
       }
     });
-    if (options_.method != "minmax") narrow(observer, ranges);
+    if (options_.method != "minmax") narrow(samples, observer, ranges);
     rounding.grids = scheme_.grids(ranges);
     return rounding;
   }
 
-  void narrow(Context& observer, std::vector<qdq::Range>& ranges) {
+  void narrow(const std::vector<Sample>& samples, Context& observer, std::vector<qdq::Range>& ranges) {
     std::map<size_t, qdq::Histogram> histograms;
     for (size_t i = 0; i < ranges.size(); ++i) {
       if (ranges[i].low < ranges[i].high) histograms.emplace(i, ranges[i]);
     }
-    for_each_sample("histograms", [&](const std::vector<Input>& inputs) {
+    for_each_sample(samples, "histograms", [&](const std::vector<Input>& inputs) {
       const Outputs values = observer.run(inputs);
       for (auto& [i, histogram] : histograms) histogram.add(values[i].values<float>());
     });
@@ -199,27 +275,24 @@ class Calibration {
     }
   }
 
-  std::vector<OutputError> measure_outputs(const Network& quantised) {
+  std::vector<SampleErrors> measure_outputs(const std::vector<Sample>& samples, const Network& quantised) {
     Context before = context_for(make_network(model_));
     Context after = context_for(quantised);
-    std::vector<Deviation> deviations(quantised.outputs().size());
-    for_each_sample("outputs", [&](const std::vector<Input>& inputs) {
+    std::vector<SampleErrors> deviations(quantised.outputs().size());
+    for_each_sample(samples, "outputs", [&](const std::vector<Input>& inputs) {
       add_deviations(deviations, after.run(inputs), before.run(inputs));
     });
-    std::vector<OutputError> errors;
-    for (size_t i = 0; i < deviations.size(); ++i)
-      errors.push_back({quantised.outputs()[i].name, deviations[i].relative()});
-    return errors;
+    return deviations;
   }
 
   /// A layer's own error says little, since later layers may damp or amplify it. So each layer's noise is
   /// added to the float model in turn, which needs two builds in all rather than one for each layer.
-  std::vector<LayerError> measure_layers(const qdq::Rounding& rounding) {
+  std::vector<LayerError> measure_layers(const std::vector<Sample>& samples, const qdq::Rounding& rounding) {
     Context source = context_for(qdq::noise_graph(scheme_, rounding, rounding_units_));
     Context disturbed = context_for(qdq::disturbed_graph(scheme_, rounding_units_));
-    std::vector deviations(rounding_units_.size(), std::vector<Deviation>(graph_->outputs.size()));
+    std::vector deviations(rounding_units_.size(), std::vector<SampleErrors>(graph_->outputs.size()));
     for (size_t n = 0; n < layer_samples_; ++n) {
-      with_sample(samples_[n * samples_.size() / layer_samples_], [&](std::vector<Input>& inputs) {
+      with_sample(samples[n * samples.size() / layer_samples_], [&](std::vector<Input>& inputs) {
         const Outputs noises = source.run(inputs);
         const size_t first_noise = inputs.size();
         for (size_t i = 0; i < noises.size(); ++i) {
@@ -239,18 +312,18 @@ class Calibration {
     for (size_t i = 0; i < deviations.size(); ++i) {
       const Origin& origin = *rounding_units_[i].node->origin;
       errors.push_back(
-          {origin.name, origin.op, std::ranges::max(deviations[i], {}, &Deviation::relative).relative()});
+          {origin.name, origin.op, std::ranges::max(deviations[i], {}, &SampleErrors::overall).overall()});
     }
     std::ranges::stable_sort(errors, std::ranges::greater(), &LayerError::error);
     return errors;
   }
 
-  static void add_deviations(std::vector<Deviation>& deviations, const Outputs& actual,
+  static void add_deviations(std::vector<SampleErrors>& deviations, const Outputs& actual,
                              const Outputs& expected) {
     for (size_t i = 0; i < deviations.size(); ++i) deviations[i].add(actual.value(i), expected.value(i));
   }
 
-  static void add_disturbed_run(std::vector<Deviation>& deviations, Context& context,
+  static void add_disturbed_run(std::vector<SampleErrors>& deviations, Context& context,
                                 const std::vector<Input>& inputs, const Outputs& expected) {
     try {
       add_deviations(deviations, context.run(inputs), expected);
@@ -272,6 +345,8 @@ class Calibration {
   size_t layer_samples_;
   size_t total_runs_ = 0;
   size_t runs_ = 0;
+  /// A second calibration is no part of `total_runs_`, so progress stands still during it.
+  bool is_repeating_ = false;
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 #include "api/bisect.hpp"
 #include "api/compare.hpp"
 #include "api/engine_impl.hpp"
+#include "api/names.hpp"
 #include "api/network_impl.hpp"
 #include "api/signature.hpp"
 #include "base/log.hpp"
@@ -69,11 +70,25 @@ std::vector<OutputComparison> compare_run(const Engine& engine, const std::vecto
   }
   std::vector<OutputComparison> comparisons;
   for (size_t i = 0; i < expected.size(); ++i) {
-    comparisons.push_back(failure.empty() ? compare_values(outputs.value(i), expected[i], options.tolerance)
-                                          : OutputComparison{.error = INFINITY, .mismatch = failure});
+    comparisons.push_back(
+        failure.empty() ? compare_values(outputs.value(i), expected[i], options.tolerance, ErrorScale::local)
+                        : OutputComparison{.error = INFINITY, .mismatch = failure});
     comparisons.back().name = engine.outputs()[i].name;
   }
   return comparisons;
+}
+
+void warn_of_unproved(const std::vector<OutputComparison>& outputs) {
+  std::vector<std::string> names;
+  for (const OutputComparison& output : outputs) {
+    if (output.mismatch.empty() && output.compared == 0) names.push_back(output.name);
+  }
+  if (names.empty()) return;
+  log_message(
+      Severity::warning,
+      "nothing finite was compared in {}, where these inputs give only NaN, infinities or no elements; "
+      "verify with other inputs",
+      quoted_list(names));
 }
 
 }  // namespace
@@ -96,6 +111,7 @@ Verification verify(const Engine& engine, const std::vector<Input>& inputs, cons
     VerifyOptions settled = options;
     settled.tolerance = result.tolerance;
     result.outputs = compare_run(engine, inputs, expected, settled);
+    warn_of_unproved(result.outputs);
     if (std::ranges::all_of(result.outputs, &std::string::empty, &OutputComparison::mismatch)) return result;
     // Another runtime has no parts that we can switch off.
     if (is_delegated(engine.backend())) {

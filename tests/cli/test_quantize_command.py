@@ -1,4 +1,4 @@
-"""`planish quantize`, images as inputs, and `verify` on what is less exact than fp32."""
+"""`planish quantize`, and `verify` on what is less exact than fp32."""
 
 from pathlib import Path
 
@@ -7,75 +7,11 @@ import pytest
 from PIL import Image
 
 import planish
-from support import from_nodes, from_text, node, normal
+from support import from_text, normal
 from support.command import command, command_json, saved
 
 PIXELS = np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8)
 CONV = from_text("g (float[n,3,8,8] x) => (float[n,4,6,6] y) { y = Conv(x, w) }", {"w": normal(4, 3, 3, 3)})
-
-
-def through(shape, *options, dtype=np.float32, file="a.png"):
-    Image.fromarray(PIXELS).save(file)
-    model = saved(from_nodes([node("Identity", "x")], {"x": (dtype, shape)}))
-    command("run", model, "-i", file, "-o", "out", "--force", *options)
-    return np.load("out/y.npy")
-
-
-@pytest.mark.parametrize(
-    ("shape", "expected"),
-    [
-        (["n", 3, "h", "w"], PIXELS.transpose(2, 0, 1)[None]),
-        (None, PIXELS.transpose(2, 0, 1)[None]),
-        ([3, 20, 30], PIXELS.transpose(2, 0, 1)),
-        ([2, "h", "w", 3], np.stack([PIXELS] * 2)),
-        (["h", "w", 3], PIXELS),
-    ],
-)
-def test_an_image_takes_the_layout_of_its_input(shape, expected):
-    np.testing.assert_array_equal(through(shape), expected / np.float32(255), strict=True)
-    np.testing.assert_array_equal(through(shape, dtype=np.uint8), expected, strict=True)
-
-
-@pytest.mark.parametrize("shape", [[1, 1, 20, 30], ["n", 20, 30], [20, 30]])
-def test_one_channel_is_grey(shape):
-    grey = through(shape, "--scale", 1, "--bgr")
-    assert grey.ndim == len(shape)
-    np.testing.assert_allclose(grey.squeeze(), Image.fromarray(PIXELS).convert("L"), atol=1)
-
-
-def test_mean_and_scale_are_in_the_order_of_the_channels():
-    result = through([20, 30, 3], "--mean", "1,2,3", "--scale", "2,4,8", "--bgr")
-    np.testing.assert_array_equal(result, (PIXELS[..., ::-1] - [1.0, 2, 3]) / [2, 4, 8])
-
-
-@pytest.mark.parametrize(
-    ("shape", "options", "size", "box"),
-    [
-        ([7, 11, 3], [], (11, 7), None),
-        (["h", "w", 3], ["--size", "45x50"], (50, 45), None),
-        (["h", "w", 3], ["--size", "8", "--crop"], (8, 8), (5, 0, 25, 20)),
-    ],
-)
-def test_resizing_is_pillows(shape, options, size, box):
-    result = through(shape, "--scale", 1, *options, file="a.jpg")
-    np.testing.assert_allclose(result, Image.open("a.jpg").crop(box).resize(size, Image.BILINEAR), atol=1)
-
-
-@pytest.mark.parametrize(
-    ("shape", "options", "status", "cause"),
-    [
-        ([1, 5, 8, 8], [], 1, "which an image cannot be"),
-        ([10], [], 1, "which an image cannot be"),
-        ([1, 3, 8, 8], ["--size", "9"], 1, "[1,3,9,9]"),
-        (None, ["--size", "100000"], 1, "limit"),
-        (None, ["--mean", "1,2"], 2, "2 numbers"),
-        (None, ["--scale", "0"], 2, "not 0"),
-    ],
-)
-def test_an_image_that_does_not_fit_is_refused(shape, options, status, cause):
-    Image.fromarray(PIXELS).save("a.png")
-    model = saved(from_nodes([node("Identity", "x")], {"x": (np.float32, shape)}))
-    assert cause in command("run", model, "-i", "a.png", *options, status=status).stderr
 
 
 @pytest.fixture
@@ -90,27 +26,39 @@ def folder():
 
 
 def test_a_folder_gives_the_same_model_from_the_command_and_from_python(folder):
-    arguments = [
-        "quantize",
-        saved(CONV),
-        "--samples",
-        folder,
-        "-o",
-        "int8.onnx",
-        "--mean",
-        128,
-        "--scale",
-        10,
-    ]
+    arguments = ["quantize", saved(CONV), "--samples", folder, "-o", "int8.onnx"]
     report = command_json(*arguments)
-    result = planish.quantize(CONV, Path(folder), mean=128, scale=10)
+    result = planish.quantize(CONV, Path(folder))
     assert Path("int8.onnx").read_bytes() == result.network.serialize()
     assert report["samples"] == 3
-    assert report["outputs"] == [{"name": "y", "error": pytest.approx(result.outputs["y"])}]
+    worst = {"sample": result.worst["y"].sample, "error": pytest.approx(result.worst["y"].error)}
+    assert report["outputs"] == [{"name": "y", "error": pytest.approx(result.outputs["y"]), "worst": worst}]
     assert [(layer["name"], layer["op"]) for layer in report["layers"]] == [("y", "Conv")]
 
     assert "--force" in command(*arguments, status=1).stderr
     assert f"{100 * result.outputs['y']:.2f}%" in command(*arguments, "--force").stdout
+
+
+def test_image_options_are_applied_to_images_and_refused_for_arrays(folder):
+    arguments = ["quantize", saved(CONV), "-o", "int8.onnx", "--mean", 128, "--scale", 10, "--samples"]
+    assert "b.npy: size, mean" in command(*arguments, folder, status=2).stderr
+    command(*arguments, "samples/cats")
+    scaled = planish.quantize(CONV, "samples/cats", mean=128, scale=10).network.serialize()
+    assert (
+        Path("int8.onnx").read_bytes() == scaled != planish.quantize(CONV, "samples/cats").network.serialize()
+    )
+    with pytest.raises(planish.Error, match="only to image files"):
+        planish.quantize(CONV, [{"x": normal(1, 3, 8, 8)}], mean=128)
+
+
+def test_an_outlier_is_left_out_and_a_ruined_model_is_not_written(folder):
+    np.save("samples/nodata.npy", np.where(normal(1, 3, 8, 8) > 2, -9999, 0))
+    arguments = ["quantize", saved(CONV), "--samples", folder, "-o", "int8.onnx"]
+    assert "ruins the model" in command(*arguments, "--keep-outliers", status=1).stderr
+    assert not Path("int8.onnx").exists()
+    assert command_json(*arguments, "--keep-outliers", "--allow-error", "150%")["left_out"] == []
+    assert command_json(*arguments, "--force")["left_out"] == ["samples/nodata.npy"]
+    assert "warning: samples/nodata.npy is left out" in command(*arguments, "--force").stderr
 
 
 def test_a_sample_holds_any_number_of_tensors():

@@ -44,6 +44,18 @@ def test_a_mismatch_in_the_backend_names_the_node_and_its_kernel(source):
     assert (fault["kind"], fault["culprits"], fault["node"]["op"]) == ("kernel", fault["kernels"], "MatMul")
 
 
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [("a = Abs(x)  n = Neg(a)  y = Log(n)", "only NaN"), ("z = Sub(x, x)  y = NonZero(z)", "no elements")],
+)
+def test_it_says_when_nothing_finite_was_compared(text, said):
+    model = saved(from_text(f"g (float[64] x) => (y) {{ {text} }}"))
+    done = command("verify", model)
+    assert "nothing is proved" in done.stdout and " ok" not in done.stdout and said in done.stderr
+    model = saved(from_text(f"g (float[64] x) => (y, w) {{ {text}  w = Neg(x) }}"))
+    assert [output["compared"] for output in command_json("verify", model)["outputs"]] == [0, 64]
+
+
 def test_random_operators_draw_alike_on_both_sides():
     model = saved(from_text("g (float[64] x) => (y) { r = RandomNormalLike(x) y = Add(x, r) }"))
     assert command_json("verify", model)["passed"]

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
 
 import planish
-from support import from_text, normal
+from support import from_text, normal, run
+from support.local_sizes import local_sizes
 
 MODEL = from_text(
     "g (float[8,32] x) => (y, n) { n = Neg(x) a = MatMul(n, w) y = Mul(a, scale) }",
@@ -32,3 +34,19 @@ def test_verify():
         ["fold-affine"],
         "Mul",
     )
+
+
+def test_verify_sees_wrong_scores_beside_boxes():
+    """Each score is added to a large number that is then taken away, which float32 sums do not survive."""
+    large, scores = 1e5 * normal(300), np.abs(normal(300, seed=1)) / 3
+    inputs = {"x": np.stack([large, scores, large], axis=1)}
+    weights = np.float32([[0.01, 0.02, 0.01, 0.02, 1], [0, 0, 0, 0, 1], [0, 0, 0, 0, -1]])
+    model = from_text("g (float[300,3] x) => (y) { y = MatMul(x, w) }", {"w": weights})
+    expected = run(model, inputs, optimize=False)["y"]
+    errors = abs(run(model, inputs)["y"] - expected)
+    assert errors.max() < 1e-5 * expected.max()
+
+    result = planish.verify(planish.build(model), inputs)
+    assert not result and result.fault.node.op == "MatMul"
+    assert ",4] is" in result.outputs[0].mismatch
+    assert result.outputs[0].error == pytest.approx((errors / local_sizes(expected, 1e-4)).max())

@@ -11,11 +11,12 @@ from support.onnx_text import refusal, written
 
 DENSE = from_text("g (float[n,4] x) => (float[n,4] y) { y = MatMul(x, w) }", {"w": normal(4, 4)})
 GOOD = {"x": normal(8, 4)}
+ANY_RESULT = {"allow_error": np.inf, "keep_outliers": True}
 
 
 def input_range(values, **options):
     samples = [{"x": part.reshape(-1, 4)} for part in np.split(np.float32(values), 4)]
-    graph = written(planish.quantize(DENSE, samples, layer_samples=0, **options).network).graph
+    graph = written(planish.quantize(DENSE, samples, layer_samples=0, **ANY_RESULT, **options).network).graph
     constants = {tensor.name: to_array(tensor) for tensor in graph.initializer}
     scale, zero = float(constants["x_scale"]), int(constants["x_zero_point"])
     return -zero * scale, (255 - zero) * scale
@@ -71,7 +72,7 @@ def chain(names):
 def test_the_report_is_true_and_excluding_its_worst_layer_mends_the_model(names, shown):
     model, inputs = chain(names), {"x": normal(200, 8)}
     expected = run(model, inputs)
-    result = planish.quantize(model, [inputs])
+    result = planish.quantize(model, [inputs], **ANY_RESULT)
     outputs = run(result.network, inputs)
     errors = {
         "y": distance(outputs["y"], expected["y"]),
@@ -82,9 +83,18 @@ def test_the_report_is_true_and_excluding_its_worst_layer_mends_the_model(names,
     assert (result.layers[0].name, result.layers[0].op) == (shown[1], "MatMul")
 
     for layer in result.layers:
-        alone = planish.quantize(model, [inputs], exclude=[name for name in shown if name != layer.name])
+        alone = planish.quantize(
+            model, [inputs], exclude=[name for name in shown if name != layer.name], **ANY_RESULT
+        )
         assert layer.error == pytest.approx(max(alone.outputs.values()), rel=0.02)
     assert planish.quantize(model, [inputs], exclude=shown[1]).outputs["y"] < 0.03
+
+
+def test_a_ruined_model_is_refused_with_what_to_try(tmp_path):
+    model, samples = chain(("one", "two", "three")), [{"x": normal(200, 8)}]
+    message = str(refusal("run_failed", planish.quantize, model, samples, tmp_path / "q.onnx"))
+    assert all(words in message for words in ['output "y"', 'layers: "two"', "percentile", "allow_error"])
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_generator_may_reuse_its_arrays():
@@ -135,6 +145,7 @@ def test_an_ill_fitting_sample_is_named(bad, cause):
         ({"exclude": "nobody"}, '"y"'),
         ({"dims": {"batch": 1}}, "batch"),
         ({"layer_samples": -1}, "negative"),
+        ({"allow_error": np.nan}, "0 or more"),
     ],
 )
 def test_bad_options_are_refused(options, cause):

@@ -177,7 +177,7 @@ def test_a_fine_grid_gives_the_original_back():
 def test_random_graphs(seed):
     graph = random_graph(seed)
     try:
-        result = planish.quantize(graph.model, graph.feeds, layer_samples=1)
+        result = planish.quantize(graph.model, graph.feeds, layer_samples=1, allow_error=np.inf)
     except planish.Error as error:
         assert "nothing to quantise" in str(error)
         return

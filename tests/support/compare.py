@@ -5,8 +5,9 @@ import os
 import numpy as np
 
 import planish
+from support.local_sizes import local_sizes
 
-# The largest error allowed in an output, as a fraction of its largest value.
+# The largest error allowed in an element, as a fraction of the size of the values around it.
 TOLERANCE = 1e-4
 ONNXRUNTIME_FATAL_ONLY = 4
 
@@ -80,5 +81,13 @@ def _assert_arrays_close(actual, expected, tolerance, where):
         np.testing.assert_array_equal(actual, expected, err_msg=where)
         return
     actual, expected = actual.astype(np.float64), expected.astype(np.float64)
-    largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
-    np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * largest, err_msg=where)
+    allowed = tolerance * local_sizes(expected, tolerance)
+    with np.errstate(invalid="ignore"):
+        agrees = (actual == expected) | (abs(actual - expected) <= allowed)
+    wrong = np.argwhere(~(agrees | (np.isnan(actual) & np.isnan(expected))))
+    if len(wrong):
+        first = tuple(wrong[0].tolist())
+        raise AssertionError(
+            f"{where} differs in {len(wrong)} of {expected.size} elements; at {list(first)} it is"
+            f" {actual[first]}, not {expected[first]} within {allowed[first]:.2g}"
+        )

@@ -8,6 +8,7 @@
 #include "backends/cpu/backend.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
+#include "base/local_sizes.hpp"
 #include "ops/evaluate.hpp"
 #include "runtime/runner.hpp"
 
@@ -26,13 +27,11 @@ std::string first_difference(const Tensor& actual, const Tensor& expected, bool 
   }
   const std::vector<double> ours = to_doubles(actual);
   const std::vector<double> right = to_doubles(expected);
-  double largest = 1;
-  for (const double value : right)
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  const std::vector<double> sizes = local_sizes(right, expected.shape(), kTolerance);
   for (size_t i = 0; i < right.size(); ++i) {
     const double allowed = is_integer(expected.dtype()) ? 0
                            : is_pointwise ? kPointwiseTolerance * std::abs(right[i]) + kPointwiseFloor
-                                          : kTolerance * largest;
+                                          : kTolerance * std::max(sizes[i], 1.0);
     const bool agrees = std::isfinite(right[i])
                             ? std::abs(ours[i] - right[i]) <= allowed
                             : ours[i] == right[i] || (std::isnan(ours[i]) && std::isnan(right[i]));

@@ -29,7 +29,7 @@ class Trial {
   Shape shape(ValueId id) const { return to_shape(builder.shape(id)); }
 
   /// Expects no step on a reference kernel, the reference kernels' results, and the same bits on any number
-  /// of threads. Errors are measured against the largest value, or with `is_pointwise` against each. Returns
+  /// of threads. Errors are measured against the values nearby, or with `is_pointwise` against each. Returns
   /// the kernels' names, each followed by a semicolon.
   std::string check(const Ids& outputs, const std::vector<std::string>& disabled = {},
                     bool is_pointwise = false);
