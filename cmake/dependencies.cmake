@@ -26,7 +26,7 @@ if(PLANISH_ARCHIVES)
   planish_find_package(LibArchive libarchive-dev)
 endif()
 
-option(PLANISH_REGEX "Build RegexFullMatch, which needs RE2" ON)
+option(PLANISH_REGEX "Build RegexFullMatch and Tokenizer, which need RE2" ON)
 if(PLANISH_REGEX)
   # Debian 12's RE2 has no CMake package.
   planish_find_package(PkgConfig pkg-config)

@@ -6,6 +6,7 @@
 #include "base/convert.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/registry.hpp"
+#include "ops/unsupported.hpp"
 
 namespace planish {
 namespace {
@@ -36,15 +37,7 @@ class Folder : public Interpreter {
 
 const OpDef& definition_of(const Node& node) {
   if (const OpDef* def = find_operator(node.domain, node.op, node.opset)) return *def;
-  if (node.is("com.microsoft::EPContext")) {
-    fail(ErrorCode::unsupported_operator,
-         "it holds an engine for the provider \"{}\", with which ONNX Runtime can run this model",
-         node.attrs.get_string("source", ""));
-  }
-  const bool is_known = find_newest_operator(node.domain, node.op) != nullptr;
-  fail(ErrorCode::unsupported_operator, "{}",
-       is_known ? "this operator is not defined in so old an opset"
-                : "there is no such operator; a plugin can add it");
+  fail(ErrorCode::unsupported_operator, "{}", why_unsupported(node));
 }
 
 void check_count(std::string_view what, size_t count, Arity arity) {

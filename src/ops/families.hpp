@@ -28,8 +28,15 @@ OpList unfolding_operators();
 
 // contrib/
 OpList block_quantised_operators();
+OpList channels_last_operators();
+OpList dynamically_quantised_operators();
+OpList experimental_operators();
+OpList expert_operators();
 OpList fused_contrib_operators();
+OpList linear_algebra_operators();
+OpList precursor_operators();
 OpList quantised_contrib_operators();
+OpList small_float_operators();
 
 // control/
 OpList branch_operators();
@@ -67,25 +74,33 @@ OpList quantisation_operators();
 OpList quantised_product_operators();
 
 // signal/
+OpList time_warping_operators();
 OpList transform_operators();
 OpList window_operators();
 
 // text/
+OpList hash_operators();
 OpList ngram_operators();
 OpList regex_operators();
 OpList string_operators();
+OpList tokenizer_operators();
 
 // transformer/
 OpList attention_operators();
 OpList cache_operators();
 OpList causal_convolution_operators();
 OpList fused_norm_operators();
+OpList gated_layer_operators();
 OpList group_query_attention_operators();
 OpList linear_attention_operators();
 OpList multi_head_attention_operators();
+OpList packed_attention_operators();
+OpList position_bias_operators();
 OpList rotary_operators();
+OpList sparse_attention_operators();
 
 // vision/
+OpList crop_and_resize_operators();
 OpList image_operators();
 OpList region_operators();
 OpList suppression_operators();

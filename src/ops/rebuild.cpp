@@ -9,6 +9,7 @@
 #include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
 #include "ops/registry.hpp"
+#include "ops/unsupported.hpp"
 
 namespace planish {
 namespace {
@@ -111,8 +112,7 @@ class Rebuilder {
       if (!attribute.graph) continue;
       for_each_node(*attribute.graph, [&](const Node& node) {
         if (find_operator(node.domain, node.op, node.opset) != nullptr) return;
-        Diagnostic problem =
-            diagnose(node, ErrorCode::unsupported_operator, "there is no such operator; a plugin can add it");
+        Diagnostic problem = diagnose(node, ErrorCode::unsupported_operator, why_unsupported(node));
         const auto same_node = [&](const Diagnostic& other) {
           return other.node_index == problem.node_index && other.path == problem.path;
         };

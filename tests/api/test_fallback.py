@@ -14,7 +14,8 @@ ORT = "onnxruntime:cpu"
 NEGATE = from_text("g (float[n] x) => (y) { y = Neg(x) }")
 X = {"x": normal(3)}
 Y = {"y": -normal(3)}
-INVERSE = from_text("g (float[1,1] x) => (float[1,1] y) { y = com.microsoft.Inverse(x) }")
+# ONNX Runtime's SampleOp, which Planish lacks, gives its input back.
+INVERSE = from_text("g (float[1,1] x) => (float[1,1] y) { z = com.microsoft.SampleOp(x)  y = Reciprocal(z) }")
 # Its working memory grows with the square of n, and its output does not.
 OUTER = from_text("""g (float[n,1] x) => (y) {
     row = Transpose(x)
@@ -67,7 +68,7 @@ def test_the_command_tells_of_a_fallback(no_library, tmp_path):
 
 def test_when_all_fail_each_cause_is_listed(no_library):
     backends = ["tensorrt", "abacus", "cpu"]
-    with pytest.raises(planish.Error, match=r'(?s)"tensorrt".*Install.*"abacus".*Inverse.*"cpu"') as caught:
+    with pytest.raises(planish.Error, match=r'(?s)"tensorrt".*Install.*"abacus".*SampleOp.*"cpu"') as caught:
         planish.build(INVERSE, backend=backends)
     codes = [problem.code for problem in caught.value.diagnostics]
     assert codes == ["backend_unavailable", "backend_unavailable", "unsupported_operator"]
@@ -165,7 +166,7 @@ def test_threads_that_fail_together_move_it_once(mock_tensorrt, monkeypatch):
 def test_a_run_that_fails_everywhere_lists_each_cause_and_moves_nothing(mock_tensorrt, monkeypatch):
     engine = planish.build(INVERSE, backend=["tensorrt", ORT, "cpu"])
     monkeypatch.setenv("MOCK_FAULT", "run")
-    with pytest.raises(planish.Error, match=f'(?s)"tensorrt".*lost.*"{ORT}".*lost.*Inverse.*"cpu"'):
+    with pytest.raises(planish.Error, match=f'(?s)"tensorrt".*lost.*"{ORT}".*lost.*SampleOp.*"cpu"'):
         engine.run({"x": [[4]]})
     monkeypatch.delenv("MOCK_FAULT")
     assert engine.run({"x": [[4]]})["y"] == 0.25

@@ -1,4 +1,7 @@
-"""Every operator that ONNX defines is known, in every opset that has it."""
+"""Every operator that ONNX defines is known, in every opset that has it, and so are ONNX Runtime's own."""
+
+import re
+from pathlib import Path
 
 import onnx
 import pytest
@@ -29,3 +32,18 @@ def test_no_operator_is_missing(domain, version):
     names = {schema.name for schema in schemas if schema.domain == domain and schema.since_version <= version}
     found = unsupported([*sorted(names), "Invented"], domain, version)
     assert found == [f"{domain}::Invented" if domain else "Invented"]
+
+
+@pytest.mark.parametrize(("domain", "version"), [("", 9), ("com.microsoft", 1)])
+def test_the_manual_names_what_onnxruntime_has_and_planish_lacks(domain, version):
+    from onnxruntime.capi.onnxruntime_pybind11_state import get_all_opkernel_def
+
+    kernels = [kernel for kernel in get_all_opkernel_def() if kernel.provider == "CPUExecutionProvider"]
+    names = {
+        kernel.op_name for kernel in kernels if kernel.domain == domain and kernel.version_range[0] <= version
+    }
+    lacking = {op.rpartition("::")[2] for op in unsupported(sorted(names), domain, version)}
+    notes = (Path(__file__).parents[2] / "docs/operator-notes.md").read_text()
+    refused = notes.partition("| Refused |")[2].partition("\n\n")[0]
+    assert len(names) > 50
+    assert lacking - set(re.findall(r"\w+", refused)) == set()

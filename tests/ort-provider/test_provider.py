@@ -59,7 +59,7 @@ def test_runs_at_once_do_not_disturb_each_other():
 
 def test_a_model_with_an_operator_that_planish_lacks_is_split():
     model = provider.split_model()
-    assert [problem.op for problem in planish.check(model)] == ["com.microsoft::Inverse"]
+    assert [problem.op for problem in planish.check(model)] == ["com.microsoft::SampleOp"]
     assert_runs_on([CPU, OURS, OURS], model, MATRIX)
 
 
@@ -67,9 +67,9 @@ def test_branches_that_cross_between_providers_make_no_cycle():
     model = from_text(
         """g (float[3,3] x) => (float[3,3] y, float[3,3] a) {
             a = Abs(x)  b = Neg(x)
-            ia = com.microsoft.Inverse(a)  ib = com.microsoft.Inverse(b)
+            ia = com.microsoft.SampleOp(a)  ib = com.microsoft.SampleOp(b)
             c = Add(ia, b)  d = Add(ib, a)
-            ic = com.microsoft.Inverse(c)
+            ic = com.microsoft.SampleOp(c)
             y = Sum(ic, d, a)
         }"""
     )
@@ -116,7 +116,7 @@ def test_a_body_with_an_operator_that_planish_lacks_stays_with_its_node():
     model = from_text(
         """g (float[3,3] x, bool c) => (float[3,3] y) {
             a = Neg(x)
-            y = If(c) <then_branch = t () => (float[3,3] r) { r = com.microsoft.Inverse(a) },
+            y = If(c) <then_branch = t () => (float[3,3] r) { r = com.microsoft.SampleOp(a) },
                        else_branch = e () => (float[3,3] s) { s = Abs(a) }>
         }"""
     )

@@ -55,7 +55,7 @@ def test_the_compile_api_writes_a_model_that_both_can_load(embed):
 def test_the_compile_api_writes_a_node_for_each_part(embed):
     model, inputs = provider.split_model(), {"x": normal(3, 3)}
     path = compile_model(model, embed)
-    assert planish.inspect(path).operators == {"com.microsoft::EPContext": 2, "com.microsoft::Inverse": 1}
+    assert planish.inspect(path).operators == {"com.microsoft::EPContext": 2, "com.microsoft::SampleOp": 1}
     assert len(os.listdir("there")) == (1 if embed else 3)
     outputs, providers = provider.run_profiled(path, [inputs])
     assert providers == [CPU, OURS, OURS]

@@ -53,12 +53,12 @@ each_form = pytest.mark.parametrize("form", ["onnx", "embedded", "beside"])
 
 
 def split_model():
-    """Planish has no Inverse, and a value passes it by."""
+    """Planish has no SampleOp, and a value passes it by."""
     return from_text(
         """g (float[3,3] x) => (float[3,3] y) {
             a = Add(x, w)
-            inverse = com.microsoft.Inverse(a)
-            b = MatMul(inverse, w)
+            same = com.microsoft.SampleOp(a)
+            b = MatMul(same, w)
             y = Add(b, a)
         }""",
         {"w": normal(3, 3, seed=1)},

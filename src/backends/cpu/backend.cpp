@@ -14,8 +14,8 @@ class CpuBackend final : public Backend {
   CpuBackend() {
     for (const auto family :
          {attention_steps, block_product_steps, byte_steps, convolution_steps, depthwise_steps,
-          integer_matmul_steps, integer_product_steps, map_steps, movement_steps, pooling_steps,
-          product_steps, recurrent_steps, row_steps, tree_steps}) {
+          grouped_product_steps, integer_matmul_steps, integer_product_steps, map_steps, movement_steps,
+          pooling_steps, product_steps, recurrent_steps, row_steps, tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
   }

@@ -19,10 +19,6 @@ ValueId quantised(Builder& builder, ValueId x, const Node& node, size_t first) {
                     {{"output_dtype", builder.dtype(node.inputs[0])}});
 }
 
-Ids expand_to_standard(Builder& builder, const Node& node) {
-  return {builder.op(node.op, node.inputs, node.attrs)};
-}
-
 Ids expand_binary(Builder& builder, const Node& node) {
   const Ids operands{dequantised(builder, node, 0), dequantised(builder, node, 3)};
   return {quantised(builder, builder.op(node.op == "QLinearAdd" ? "Add" : "Mul", operands), node, 6)};
@@ -30,17 +26,17 @@ Ids expand_binary(Builder& builder, const Node& node) {
 
 Ids expand_unary(Builder& builder, const Node& node) {
   const std::string_view op = std::string_view(node.op).substr(std::string_view("QLinear").size());
-  Attributes attrs = node.attrs;
-  attrs.erase("channels_last");
-  ValueId x = dequantised(builder, node, 0);
-  if (!node.attrs.get_bool("channels_last")) return {quantised(builder, builder.op(op, {x}, attrs), node, 3)};
-  Ints to_first = axis_range(0, builder.rank(x));
-  require(to_first.size() > 2, "an image needs three axes or more, but this has {}", to_first.size());
-  Ints to_last = to_first;
-  std::rotate(to_first.begin() + 1, to_first.end() - 1, to_first.end());
-  std::rotate(to_last.begin() + 1, to_last.begin() + 2, to_last.end());
-  x = builder.op(op, {builder.op("Transpose", {x}, {{"perm", to_first}})}, attrs);
-  return {builder.op("Transpose", {quantised(builder, x, node, 3)}, {{"perm", to_last}})};
+  const Attributes attrs = without(node.attrs, {"channels_last"});
+  const Term x(builder, dequantised(builder, node, 0));
+  if (!node.attrs.get_bool("channels_last")) return {quantised(builder, x.op(op, {}, attrs).id(), node, 3)};
+  return ids_of({to_channels_last(
+      {builder, quantised(builder, to_channels_first(x).op(op, {}, attrs).id(), node, 3)})});
+}
+
+Ids expand_qlinear_where(Builder& builder, const Node& node) {
+  const ValueId y =
+      builder.op("Where", {node.inputs[0], dequantised(builder, node, 1), dequantised(builder, node, 4)});
+  return {builder.op("QuantizeLinear", {y, node.inputs[7], node.inputs[8]})};
 }
 
 /// Before opset 13, Softmax took everything from its axis on as one row.
@@ -98,6 +94,8 @@ OpList quantised_contrib_operators() {
       microsoft_composite("QLinearLeakyRelu", {4, 5}, expand_unary, "alpha"),
       microsoft_composite("QLinearSigmoid", {4, 5}, expand_unary),
       microsoft_composite("QLinearSoftmax", {4, 5}, expand_softmax, "axis opset"),
+      microsoft_composite("QLinearWhere", {9}, expand_qlinear_where),
+      microsoft_composite("QLinearMatMul", {8}, expand_to_standard),
       microsoft_composite("QLinearConcat", {5, kAnyCount}, expand_concat, "axis"),
       microsoft_composite("QGemm", {5, 9}, expand_qgemm, "alpha transA transB"),
   };

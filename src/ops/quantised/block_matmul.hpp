@@ -12,7 +12,12 @@ namespace planish {
 /// them, zero is the middle code. `may_round` lets a backend round x to eight bits.
 inline constexpr std::string_view kBlockMatMul = "planish::BlockMatMul";
 
+/// GroupedMatMul with such weights, whose tensors have a leading axis for the groups. Its inputs are x[rows,
+/// k], the codes, int64 choices [rows, count], the scales and the zeros, and its result is [rows, count, n].
+inline constexpr std::string_view kGroupedBlockMatMul = "planish::GroupedBlockMatMul";
+
 OpDef block_matmul_operator();
+OpDef grouped_block_matmul_operator();
 
 /// Code `index` of a stream.
 inline uint32_t code_at(const uint8_t* stream, int64_t bits, int64_t index) {

@@ -80,6 +80,10 @@ std::string with_case(std::string_view word, LetterCase letter_case) {
   return result;
 }
 
+size_t first_character_bytes(std::string_view words) {
+  return first_character(words).bytes;
+}
+
 std::string_view trim_spaces(std::string_view words) {
   words.remove_prefix(leading(words, true));
   while (!words.empty()) {

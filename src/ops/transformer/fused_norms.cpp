@@ -53,6 +53,13 @@ Ids expand_rms_norm(Builder& builder, const Node& node) {
   return ids_of({y, inverse_root_mean_square(widened(x), axes, node.attrs.get_float("epsilon", 1e-5F))});
 }
 
+/// The tokens of each entry that are not padding, or zeros if there is no mask.
+Term unmasked_lengths(Term words, Term mask) {
+  const Term lengths = mask ? mask.op("ReduceSum", {mask.ints({1})}, {{"keepdims", 0}})
+                            : words.scalar(0).op("Expand", {words.size(0)});
+  return lengths.cast(DType::int32);
+}
+
 Ids expand_embed_layer_norm(Builder& builder, const Node& node) {
   const auto [words, segments, word_table, position_table, segment_table, gamma, beta, mask, positions] =
       input_terms<9>(builder, node);
@@ -61,9 +68,25 @@ Ids expand_embed_layer_norm(Builder& builder, const Node& node) {
   Term sum = rows(word_table, words) + rows(position_table, positions ? positions : count_up(words.size(1)));
   if (segments) sum = sum + rows(segment_table, segments);
   const Term y = layer_norm(sum, gamma, beta, node.attrs.get_float("epsilon", kDefaultEpsilon));
-  const Term lengths = mask ? mask.op("ReduceSum", {mask.ints({1})}, {{"keepdims", 0}})
-                            : words.scalar(0).op("Expand", {words.size(0)});
-  return ids_of({y.cast(word_table.dtype()), lengths.cast(DType::int32), sum.cast(word_table.dtype())});
+  return ids_of({y.cast(word_table.dtype()), unmasked_lengths(words, mask), sum.cast(word_table.dtype())});
+}
+
+// Rows are picked before they are dequantised, so that the tables stay in eight bits.
+Ids expand_quantised_embed_layer_norm(Builder& builder, const Node& node) {
+  // Inputs 2 to 6 are three tables, gamma and beta. Their scales and zero points come in the same order.
+  constexpr size_t kToScale = 6, kToZeroPoint = 11;
+  const auto in = input_terms<18>(builder, node);
+  const auto dequantised = [&](size_t i, Term ids = {}) {
+    return (ids ? in[i].op("Gather", {ids}) : in[i])
+        .op("DequantizeLinear", {in[i + kToScale], in[i + kToZeroPoint]});
+  };
+  const Term words = in[0], segments = in[1], mask = in[7];
+  require(!segments == !in[4], "segment_ids and segment_embedding must be given together");
+  const Term sum = plus(dequantised(2, words) + dequantised(3, count_up(words.size(1))),
+                        segments ? dequantised(4, segments) : Term());
+  return ids_of(
+      {layer_norm(sum, dequantised(5), dequantised(6), node.attrs.get_float("epsilon", kDefaultEpsilon)),
+       unmasked_lengths(words, mask)});
 }
 
 }  // namespace
@@ -81,6 +104,12 @@ OpList fused_norm_operators() {
        .outputs = {1, 3},
        .attributes = "epsilon mask_index_type",
        .expand = expand_embed_layer_norm},
+      {.domain = kMicrosoftDomain,
+       .name = "QEmbedLayerNormalization",
+       .inputs = {18},
+       .outputs = {1, 2},
+       .attributes = "epsilon",
+       .expand = expand_quantised_embed_layer_norm},
       {.domain = kMicrosoftDomain,
        .name = "SkipLayerNormalization",
        .inputs = {3, 5},

@@ -1,4 +1,5 @@
-// ONNX Runtime's Attention and MultiHeadAttention.
+// ONNX Runtime's Attention and MultiHeadAttention, and their variants.
+#include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
 #include "ops/transformer/attend.hpp"
 #include "ops/transformer/cache.hpp"
@@ -90,17 +91,17 @@ Term rotated(const Attributes& attrs, Term x, Term first_position) {
   return rotate(x, angles.op("Cos"), angles.op("Sin"), false);
 }
 
-Ids expand_packed_attention(Builder& builder, const Node& node) {
+/// `x` holds the queries, the keys and the values, one after another along its last axis.
+Ids attend_to_projection(const Node& node, Term x, Term mask, Term past, Term attention_bias,
+                         Term past_length) {
   const Attributes& attrs = node.attrs;
-  const auto [x, weights, bias, mask, past, attention_bias, past_length] = input_terms<7>(builder, node);
   const Ints& sizes = attrs.get_ints("qkv_hidden_sizes");
   require(sizes.empty() || sizes.size() == 3, "qkv_hidden_sizes must have 3 values, but has {}",
           sizes.size());
-  const Term third = weights.size(1) / x.ints({3});
-  const Term projected = plus(x.op("MatMul", {weights}), bias);
-  std::vector<Term> parts =
-      sizes.empty() ? projected.split(2, {third, third, third})
-                    : projected.split(2, {x.ints({sizes[0]}), x.ints({sizes[1]}), x.ints({sizes[2]})});
+  const Term third = x.size(2) / x.ints({3});
+  std::vector<Term> parts = sizes.empty()
+                                ? x.split(2, {third, third, third})
+                                : x.split(2, {x.ints({sizes[0]}), x.ints({sizes[1]}), x.ints({sizes[2]})});
   for (Term& part : parts) part = split_heads(part, attrs.get_int("num_heads"));
 
   const bool shares_buffer = attrs.get_bool("past_present_share_buffer");
@@ -119,6 +120,20 @@ Ids expand_packed_attention(Builder& builder, const Node& node) {
   const Term present =
       node.output(1) == kNoValue ? Term() : concat({key.unsqueeze({0}), value.unsqueeze({0})});
   return ids_of({merge_heads(results.output).cast(x.dtype()), present});
+}
+
+Ids expand_packed_attention(Builder& builder, const Node& node) {
+  const auto [x, weights, bias, mask, past, attention_bias, past_length] = input_terms<7>(builder, node);
+  return attend_to_projection(node, plus(x.op("MatMul", {weights}), bias), mask, past, attention_bias,
+                              past_length);
+}
+
+Ids expand_quantised_attention(Builder& builder, const Node& node) {
+  const auto [x, weights, bias, x_scale, weight_scale, mask, x_zero, weight_zero, past] =
+      input_terms<9>(builder, node);
+  const Term projected = x.op("com.microsoft::MatMulIntegerToFloat",
+                              {weights, x_scale, weight_scale, x_zero, weight_zero, bias});
+  return attend_to_projection(node, projected, mask, past, {}, {});
 }
 
 /// One of the tensors packed in [batch, length, heads, count, size], as [batch, length, heads * size].
@@ -160,10 +175,30 @@ Ids expand_multi_head_attention(Builder& builder, const Node& node) {
       {merge_heads(results.output).cast(q.dtype()), key, value, results.masked_scores.cast(q.dtype())});
 }
 
+/// MultiHeadAttention for one token, with its inputs in another order.
+Ids expand_decoder_masked_attention(Builder& builder, const Node& node) {
+  auto [q, k, v, mask, attention_bias, past_key, past_value, past_length, beam_width, sources, bias] =
+      input_terms<11>(builder, node);
+  if (!k) {
+    const Term third = q.size(2) / q.ints({3});
+    const std::vector<Term> parts = q.split(2, {third, third, third});
+    q = parts[0], k = parts[1], v = parts[2];
+  }
+  if (!past_key || !node.attrs.get_bool("past_present_share_buffer")) past_length = {};
+  return builder.op("com.microsoft::MultiHeadAttention",
+                    ids_of({q, k, v, bias, mask, attention_bias, past_key, past_value, past_length, sources}),
+                    without(node.attrs, {"output_qk", "past_present_share_buffer"}), 4);
+}
+
 }  // namespace
 
 OpList multi_head_attention_operators() {
   return {
+      microsoft_composite(
+          "QAttention", {5, 9}, expand_quantised_attention,
+          "do_rotary mask_filter_value num_heads past_present_share_buffer scale unidirectional", {1, 2}),
+      microsoft_composite("DecoderMaskedMultiHeadAttention", {1, 11}, expand_decoder_masked_attention,
+                          "mask_filter_value num_heads output_qk past_present_share_buffer scale", {1, 4}),
       {.domain = kMicrosoftDomain,
        .name = "Attention",
        .inputs = {2, 7},

@@ -1,4 +1,6 @@
 // RotaryEmbedding, from the standard and from ONNX Runtime.
+#include <algorithm>
+
 #include "ops/families.hpp"
 #include "ops/transformer/attend.hpp"
 
@@ -39,6 +41,41 @@ Ids expand_microsoft(Builder& builder, const Node& node) {
   return embed(node, x, cos.op("Gather", {positions}), sin.op("Gather", {positions}), heads);
 }
 
+/// Which of a token's three positions (time, height, width) turns each pair of features.
+Ints position_of_each_pair(const Attributes& attrs, int64_t pairs) {
+  const Ints& sections = attrs.get_ints("mrope_section");
+  const auto fits = [&](int64_t section) { return section >= 0 && section <= pairs; };
+  require(sections.size() == 3 && std::ranges::all_of(sections, fits) &&
+              sections[0] + sections[1] + sections[2] == pairs,
+          "mrope_section must cut {} pairs into three, but is {}", pairs, sections);
+  const bool take_turns = attrs.get_bool("mrope_layout");
+  Ints chosen;
+  for (int64_t i = 0; i < pairs; ++i) {
+    if (take_turns) {
+      chosen.push_back(i / 3 < sections[i % 3] ? i % 3 : 0);
+    } else {
+      chosen.push_back(i < sections[0] ? 0 : i < sections[0] + sections[1] ? 1 : 2);
+    }
+  }
+  return chosen;
+}
+
+/// Qwen-VL's, with positions of shape [3, batch, length].
+Ids expand_multimodal(Builder& builder, const Node& node) {
+  const auto terms = input_terms<4>(builder, node);
+  const Term x = terms[0], positions = terms[1];
+  require(positions.rank() == 3 && !differ(positions.dim(0), 3),
+          "position_ids must have the shape [3,batch,length], not {}", positions.shape());
+  const Term chosen = x.ints(position_of_each_pair(node.attrs, terms[2].dim(-1).value()));
+  const auto at_positions = [&](Term table) {
+    const Term all = widened(table.op("Gather", {positions}));
+    const Term picked = where(chosen.op("Equal", {chosen.scalar(0)}), all.pick(0, 0),
+                              where(chosen.op("Equal", {chosen.scalar(1)}), all.pick(0, 1), all.pick(0, 2)));
+    return picked * picked.scalar(node.attrs.get_float("scale", 1));
+  };
+  return embed(node, x, at_positions(terms[2]), at_positions(terms[3]), node.attrs.get_int("num_heads", 0));
+}
+
 }  // namespace
 
 OpList rotary_operators() {
@@ -53,6 +90,12 @@ OpList rotary_operators() {
        .inputs = {4},
        .attributes = "interleaved is_packed_batching num_heads rotary_embedding_dim scale",
        .expand = expand_microsoft},
+      {.domain = kMicrosoftDomain,
+       .name = "MRotaryEmbedding",
+       .inputs = {4},
+       .attributes =
+           "interleaved is_packed_batching mrope_layout mrope_section num_heads rotary_embedding_dim scale",
+       .expand = expand_multimodal},
   };
 }
 

@@ -21,7 +21,8 @@ pytestmark = pytest.mark.usefixtures("ort_library")
 ORT = "onnxruntime:cpu"
 W = normal(3, 4)
 DENSE = from_text("g (float[n,3] x) => (y) { h = MatMul(x, w)\n y = Relu(h) }", {"w": W})
-INVERSE = from_text("g (float[2,2] x) => (float[2,2] y) { y = com.microsoft.Inverse(x) }")
+# Planish lacks ONNX Runtime's SampleOp, which gives its input back.
+SAMPLE = from_text("g (float[2,2] x) => (float[2,2] y) { y = com.microsoft.SampleOp(x) }")
 COUNT = from_text("""g (int64 n) => (y) {
     zero = Constant<value_float=0.0>()
     y = Loop(n, "", zero) <body = b (int64 i, bool go, float a) => (bool on, float c) {
@@ -60,12 +61,12 @@ def test_the_policies(policies):
 
 
 def test_it_runs_an_operator_that_planish_lacks():
-    assert [problem.code for problem in planish.check(INVERSE)] == ["unsupported_operator"]
-    assert planish.check(INVERSE, backend=ORT) == []
-    engine = planish.build(INVERSE, backend=ORT)
+    assert [problem.code for problem in planish.check(SAMPLE)] == ["unsupported_operator"]
+    assert planish.check(SAMPLE, backend=ORT) == []
+    engine = planish.build(SAMPLE, backend=ORT)
     assert engine.outputs[0].shape == (2, 2)
     for each in (engine, planish.load(engine.serialize(), rebuild=False)):
-        assert_close(each.run({"x": normal(2, 2)}), {"y": np.linalg.inv(normal(2, 2))})
+        assert_close(each.run({"x": normal(2, 2)}), {"y": normal(2, 2)})
 
 
 def test_what_it_refuses_is_told_in_its_own_words():
@@ -76,7 +77,7 @@ def test_what_it_refuses_is_told_in_its_own_words():
 
 
 def test_an_output_that_is_not_as_declared_is_an_error():
-    model = from_text("g (float[n,n] x) => (float[2,2] y) { y = com.microsoft.Inverse(x) }")
+    model = from_text("g (float[n,n] x) => (float[2,2] y) { y = com.microsoft.SampleOp(x) }")
     with pytest.raises(planish.Error, match=r"float32\[3,3\].*float32\[2,2\]"):
         planish.build(model, backend=ORT).run({"x": normal(3, 3)})
 

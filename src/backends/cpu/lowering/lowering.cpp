@@ -29,6 +29,7 @@ constexpr auto kPackingRules = std::to_array<PackingRule>({
     {"cpu-pooling", lower_pool},
     {"cpu-dense", lower_matmul},
     {"cpu-block-dense", lower_block_matmul},
+    {"cpu-grouped-dense", lower_grouped_matmul},
     {"cpu-recurrence", lower_recurrence},
     {"cpu-channels-last", carry_layout},
 });

@@ -52,6 +52,7 @@ Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& pa
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing);
 Ids lower_matmul(Builder& builder, const Node& node, Packing& packing);
 Ids lower_block_matmul(Builder& builder, const Node& node, Packing& packing);
+Ids lower_grouped_matmul(Builder& builder, const Node& node, Packing& packing);
 Ids lower_recurrence(Builder& builder, const Node& node, Packing& packing);
 
 /// Null unless the value is a float32 constant with elements.

@@ -65,7 +65,7 @@ class Narrower {
   Ids operator()(Builder& builder, const Node& node) {
     if (node.is("Gather")) return narrow_table(builder, node);
     if (!node.is(ops::kDense) && !node.is(ops::kConv) && !node.is(ops::kDepthwise) &&
-        !node.is(ops::kRecurrence))
+        !node.is(ops::kRecurrence) && !node.is(ops::kGroupedDense))
       return {};
     Node twin = node;
     for (size_t i = 1; i < node.inputs.size(); ++i) {

@@ -3,6 +3,7 @@
 #include "backends/cpu/steps/matrices.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "ops/recurrent.hpp"
+#include "ops/spelling.hpp"
 #include "passes/attention.hpp"
 #include "passes/queries.hpp"
 
@@ -68,6 +69,23 @@ Ids lower_matmul(Builder& builder, const Node& node, Packing& packing) {
     packed->second = builder.add_constant(
         packing.store.matrices(weights->data<float>(), weights->dim(0), columns, columns, 1));
   return {builder.op(ops::kDense, {node.inputs[0], packed->second}, {{"columns", columns}})};
+}
+
+Ids lower_grouped_matmul(Builder& builder, const Node& node, Packing& packing) {
+  const Tensor* const weights = node.is("GroupedMatMul") ? float_weights(builder, node.inputs[1]) : nullptr;
+  if (weights == nullptr) return {};
+  const bool is_by_column = node.attrs.get_bool("transB");
+  const int64_t groups = weights->dim(0), depth = weights->dim(is_by_column ? 2 : 1),
+                columns = weights->dim(is_by_column ? 1 : 2);
+  const Tensor packed =
+      packing.store.matrices(weights->data<float>(), depth, columns, is_by_column ? 1 : columns,
+                             is_by_column ? depth : 1, groups, depth * columns);
+  const ValueId choices = cast_to(builder, node.inputs[2], DType::int64);
+  const ValueId y = builder.op(ops::kGroupedDense, {node.inputs[0], builder.add_constant(packed), choices},
+                               {{"groups", groups}, {"K", depth}, {"columns", columns}});
+  return {node.input(3) == kNoValue
+              ? y
+              : builder.op("Add", {y, builder.op("Gather", {node.inputs[3], choices})})};
 }
 
 Ids lower_recurrence(Builder& builder, const Node& node, Packing& packing) {

@@ -49,13 +49,7 @@ struct BlockDense {
   }
 
   void multiply(const Frame& frame, Range rows, Range columns, bool directly, std::byte* scratch) const {
-    const BlockWeights weights{
-        .layout = layout,
-        .codes = frame.input<uint32_t>(1),
-        .scales = frame.input(kBlockScales),
-        .whole_zeros = zero_type == DType::uint8 ? frame.input<uint8_t>(kBlockZeros) : nullptr,
-        .fractional_zeros = zero_type == DType::float32 ? frame.input(kBlockZeros) : nullptr,
-        .common_zero = common_zero};
+    const BlockWeights weights = block_weights(frame, layout, zero_type, common_zero);
     const int64_t position = rows.first * n + columns.first;
     Gemm gemm{.m = rows.count,
               .n = columns.count,
@@ -68,13 +62,9 @@ struct BlockDense {
               .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
               .c_is_far = true};
     const int64_t first_panel = columns.first / kPanel;
-    const auto widen = [&](int64_t panel, int64_t first, int64_t count, float* out) {
-      kernels->widen(weights, first_panel + panel, first, count, out);
-      return weights.codes + ((first_panel + panel + 1) * layout.words() + first * layout.bits / 32) * kPanel;
-    };
     epilogue.multiply(gemm, [&] {
       directly ? kernels->multiply(gemm, rows_from(frame, rows.first), weights, first_panel)
-               : widening.multiply(gemm, scratch, widen);
+               : widening.multiply(gemm, scratch, weights, first_panel);
     });
   }
 

@@ -16,6 +16,9 @@ namespace ops {
 inline constexpr std::string_view kDense = "planish.cpu::Dense";
 /// A Dense whose weights are `BlockWeights`: codes, and inputs `kBlockScales` and perhaps `kBlockZeros`.
 inline constexpr std::string_view kBlockDense = "planish.cpu::BlockDense";
+/// [rows, `K`] times the one of `groups` matrices that each of input `kGroupChoices`, int64 [rows, choices],
+/// names. The weights are those of a Dense or a BlockDense, with each group padded to whole panels.
+inline constexpr std::string_view kGroupedDense = "planish.cpu::GroupedDense";
 /// Conv's attributes, `channels`, `columns` and a `ConvMethod`, with an epilogue.
 inline constexpr std::string_view kConv = "planish.cpu::Conv";
 /// A depthwise Conv or one of narrow groups, perhaps with an expanding Dense before it and a projecting one
@@ -43,6 +46,7 @@ inline constexpr std::string_view kLookup = "planish.cpu::Lookup";
 inline constexpr std::string_view kByteAdd = "planish.cpu::ByteAdd";
 }  // namespace ops
 
+inline constexpr size_t kGroupChoices = 2;
 inline constexpr size_t kDenseGates = 4;
 inline constexpr size_t kBlockScales = 4;
 inline constexpr size_t kBlockZeros = 5;
@@ -79,6 +83,7 @@ StepKinds block_product_steps();
 StepKinds byte_steps();
 StepKinds convolution_steps();
 StepKinds depthwise_steps();
+StepKinds grouped_product_steps();
 StepKinds integer_matmul_steps();
 StepKinds integer_product_steps();
 StepKinds map_steps();

@@ -2,6 +2,7 @@
 
 #include <atomic>
 
+#include "backends/cpu/steps/steps.hpp"
 #include "base/log.hpp"
 
 namespace planish::cpu {
@@ -39,6 +40,16 @@ const HalfFormat* half_format(DType dtype) {
   return dtype == DType::bfloat16 ? &half_kernels().bfloat16 : nullptr;
 }
 
+BlockWeights block_weights(const Frame& frame, const BlockLayout& layout, DType zero_type,
+                           float common_zero) {
+  return {.layout = layout,
+          .codes = frame.input<uint32_t>(1),
+          .scales = frame.input(kBlockScales),
+          .whole_zeros = zero_type == DType::uint8 ? frame.input<uint8_t>(kBlockZeros) : nullptr,
+          .fractional_zeros = zero_type == DType::float32 ? frame.input(kBlockZeros) : nullptr,
+          .common_zero = common_zero};
+}
+
 Widening::Widening(size_t& scratch_bytes, int64_t stretch)
     : floats_(scratch_bytes, std::max(kWidenedDepth, stretch) * gemm_kernels().tile_columns) {}
 
@@ -74,6 +85,16 @@ void Widening::multiply(const Gemm& whole, std::byte* scratch, Widen widen) cons
       kernels.multiply(part);
     }
   }
+}
+
+void Widening::multiply(const Gemm& whole, std::byte* scratch, const BlockWeights& weights,
+                        int64_t first_panel) const {
+  const BlockKernels& kernels = block_kernels();
+  const BlockLayout& layout = weights.layout;
+  multiply(whole, scratch, [&](int64_t panel, int64_t first, int64_t count, float* out) {
+    kernels.widen(weights, first_panel + panel, first, count, out);
+    return weights.codes + ((first_panel + panel + 1) * layout.words() + first * layout.bits / 32) * kPanel;
+  });
 }
 
 Weights::Weights(const BindRequest& request, size_t& scratch_bytes, int64_t rows, int64_t task_rows,

@@ -12,6 +12,9 @@ inline constexpr DType kPairType = DType::uint32;
 /// Null unless the type is float16 or bfloat16.
 const HalfFormat* half_format(DType dtype);
 
+/// Inputs 1, `kBlockScales` and `kBlockZeros` of a step. `zero_type` is undefined if it lacks the last.
+BlockWeights block_weights(const Frame& frame, const BlockLayout& layout, DType zero_type, float common_zero);
+
 /// Multiplies on the fp32 kernel by weights that are made floats a slice at a time, each just before its use.
 class Widening {
  public:
@@ -23,6 +26,8 @@ class Widening {
   Widening(size_t& scratch_bytes, int64_t stretch);
 
   void multiply(const Gemm& whole, std::byte* scratch, Widen widen) const;
+  void multiply(const Gemm& whole, std::byte* scratch, const BlockWeights& weights,
+                int64_t first_panel) const;
 
  private:
   ScratchArray<float> floats_;
