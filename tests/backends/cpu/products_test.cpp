@@ -173,8 +173,7 @@ TEST(FastKernels, Convolution) {
 
 TEST(FastKernels, Winograd) {
   std::string kernels;
-  // It spreads a NaN over its tile, so it is given none.
-  for (int seed = 0; seed < 60; seed += 3) {
+  for (int seed = 0; seed < 36; ++seed) {
     Trial t(seed);
     const bool is_deep = seed % 4 == 0;
     const ValueId x =
@@ -187,7 +186,7 @@ TEST(FastKernels, Winograd) {
 }
 
 TEST(FastKernels, WinogradInGroups) {
-  for (int seed = 0; seed < 45; seed += 3) {
+  for (int seed = 0; seed < 24; ++seed) {
     Trial t(seed);
     const int64_t groups = 2 * t.between(1, 3), width = t.one_of({16, 24, 24, 32, 48});
     const ValueId x = t.input(image(t, groups * width, several(t, 2, 10, 16)));
@@ -198,7 +197,7 @@ TEST(FastKernels, WinogradInGroups) {
 }
 
 TEST(FastKernels, WinogradInOneDimension) {
-  for (int seed = 0; seed < 90; seed += 3) {
+  for (int seed = 0; seed < 45; ++seed) {
     Trial t(seed);
     const int64_t kernel = t.one_of({3, 3, 4, 5, 7, 10});
     const int64_t dilation = t.one_of({1, 1, 2, 5});
@@ -297,9 +296,8 @@ TEST(FastKernels, TransposedConvolution) {
     const int64_t channels = t.between(1, 9), columns = t.between(1, 9);
     const Ints strides = several(t, rank, 1, 3);
     Shape kernel{channels, columns};
-    // Zeros fill out a kernel that is no multiple of the stride, and would make NaN of an infinity.
     for (const int64_t stride : strides)
-      kernel.push_back(stride * t.between(1, 2) + (t.has_special_values() ? 0 : t.between(0, 1)));
+      kernel.push_back(stride * t.between(1, 2) + t.between(0, stride - 1));
     t.check(
         {t.op("ConvTranspose",
               {t.input(image(t, channels, several(t, rank, 5, 7))), t.weights(kernel), t.weights({columns})},

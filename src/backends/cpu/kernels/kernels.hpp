@@ -168,28 +168,55 @@ struct WindowKernels {
   void (*mean_of)(const float* const* pixels, int64_t count, int64_t channels, float divisor, float* out);
 };
 
+/// Where Winograd's results go, for a group of at most 64 channels: clamp(sum + bias + residual).
+struct WinogradStore {
+  /// The group's first channel in the first pixel of the batch. A pixel's `position` counts from here.
+  float* out = nullptr;
+  /// Laid out as `out`, which it may be; may be null.
+  const float* residual = nullptr;
+  const float* bias = nullptr;
+  Clamp clamp{};
+};
+
+/// A pixel, and a bit for each channel of the group that has not been stored.
+struct RejectedOutput {
+  int64_t position;
+  uint64_t channels;
+};
+
+/// Winograd's method mixes all the inputs of a tile, and those that an output does not read cancel only to
+/// within their rounding errors. So one huge input swamps the other outputs, and NaN or an infinity makes
+/// them NaN. The kernels therefore compare each output with the products that it was made from, and where it
+/// is too small to be trusted they list it and leave its memory alone.
+struct WinogradGuard {
+  /// For each channel, 1 over the sum of the squares of its weights, which puts all channels on one scale.
+  const float* gains = nullptr;
+  /// The least ratio of an output's square to the sum of the squares of its tile's products.
+  float noise_floor = 0;
+  /// The end of the list, which kernels advance. They may add entries with no channels.
+  RejectedOutput* rejected = nullptr;
+};
+
 /// One tile's results on their way out of the Winograd domain.
 struct WinogradOutput {
   const float* products = nullptr;
   /// Between the products of neighbouring points.
   int64_t point_stride = 0;
   int64_t channels = 0;
-  const float* bias = nullptr;
   /// Of the tile that lie inside the image.
   int64_t rows = 0;
   int64_t columns = 0;
-  float* out = nullptr;
-  const float* residual = nullptr;
+  /// Of its first pixel.
+  int64_t position = 0;
   int64_t row_stride = 0;
   int64_t pixel_stride = 0;
-  Clamp clamp{};
 };
 
 /// F(n x n, 3 x 3). Channels are a multiple of `kPanel`.
 struct WinogradTransforms {
   /// From (n + 2)^2 pixels to as many points.
   void (*input)(const float* const* pixels, int64_t channels, float* points, int64_t point_stride);
-  void (*output)(const WinogradOutput&);
+  void (*output)(const WinogradOutput&, const WinogradStore&, WinogradGuard&);
 };
 
 /// F(4,3) samples at 0, infinity, and plus and minus these two. They lose less precision than 1 and 2 do.
@@ -215,21 +242,22 @@ struct LineTiles {
   int64_t point_stride = 0;
 };
 
-/// Where the results of `LineTiles` go.
-struct LineOutput {
-  float* line = nullptr;
-  int64_t pixel_stride = 0;
-  const float* bias = nullptr;
-  /// Laid out as `line`, which it may be; may be null.
-  const float* residual = nullptr;
-  Clamp clamp{};
-};
-
 struct WinogradKernels {
   WinogradTransforms two;
   WinogradTransforms four;
   void (*line_input)(const LineTiles&, const float* line, const float* padding);
-  void (*line_output)(const LineTiles&, const LineOutput&);
+  /// `position` is that of the line's first pixel.
+  void (*line_output)(const LineTiles&, int64_t position, int64_t pixel_stride, const WinogradStore&,
+                      WinogradGuard&);
+
+  // The rest serve the direct method, for rejected outputs. Lengths are multiples of 8.
+  bool (*is_zero)(const float* values, int64_t length);
+  /// out = the sum of the rows, each times its coefficient, or 0 where that is at most `noise` times the sum
+  /// of the terms' magnitudes. So a tap that was 0 comes back as 0. `length` is a multiple of `kPanel`.
+  void (*combine)(const float* const* rows, const float* coefficients, int64_t count, float noise, float* out,
+                  int64_t length);
+  /// Stores the channels that were rejected. `sums` starts at `first_channel`; null stands for zeros.
+  void (*store)(const float* sums, int64_t first_channel, RejectedOutput, const WinogradStore&);
 };
 
 const GemmKernels& gemm_kernels();

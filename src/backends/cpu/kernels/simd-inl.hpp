@@ -12,6 +12,8 @@
 
 // Tiles live in registers only if the loops over them are gone.
 #define PLANISH_UNROLL _Pragma("GCC unroll 32")
+// The same goes for the lambdas that such loops call.
+#define PLANISH_INLINE HWY_ATTR __attribute__((always_inline))
 
 // Names the intrinsic of the target's width, where Highway has none that does the same.
 #undef PLANISH_X86

@@ -6,6 +6,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/kernels/winograd-inl.hpp"
+#include "backends/cpu/kernels/winograd_guard-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -65,32 +66,70 @@ void transform_input(const float* const* pixels, int64_t channels, float* out, i
   }
 }
 
-template <int kSize>
-void transform_output(const WinogradOutput& given) {
+/// Stores one vector of channels of a tile, as far as the guard lets it. `for_each_output(visit)` calls
+/// `visit(position, sums)`. `listed` and the result are as for `DoubtfulTile::settle`.
+template <class ForEachOutput>
+HWY_INLINE int64_t store_guarded(const ForEachOutput& for_each_output, Vec energy, int64_t channel,
+                                 const WinogradStore& to, const WinogradGuard& guard, int64_t listed) {
+  Vec least_square = splat(kInfinity);
+  for_each_output([&](int64_t, Vec sums)
+                      PLANISH_INLINE { least_square = hn::Min(least_square, sums * sums); });
+  if (HWY_LIKELY(is_plainly_sound(least_square, energy, guard, channel))) {
+    for_each_output([&](int64_t position, Vec sums)
+                        PLANISH_INLINE { store_result(Floats(), sums, to, position, channel); });
+    return listed;
+  }
+  DoubtfulTile doubtful;
+  store(energy, doubtful.energy);
+  for_each_output([&](int64_t position, Vec sums) PLANISH_INLINE { doubtful.add(position, sums); });
+  // Copies, so that the originals can stay in registers.
+  return doubtful.settle(WinogradStore(to), channel, WinogradGuard(guard), listed);
+}
+
+/// Reads the products along one axis, and returns the sum of their squares.
+template <int kPoints>
+HWY_INLINE Vec load_products(const float* products, int64_t stride, Vec (&line)[kPoints]) {
+  PLANISH_UNROLL for (int i = 0; i < kPoints; ++i) line[i] = load(products + i * stride);
+  Vec energy = line[0] * line[0];
+  PLANISH_UNROLL for (int i = 1; i < kPoints; ++i) energy = fma(line[i], line[i], energy);
+  return energy;
+}
+
+/// Returns how many outputs it has listed.
+template <int kSize, bool kIsWhole>
+int64_t output_tile(const WinogradOutput tile, const WinogradStore to, const WinogradGuard guard) {
   constexpr int kPoints = kSize + 2;
-  const WinogradOutput tile = given;
+  int64_t listed = 0;
   for (int64_t channel = 0; channel < tile.channels; channel += kLanes) {
-    Vec half_done[kPoints][kSize];
-    Vec line[kPoints];
-    for (int column = 0; column < kPoints; ++column) {
-      PLANISH_UNROLL for (int i = 0; i < kPoints; ++i) line[i] =
-          load(tile.products + (i * kPoints + column) * tile.point_stride + channel);
+    Vec half_done[kPoints][kSize], line[kPoints], sums[kSize][kSize];
+    Vec energy = splat(0);
+    PLANISH_UNROLL for (int column = 0; column < kPoints; ++column) {
+      energy += load_products(opaque(tile.products + column * tile.point_stride + channel),
+                              kPoints * tile.point_stride, line);
       from_points(line, half_done[column]);
     }
-    const Vec bias = load(tile.bias + channel);
-    for (int64_t row = 0; row < tile.rows; ++row) {
-      Vec results[kSize];
+    PLANISH_UNROLL for (int row = 0; row < kSize; ++row) {
       PLANISH_UNROLL for (int i = 0; i < kPoints; ++i) line[i] = half_done[i][row];
-      from_points(line, results);
-      PLANISH_UNROLL for (int i = 0; i < kSize; ++i) {
-        if (i >= tile.columns) continue;
-        const int64_t position = row * tile.row_stride + i * tile.pixel_stride + channel;
-        Vec result = results[i] + bias;
-        if (tile.residual != nullptr) result += load(tile.residual + position);
-        store(clamped(result, splat(tile.clamp.low), splat(tile.clamp.high)), tile.out + position);
-      }
+      from_points(line, sums[row]);
     }
+    const auto for_each_output = [&](auto visit) PLANISH_INLINE {
+      PLANISH_UNROLL for (int row = 0; row < kSize; ++row) {
+        const int64_t start = opaque(tile.position) + row * tile.row_stride;
+        PLANISH_UNROLL for (int i = 0; i < kSize; ++i) {
+          if (kIsWhole || (row < tile.rows && i < tile.columns))
+            visit(start + i * tile.pixel_stride, sums[row][i]);
+        }
+      }
+    };
+    listed = store_guarded(for_each_output, energy, channel, to, guard, listed);
   }
+  return listed;
+}
+
+template <int kSize>
+void transform_output(const WinogradOutput& tile, const WinogradStore& to, WinogradGuard& guard) {
+  guard.rejected += tile.rows == kSize && tile.columns == kSize ? output_tile<kSize, true>(tile, to, guard)
+                                                                : output_tile<kSize, false>(tile, to, guard);
 }
 
 void line_input(const LineTiles& given, const float* line, const float* padding) {
@@ -112,38 +151,79 @@ void line_input(const LineTiles& given, const float* line, const float* padding)
   }
 }
 
+/// Returns the new end of the list of rejected outputs.
 template <int kSize>
-void line_output_of(const LineTiles tiles, const LineOutput to) {
+RejectedOutput* line_output_of(const LineTiles tiles, int64_t position, int64_t pixel_stride,
+                               const WinogradStore to, WinogradGuard guard) {
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     const float* const products = tiles.points + tile * tiles.channels;
     const int64_t start = tiles.starts[tile];
+    int64_t listed = 0;
     for (int64_t channel = 0; channel < tiles.channels; channel += kLanes) {
-      Vec points[kLinePoints], results[kSize];
-      PLANISH_UNROLL for (int i = 0; i < kLinePoints; ++i) points[i] =
-          load(products + i * tiles.point_stride + channel);
-      from_points(points, results);
-      const Vec bias = load(to.bias + channel);
-      PLANISH_UNROLL for (int i = 0; i < kSize; ++i) {
-        const int64_t x = start + i * tiles.dilation;
-        if (x >= tiles.length) continue;
-        const int64_t position = x * to.pixel_stride + channel;
-        Vec result = results[i] + bias;
-        if (to.residual != nullptr) result += load(to.residual + position);
-        store(clamped(result, splat(to.clamp.low), splat(to.clamp.high)), to.line + position);
-      }
+      Vec points[kLinePoints], sums[kSize];
+      const Vec energy = load_products(products + channel, tiles.point_stride, points);
+      from_points(points, sums);
+      const auto for_each_output = [&](auto visit) PLANISH_INLINE {
+        PLANISH_UNROLL for (int i = 0; i < kSize; ++i) {
+          const int64_t x = start + i * tiles.dilation;
+          if (x < tiles.length) visit(position + x * pixel_stride, sums[i]);
+        }
+      };
+      listed = store_guarded(for_each_output, energy, channel, to, guard, listed);
     }
+    guard.rejected += listed;
+  }
+  return guard.rejected;
+}
+
+void line_output(const LineTiles& tiles, int64_t position, int64_t pixel_stride, const WinogradStore& to,
+                 WinogradGuard& guard) {
+  const auto of_size = tiles.size == 2   ? line_output_of<2>
+                       : tiles.size == 3 ? line_output_of<3>
+                                         : line_output_of<4>;
+  guard.rejected = of_size(tiles, position, pixel_stride, to, guard);
+}
+
+bool is_zero(const float* values, int64_t length) {
+  const Segment tag;
+  auto bits = hn::Zero(tag);
+  for (int64_t i = 0; i < length; i += kSegmentLanes) bits = hn::Or(bits, hn::LoadU(tag, values + i));
+  return hn::AllTrue(tag, bits == hn::Zero(tag));
+}
+
+void combine(const float* const* rows, const float* coefficients, int64_t count, float noise, float* out,
+             int64_t length) {
+  for (int64_t i = 0; i < length; i += kLanes) {
+    Vec sum = splat(0), magnitude = splat(0);
+    for (int64_t row = 0; row < count; ++row) {
+      const Vec term = load(rows[row] + i) * splat(coefficients[row]);
+      sum += term;
+      magnitude += hn::Abs(term);
+    }
+    store(hn::IfThenZeroElse(hn::Abs(sum) <= magnitude * splat(noise), sum), out + i);
   }
 }
 
-void line_output(const LineTiles& tiles, const LineOutput& to) {
-  (tiles.size == 2 ? line_output_of<2> : tiles.size == 3 ? line_output_of<3> : line_output_of<4>)(tiles, to);
+void store_rejected(const float* sums, int64_t first_channel, RejectedOutput output,
+                    const WinogradStore& given) {
+  const WinogradStore to = given;
+  const Segment tag;
+  uint64_t left = output.channels >> first_channel;
+  for (int64_t i = 0; left != 0; i += kSegmentLanes, left >>= kSegmentLanes) {
+    if ((left & 1) == 0) continue;
+    store_result(tag, sums != nullptr ? hn::LoadU(tag, sums + i) : hn::Zero(tag), to, output.position,
+                 first_channel + i);
+  }
 }
 
 WinogradKernels make_table() {
   return {{transform_input<2>, transform_output<2>},
           {transform_input<4>, transform_output<4>},
           line_input,
-          line_output};
+          line_output,
+          is_zero,
+          combine,
+          store_rejected};
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include "backends/cpu/lowering/lowering.hpp"
 #include "backends/cpu/steps/depthwise_lines.hpp"
 #include "backends/cpu/steps/integer_layer.hpp"
+#include "backends/cpu/steps/phases.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/sweep.hpp"
 #include "backends/cpu/steps/winograd.hpp"
@@ -72,12 +73,26 @@ ConvMethod cheapest_line_method(const Attributes& attrs, const Tensor& weights, 
              : ConvMethod::indirect;
 }
 
-/// Whole numbers are a mask or a count, whose results must be whole too. An infinity would spoil its whole
-/// tile.
+/// Whole numbers are a mask or a count, whose results must be whole too. An infinite weight would
+/// not survive the transform.
 bool suits_winograd(const Tensor& weights) {
   const std::span<const float> values = weights.values<float>();
   return std::isfinite(row_kernels().sum(values.data(), weights.size())) &&
          std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
+}
+
+/// See `WinogradGuard`. A channel with next to no weights has no say.
+std::vector<float> guard_gains(const Tensor& weights) {
+  constexpr double kMinEnergy = 1e-30;
+  const int64_t depth = weights.size() / weights.dim(0);
+  std::vector<float> gains;
+  for (int64_t column = 0; column < weights.dim(0); ++column) {
+    const float* const kernel = weights.data<float>() + column * depth;
+    float energy = 0;
+    gemm_kernels().dot_rows(kernel, kernel, depth, 1, depth, &energy);
+    gains.push_back(energy > kMinEnergy ? 1 / energy : 0);
+  }
+  return gains;
 }
 
 /// A product would fill only part of a vector with such a group.
@@ -130,6 +145,8 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   attrs.set({"channels", weights.dim(1) * groups});
   attrs.set({"columns", columns});
   if (method != ConvMethod::depthwise) attrs.set({"method", method});
+  if (method != ConvMethod::depthwise && method != ConvMethod::indirect)
+    attrs.set({"gains", guard_gains(weights)});
   if (!typical.empty()) attrs.set({"typical_width", typical.back()});
   return builder.op(method == ConvMethod::depthwise ? ops::kDepthwise : ops::kConv,
                     {image, builder.add_constant(packed), padded}, std::move(attrs));
@@ -142,28 +159,33 @@ const Tensor* kernel_of(const Builder& builder, const Node& node) {
 }
 
 /// Output `q * stride + r` of a transposed convolution takes tap `r + t * stride` of input `q - t`. So it is
-/// a plain convolution with a set of output channels for each r, whose taps these are.
-Tensor phase_weights(const Tensor& weights, const Window& window, const Ints& taps) {
-  const int64_t channels = weights.dim(0);
-  const int64_t columns = weights.dim(1);
-  const int64_t tap_count = element_count(taps);
-  const int64_t kernel_size = element_count(window.kernel);
-  Shape shape{element_count(window.strides) * columns, channels};
-  shape.insert(shape.end(), taps.begin(), taps.end());
-  Tensor result = Tensor::zeros(DType::float32, shape);
-  Ints index(window.rank());
-  for (int64_t source = 0; source < kernel_size; ++source, planish::advance(index, window.kernel)) {
-    int64_t phase = 0;
-    int64_t tap = 0;
-    for (size_t axis = 0; axis < index.size(); ++axis) {
-      phase = phase * window.strides[axis] + index[axis] % window.strides[axis];
-      tap = tap * taps[axis] + taps[axis] - 1 - index[axis] / window.strides[axis];
-    }
-    strided_copy(DType::float32, Ints{columns, channels}, weights.data<float>() + source,
-                 Ints{kernel_size, columns * kernel_size},
-                 result.data<float>() + phase * columns * channels * tap_count + tap,
-                 Ints{channels * tap_count, tap_count});
+/// a plain convolution with a set of output channels for each r. These are its weights, for phases that all
+/// have the same number of taps.
+Tensor phase_weights(const Tensor& weights, const Window& window, const PhaseBox& phases) {
+  const int64_t channels = weights.dim(0), columns = weights.dim(1);
+  const size_t rank = window.rank();
+  const Ints strides = strides_of(weights.shape());
+  // The result is [phases..., columns, channels, taps...], with the taps in reverse.
+  Shape box = phases.sizes;
+  Ints from_strides(strides.begin() + 2, strides.end());
+  box.insert(box.end(), {columns, channels});
+  from_strides.insert(from_strides.end(), {strides[1], strides[0]});
+  int64_t start = 0;
+  for (size_t axis = 0; axis < rank; ++axis) {
+    const int64_t stride = window.strides[axis],
+                  taps = ceil_div(window.kernel[axis] - phases.first[axis], stride);
+    box.push_back(taps);
+    from_strides.push_back(-stride * strides[axis + 2]);
+    start += (phases.first[axis] + (taps - 1) * stride) * strides[axis + 2];
   }
+  Shape shape(box.begin() + std::ssize(phases.sizes), box.end());
+  shape[0] *= element_count(phases.sizes);
+  Tensor result(DType::float32, shape);
+  Ints to_strides = strides_of(box);
+  // The copy is quicker with the long axes innermost.
+  for (Ints* list : {&box, &from_strides, &to_strides})
+    std::ranges::rotate(*list, list->end() - std::ssize(window.kernel));
+  strided_copy(DType::float32, box, weights.data<float>() + start, from_strides, result.raw(), to_strides);
   return result;
 }
 
@@ -203,25 +225,31 @@ Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& pa
     return {};
 
   const size_t rank = window.rank();
-  Ints taps(rank), pads(2 * rank), starts(rank), ends(rank);
+  Ints splits(rank), skipped(rank), pads(2 * rank), starts(rank), ends(rank);
   for (size_t axis = 0; axis < rank; ++axis) {
-    const int64_t stride = window.strides[axis];
-    if (stride > window.kernel[axis]) return {};
-    taps[axis] = ceil_div(window.kernel[axis], stride);
-    const int64_t surplus =
-        taps[axis] * stride - window.kernel[axis] + window.pads[rank + axis] - window.output_padding[axis];
+    const int64_t stride = window.strides[axis], kernel = window.kernel[axis];
+    if (stride > kernel) return {};
+    const int64_t taps = ceil_div(kernel, stride);
+    const int64_t surplus = taps * stride - kernel + window.pads[rank + axis] - window.output_padding[axis];
     if (surplus < 0) return {};
+    // The phases from here on have one tap fewer. Filling that with zeros would make NaN of an infinity that
+    // they do not read, so they get a convolution of their own.
+    splits[axis] = kernel % stride;
     // Whole blocks of outputs that would be cropped are not computed.
-    const int64_t skipped = std::min(window.pads[axis] / stride, taps[axis] - 1);
-    pads[axis] = taps[axis] - 1 - skipped;
-    pads[rank + axis] = taps[axis] - 1;
-    starts[axis] = window.pads[axis] - skipped * stride;
+    skipped[axis] = std::min(window.pads[axis] / stride, kernel / stride - 1);
+    pads[rank + axis] = taps - 1;
+    starts[axis] = window.pads[axis] - skipped[axis] * stride;
     ends[axis] = surplus == 0 ? INT64_MAX : -surplus;
   }
-  ValueId image = packing.layout.enter(builder, node.inputs[0], weights->rank());
-  image = convolve(builder, image, phase_weights(*weights, window, taps), builder.constant(node.input(2)),
-                   {{"pads", pads}}, packing, kNoValue);
-  image = builder.op(ops::kInterleave, {image}, {{"strides", window.strides}});
+  const ValueId input = packing.layout.enter(builder, node.inputs[0], weights->rank());
+  Ids pieces;
+  for (const PhaseBox& phases : phase_boxes(window.strides, splits)) {
+    const Tensor taps = phase_weights(*weights, window, phases);
+    for (size_t axis = 0; axis < rank; ++axis) pads[axis] = taps.shape()[axis + 2] - 1 - skipped[axis];
+    pieces.push_back(
+        convolve(builder, input, taps, builder.constant(node.input(2)), {{"pads", pads}}, packing, kNoValue));
+  }
+  ValueId image = builder.op(ops::kInterleave, pieces, {{"strides", window.strides}, {"splits", splits}});
   if (!all_are(starts, 0) || !all_are(ends, INT64_MAX)) {
     image = builder.op("Slice", {image, builder.add_ints(starts), builder.add_ints(ends),
                                  builder.add_ints(axis_range(1, rank + 1))});

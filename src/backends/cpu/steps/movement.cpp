@@ -4,6 +4,7 @@
 
 #include "backends/cpu/kernels/kernels.hpp"
 #include "backends/cpu/steps/matrices.hpp"
+#include "backends/cpu/steps/phases.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/tasks.hpp"
 #include "ops/movement/common.hpp"
@@ -16,9 +17,9 @@ constexpr double kCopiedBytesPerCycle = 8;
 
 /// Offsets and strides count elements.
 struct Box {
-  Shape shape;
-  Ints from_strides;
-  Ints to_strides;
+  Shape shape{};
+  Ints from_strides{};
+  Ints to_strides{};
   int64_t from_offset = 0;
   int64_t to_offset = 0;
   size_t input = 0;
@@ -185,26 +186,38 @@ Call bind_pad(const BindRequest& request) {
 }
 
 void infer_interleave(InferContext& ctx) {
-  const Ints& blocks = ctx.attrs().get_ints("strides");
-  Dims shape = ctx.shape(0, blocks.size() + 2);
-  for (size_t i = 0; i < blocks.size(); ++i) shape[i + 1] = shape[i + 1] * blocks[i];
-  shape.back() = floor_div(shape.back(), element_count(blocks));
+  const Ints& strides = ctx.attrs().get_ints("strides");
+  Dims shape = ctx.shape(0, strides.size() + 2);
+  for (size_t i = 0; i < strides.size(); ++i) shape[i + 1] = shape[i + 1] * strides[i];
+  const std::vector<PhaseBox> pieces = phase_boxes(strides, ctx.attrs().get_ints("splits"));
+  shape.back() = floor_div(shape.back(), element_count(pieces.front().sizes));
   ctx.set_shape(0, std::move(shape));
 }
 
 Call bind_interleave(const BindRequest& request) {
-  const Ints& blocks = request.node.attrs.get_ints("strides");
-  Shape parts = request.input_shape(0);
-  parts.back() = request.output_shape().back();
-  parts.insert(parts.end() - 1, blocks.begin(), blocks.end());
-  Ints order{0};
-  for (int64_t axis = 1; axis <= std::ssize(blocks); ++axis)
-    order.insert(order.end(), {axis, axis + std::ssize(blocks)});
-  order.push_back(std::ssize(order));
-  const Shape shape = permuted(parts, order);
-  return copy_boxes(request, {{.shape = shape,
-                               .from_strides = permuted(strides_of(parts), order),
-                               .to_strides = strides_of(shape)}});
+  const Ints& strides = request.node.attrs.get_ints("strides");
+  const Ints output_strides = strides_of(request.output_shape());
+  std::vector<Box> boxes;
+  for (const PhaseBox& piece : phase_boxes(strides, request.node.attrs.get_ints("splits"))) {
+    // The input is [batch, pixels..., phases..., channels], and the box has each phase after its own axis.
+    Shape parts = request.input_shape(boxes.size());
+    parts.back() = request.output_shape().back();
+    parts.insert(parts.end() - 1, piece.sizes.begin(), piece.sizes.end());
+    Box box{.to_strides = {output_strides.front()}, .input = boxes.size()};
+    Ints order{0};
+    for (int64_t axis = 1; axis <= std::ssize(strides); ++axis) {
+      order.insert(order.end(), {axis, axis + std::ssize(strides)});
+      box.to_strides.insert(box.to_strides.end(),
+                            {output_strides[axis] * strides[axis - 1], output_strides[axis]});
+      box.to_offset += piece.first[axis - 1] * output_strides[axis];
+    }
+    order.push_back(std::ssize(order));
+    box.to_strides.push_back(1);
+    box.shape = permuted(parts, order);
+    box.from_strides = permuted(strides_of(parts), order);
+    boxes.push_back(std::move(box));
+  }
+  return copy_boxes(request, std::move(boxes));
 }
 
 Call bind_gather(const BindRequest& request) {

@@ -19,12 +19,15 @@ inline constexpr std::string_view kBlockDense = "planish.cpu::BlockDense";
 /// [rows, `K`] times the one of `groups` matrices that each of input `kGroupChoices`, int64 [rows, choices],
 /// names. The weights are those of a Dense or a BlockDense, with each group padded to whole panels.
 inline constexpr std::string_view kGroupedDense = "planish.cpu::GroupedDense";
-/// Conv's attributes, `channels`, `columns` and a `ConvMethod`, with an epilogue.
+/// Conv's attributes, `channels`, `columns` and a `ConvMethod`, with an epilogue. Winograd's method also has
+/// the `gains` of its guard.
 inline constexpr std::string_view kConv = "planish.cpu::Conv";
 /// A depthwise Conv or one of narrow groups, perhaps with an expanding Dense before it and a projecting one
 /// after, line by line.
 inline constexpr std::string_view kDepthwise = "planish.cpu::Depthwise";
-/// Spreads the channels of each pixel over a block of `strides` pixels.
+/// Spreads the channels of each pixel over a block of `strides` pixels. Along an axis where `splits` is not
+/// 0, the block is cut in two after that many; each piece of it then has an input of its own, in row-major
+/// order.
 inline constexpr std::string_view kInterleave = "planish.cpu::Interleave";
 /// MaxPool's or AveragePool's attributes, or none for the whole image, and `is_max`. It takes bytes too, and
 /// for their mean has two `encodings`.

@@ -63,6 +63,12 @@ class Crew {
         shared_bytes_(align_up(shared_bytes)) {}
 
   size_t scratch_bytes() const { return shared_bytes_ + workers_ * own_bytes_; }
+  size_t own_bytes() const { return own_bytes_; }
+  Crew with_own_bytes(size_t bytes) const {
+    Crew crew = *this;
+    crew.own_bytes_ = align_up(bytes);
+    return crew;
+  }
 
   /// Calls `body(task, scratch)`. A run is cancelled between tasks, so one that can be long calls
   /// `count_work`.

@@ -4,6 +4,7 @@
 
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/weights.hpp"
+#include "backends/cpu/steps/winograd_fallback.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -13,11 +14,14 @@ struct Winograd {
       : zeros(bytes, sweep.channels),
         weights(request, bytes),
         tiling(request, sweep, size, kFloatBytes, bytes),
-        crew(tiling.crew),
         groups(request.node.attrs.get_int("group", 1)),
         input_count(request.inputs.size()),
         transforms(size == 2 ? winograd_kernels().two : winograd_kernels().four),
-        epilogue(request.node.attrs) {}
+        epilogue(request.node.attrs) {
+    bytes = tiling.crew.own_bytes();
+    fallback = WinogradFallback(request, sweep, size, tiling.longest_block() * size * size, bytes);
+    crew = tiling.crew = tiling.crew.with_own_bytes(bytes);
+  }
 
   void transform_inputs(const Frame& frame, Range tiles, Range channels, float* out,
                         std::byte* scratch) const {
@@ -51,28 +55,41 @@ struct Winograd {
     }
   }
 
+  void activate(float* out, const WinogradTiles::Place& place, int64_t channels) const {
+    for (int64_t y = 0; y < place.rows && epilogue.activation.function != Function::identity; ++y) {
+      epilogue.finish(out + (place.first_pixel + y * tiling.sweep.width.output) * tiling.columns,
+                      place.columns, channels, tiling.columns);
+    }
+  }
+
   void finish_group(const Frame& frame, Range tiles, Range group, const float* inputs,
                     std::byte* scratch) const {
     multiply(frame, tiles.count, group, inputs, scratch);
     const auto* const products = reinterpret_cast<const float*>(tiling.products.in(scratch));
+    const WinogradStore to = winograd_store(frame, epilogue, input_count, group.first);
+    WinogradGuard guard = fallback.guard(group, scratch);
+    const RejectedOutput* const none_rejected = guard.rejected;
     WinogradOutput output{.point_stride = tiling.product_stride,
                           .channels = group.count,
-                          .bias = frame.input(Epilogue::kBias) + group.first,
                           .row_stride = tiling.sweep.width.output * tiling.columns,
-                          .pixel_stride = tiling.columns,
-                          .clamp = epilogue.clamp};
+                          .pixel_stride = tiling.columns};
+    int64_t activated = 0;
     for (int64_t i = 0; i < tiles.count; ++i) {
       const WinogradTiles::Place place = tiling.place_of(tiles.first + i);
-      const int64_t position = place.first_pixel * tiling.columns + group.first;
       output.products = products + i * group.count;
       output.rows = place.rows;
       output.columns = place.columns;
-      output.out = frame.output() + position;
-      output.residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position);
-      transforms.output(output);
-      for (int64_t y = 0; y < output.rows; ++y)
-        epilogue.finish(output.out + y * output.row_stride, output.columns, group.count, tiling.columns);
+      output.position = place.first_pixel * tiling.columns;
+      transforms.output(output, to, guard);
+      // A tile is activated while it is in the nearest cache, unless some outputs are still to come.
+      if (guard.rejected != none_rejected) continue;
+      activate(to.out, place, group.count);
+      ++activated;
     }
+    fallback.complete(frame, group, guard, to, scratch);
+    if (epilogue.activation.function == Function::identity) return;
+    for (int64_t i = activated; i < tiles.count; ++i)
+      activate(to.out, tiling.place_of(tiles.first + i), group.count);
   }
 
   void run(const Frame& frame) const {
@@ -96,6 +113,7 @@ struct Winograd {
   size_t input_count;
   WinogradTransforms transforms;
   Epilogue epilogue;
+  WinogradFallback fallback;
 };
 
 }  // namespace

@@ -1,9 +1,18 @@
 #pragma once
 
-#include "backends/cpu/kernels/kernels.hpp"
+#include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/winograd_tiles.hpp"
 
 namespace planish::cpu {
+
+/// For the group of columns that starts at `column`.
+inline WinogradStore winograd_store(const Frame& frame, const Epilogue& epilogue, size_t input_count,
+                                    int64_t column) {
+  return {.out = frame.output() + column,
+          .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, column),
+          .bias = frame.input(Epilogue::kBias) + column,
+          .clamp = epilogue.clamp};
+}
 
 /// F(size x size, 3 x 3), with channels in and out that are multiples of `kPanel`.
 Call bind_winograd(const BindRequest& request, const Sweep& sweep, int64_t size);

@@ -6,6 +6,7 @@
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/weights.hpp"
 #include "backends/cpu/steps/winograd.hpp"
+#include "backends/cpu/steps/winograd_fallback.hpp"
 #include "base/caches.hpp"
 
 namespace planish::cpu {
@@ -41,6 +42,7 @@ struct WinogradLine {
     points = ScratchArray<float>(bytes, kLinePoints * point_stride);
     products = ScratchArray<float>(bytes, kLinePoints * product_stride);
     weights = Weights(request, bytes, INT64_MAX, 0, channels);
+    fallback = WinogradFallback(request, sweep, pieces.size, blocks.longest() * pieces.size, bytes);
     crew = Crew(request, threads, bytes);
   }
 
@@ -75,17 +77,16 @@ struct WinogradLine {
     }
   }
 
-  void finish(const Frame& frame, const LineTiles& results, int64_t line, int64_t column) const {
-    const int64_t position = line * axis.output * columns + column;
-    winograd_kernels().line_output(
-        results, {.line = frame.output() + position,
-                  .pixel_stride = columns,
-                  .bias = frame.input(Epilogue::kBias) + column,
-                  .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
-                  .clamp = epilogue.clamp});
+  void finish(const Frame& frame, const LineTiles& results, int64_t line, Range group,
+              std::byte* scratch) const {
+    const int64_t position = line * axis.output * columns;
+    const WinogradStore to = winograd_store(frame, epilogue, input_count, group.first);
+    WinogradGuard guard = fallback.guard(group, scratch);
+    winograd_kernels().line_output(results, position, columns, to, guard);
+    fallback.complete(frame, group, guard, to, scratch);
     if (epilogue.activation.function == Function::identity) return;
     for (const int64_t start : std::span(results.starts, results.count)) {
-      epilogue.finish(frame.output() + position + start * columns,
+      epilogue.finish(to.out + position + start * columns,
                       std::min(pieces.size, ceil_div(axis.output - start, axis.dilation)), results.channels,
                       axis.dilation * columns);
     }
@@ -105,7 +106,7 @@ struct WinogradLine {
       finish(frame,
              {tiles.count, pieces.size, output_starts, axis.output, axis.dilation, group.count,
               products.in(scratch), product_stride},
-             line, column);
+             line, group, scratch);
     }
   }
 
@@ -131,6 +132,7 @@ struct WinogradLine {
   ScratchArray<const float*> stretches;
   ScratchArray<float> zeros, points, products;
   Weights weights;
+  WinogradFallback fallback;
   Crew crew;
 };
 

@@ -35,6 +35,8 @@ struct WinogradTiles {
                 size_t own_bytes, size_t shared_bytes = 0);
 
   Place place_of(int64_t tile) const;
+  /// In tiles.
+  int64_t longest_block() const { return blocks_.longest(); }
 
   /// The pixels under a tile, row by row.
   template <class T>
