@@ -14,12 +14,23 @@ namespace {
 /// Stands for the caller, among the readers of a value.
 constexpr size_t kOutside = SIZE_MAX;
 
+/// Each concurrent caller has a context of its own, and all would repeat the same series of draws.
+bool has_seed(const OrtNode* node) {
+  const OrtOpAttr* seed = nullptr;
+  ort->ReleaseStatus(ort->Node_GetAttributeByName(node, "seed", &seed));
+  std::vector<const OrtGraph*> subgraphs(ask<size_t>(ort->Node_GetNumSubgraphs, node));
+  if (!subgraphs.empty()) succeed(ort->Node_GetSubgraphs(node, subgraphs.data(), subgraphs.size(), nullptr));
+  return seed != nullptr || std::ranges::any_of(subgraphs, [](const OrtGraph* subgraph) {
+           return std::ranges::any_of(nodes_of(subgraph), has_seed);
+         });
+}
+
 class Partitioner {
  public:
   Partitioner(const OrtGraph* graph, const OrtLogger* logger)
       : graph_(graph), logger_(logger), nodes_(nodes_of(graph)) {
     for (size_t i = 0; i < nodes_.size(); ++i) {
-      is_ours_.push_back(is_free(nodes_[i]) && !is_context_node(nodes_[i]));
+      is_ours_.push_back(is_free(nodes_[i]) && !is_context_node(nodes_[i]) && !has_seed(nodes_[i]));
       for (const OrtValueInfo* value : reads_of(nodes_[i])) readers_[value].push_back(i);
     }
     for (const OrtValueInfo* value : outputs_of(graph)) readers_[value].push_back(kOutside);

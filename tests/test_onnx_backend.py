@@ -126,10 +126,22 @@ def assert_matches(actual, expected, case):
 FOLDERS = [path.parent for kind in KINDS_ON_DISK for path in sorted((DATA / kind).glob("*/model.onnx"))]
 
 
-@pytest.mark.parametrize(
-    "case", [parameter(case) for case in node_cases() + list(map(case_on_disk, FOLDERS))]
-)
+CASES = node_cases() + list(map(case_on_disk, FOLDERS))
+
+
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES])
 def test_case(case, optimize):
     prepared = onnx_backend.prepare(case.model, optimize=optimize)
+    for inputs, expected in case.data_sets:
+        assert_matches(prepared.run(inputs), expected, case)
+
+
+@pytest.mark.parametrize("case", [parameter(case) for case in CASES if "_expanded" not in case.name])
+def test_case_with_no_rank_declared(case):
+    model = onnx.load_from_string(case.model)
+    for value in model.graph.input:
+        if value.type.HasField("tensor_type"):
+            value.type.tensor_type.ClearField("shape")
+    prepared = onnx_backend.prepare(model)
     for inputs, expected in case.data_sets:
         assert_matches(prepared.run(inputs), expected, case)

@@ -49,6 +49,37 @@ def conform(value: object, info: TensorInfo) -> Conformed:
         raise error("invalid_input", f'input "{info.name}" cannot be made an array: {problem}') from problem
 
 
+def narrowed(numbers: Array, wanted: np.dtype[Any]) -> Array:
+    """Rounds to a narrower float, and raises OverflowError for any other change of a value."""
+    if numbers.dtype == wanted or numbers.size == 0:
+        return numbers.astype(wanted, copy=False)
+    with np.errstate(all="ignore"):
+        result = numbers.astype(wanted)
+        if wanted.kind in "iu":
+            limits = np.iinfo(wanted)
+            fits = limits.min <= int(numbers.min()) and int(numbers.max()) <= limits.max
+        else:
+            fits = _is_only_rounded(numbers.real, result.real) and (
+                wanted.kind != "c" or _is_only_rounded(numbers.imag, result.imag)
+            )
+    if not fits:
+        raise OverflowError(
+            f"{wanted} cannot hold all of its values, from {numbers.min()} to {numbers.max()}"
+        )
+    return result
+
+
+def _is_only_rounded(before: Array, after: Array) -> bool:
+    if after.itemsize == 1:
+        import ml_dtypes
+
+        # Some of these types have no infinity, and give their largest value instead.
+        if (np.isfinite(before) & (np.abs(before) > float(ml_dtypes.finfo(after.dtype).max))).any():
+            return False
+    special = ~(np.isfinite(before) & np.isfinite(after))
+    return not special.any() or np.array_equal(before[special], after[special].astype(float), equal_nan=True)
+
+
 def _item(value: object, info: TensorInfo) -> Conformed:
     if value is None:
         return None
@@ -60,7 +91,7 @@ def _item(value: object, info: TensorInfo) -> Conformed:
 def _array(value: object, wanted: np.dtype[Any] | None) -> Array:
     array = np.asarray(value)
     if wanted is not None and _is_plain_python(value) and _holds(wanted, array):
-        array = np.array(value, wanted)
+        array = np.array(value, wanted) if wanted.kind == "O" else narrowed(array, wanted)
     if array.dtype.kind in "UST":
         array = array.astype(object)
     if array.dtype.name in ("int4", "int2"):

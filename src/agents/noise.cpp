@@ -31,6 +31,17 @@ void fill_normal(uint64_t key, std::span<float> row) {
   }
 }
 
+void check_fits(const Tensor& drawn, const Tensor& converted) {
+  const Tensor kept = astype(converted, DType::float32);
+  const std::span<const float> values = drawn.values<float>();
+  const auto is_rounded = [](float before, float after) {
+    return !std::isfinite(before) || std::isfinite(after);
+  };
+  const auto lost = std::ranges::mismatch(values, kept.values<float>(), is_rounded).in1;
+  if (lost != values.end())
+    refuse(ErrorCode::invalid_input, "the noise {} does not fit in {}", *lost, to_string(converted.dtype()));
+}
+
 }  // namespace
 
 NoiseSource::NoiseSource(const RowInfo& input, Noise noise)
@@ -51,6 +62,7 @@ void NoiseSource::fill(AgentId agent, uint64_t step, std::byte* row) const {
   Tensor floats(DType::float32, {size_});
   draw(agent, step, floats.values<float>());
   const Tensor converted = astype(floats, dtype_);
+  if (noise_.constant || noise_.generator) check_fits(floats, converted);
   if (size_ > 0) std::memcpy(row, converted.raw(), converted.byte_size());
 }
 

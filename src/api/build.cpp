@@ -31,6 +31,7 @@ EngineDraft compile_for(const Backend& backend, const Network& network, const Bu
   const std::vector<std::string> targets = targets_to_compile(backend, options);
   report(options.progress, "normalise", kParsed);
   Compiled general = normalised(network, options);
+  general.plugin_digest = plugin_digest(network, options);
   if (options.optimize) {
     report(options.progress, "optimise", kNormalised);
     general = optimised(std::move(general), options);

@@ -50,6 +50,17 @@ Value zeros(const std::vector<TensorInfo>& infos, size_t index, const Views& oth
   return Tensor::zeros(info.dtype, std::move(shape));
 }
 
+std::bitset<kMaxRank> axes_sized_like_namesakes(const std::vector<TensorInfo>& infos, size_t index,
+                                                const Value& value, const Views& others) {
+  std::bitset<kMaxRank> axes;
+  if (!infos[index].shape || !value.is_tensor()) return axes;
+  for (size_t axis = 0; axis < value.tensor().rank(); ++axis) {
+    const int64_t size = value.tensor().shape()[axis];
+    axes[axis] = size > 0 && size == size_named((*infos[index].shape)[axis].symbol, infos, others);
+  }
+  return axes;
+}
+
 bool alike(const Value& a, const Value& b) {
   return a.is_tensor() && b.is_tensor() && a.tensor().dtype() == b.tensor().dtype() &&
          a.tensor().shape() == b.tensor().shape();
@@ -130,9 +141,31 @@ void CarriedState::feed(Runner& runner, const Views& others) {
   }
 }
 
-void CarriedState::advance(Runner& runner) {
+/// Operators refuse batches of different sizes, except that they broadcast a batch of 1, which would give one
+/// stream's state to others. Names are only hints, and a cache's length may be named like that of the new
+/// tokens, so an axis that has grown is no batch.
+void CarriedState::check_batch(const Slot& slot, const Value& next, const Views& others) const {
+  const TensorInfo& info = engine_.inputs()[slot.input];
+  if (!info.shape || !slot.value.is_tensor() || !next.is_tensor() ||
+      next.tensor().rank() != info.shape->size())
+    return;
+  for (size_t axis = 0; axis < info.shape->size(); ++axis) {
+    const std::string& name = (*info.shape)[axis].symbol;
+    const int64_t kept = slot.value.tensor().shape()[axis],
+                  given = size_named(name, engine_.inputs(), others);
+    const bool is_broadcast = kept == 1 ? given > 1 : given == 1 && slot.batch_axes[axis] && !slot.is_afresh;
+    if (!is_broadcast || next.tensor().shape()[axis] > std::max(kept, given)) continue;
+    fail(ErrorCode::invalid_input,
+         "the state \"{}\" was kept for {} = {}, but the inputs have {}; start again with reset_state, or "
+         "give a state of that size with set_state",
+         info.name, name, kept, given);
+  }
+}
+
+void CarriedState::advance(Runner& runner, const Views& others) {
   for (Slot& slot : slots_) {
     const Value& next = runner.output(slot.output);
+    check_batch(slot, next, others);
     slot.was_handed_over = slot.is_spaced || !alike(next, slot.value);
     if (slot.was_handed_over) {
       check_input(engine_.inputs()[slot.input], next);
@@ -144,6 +177,7 @@ void CarriedState::advance(Runner& runner) {
   for (Slot& slot : slots_) {
     std::swap(slot.value, slot.spare);
     slot.is_afresh = false;
+    slot.batch_axes = axes_sized_like_namesakes(engine_.inputs(), slot.input, slot.value, others);
   }
 }
 
@@ -173,6 +207,7 @@ void CarriedState::set(const std::vector<Input>& values) {
     slot->value = std::move(value);
     slot->dense = {};
     slot->is_afresh = false;
+    slot->batch_axes.reset();
   }
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "planish/engine.hpp"
 #include "runtime/runner.hpp"
 
@@ -22,8 +24,9 @@ class CarriedState {
 
   /// Sets the state's inputs. `others` are the rest, from which state that starts afresh takes its sizes.
   void feed(Runner& runner, const std::vector<std::optional<TensorView>>& others);
-  /// Takes the next values after a run: all of them, or none if one does not fit its input.
-  void advance(Runner& runner);
+  /// Takes the next values after a run: all of them, or none if one does not fit its input or was kept for
+  /// another batch.
+  void advance(Runner& runner, const std::vector<std::optional<TensorView>>& others);
 
   Outputs get() const;
   void set(const std::vector<Input>& values);
@@ -38,12 +41,17 @@ class CarriedState {
     bool is_afresh = true;
     bool was_handed_over = false;
     bool is_spaced = false;
+    /// The axes that had the size of their namesakes among the other inputs, in the run that gave the value.
+    std::bitset<kMaxRank> batch_axes{};
     Value value{};
     /// Of a spaced value, made when it is asked for.
     mutable Value dense{};
     /// The value before, which outputs of the last run may be views of; and then the place for the next.
     Value spare{};
   };
+
+  void check_batch(const Slot& slot, const Value& next,
+                   const std::vector<std::optional<TensorView>>& others) const;
 
   const Engine& engine_;
   std::vector<Slot> slots_;

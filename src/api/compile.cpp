@@ -4,7 +4,10 @@
 
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
+#include "formats/engine/checksum.hpp"
 #include "ops/builder.hpp"
+#include "ops/plugin.hpp"
+#include "ops/registry.hpp"
 #include "passes/halves.hpp"
 #include "passes/passes.hpp"
 
@@ -110,6 +113,15 @@ Compiled normalised(const Network& network, const BuildOptions& options) {
     compiled.outputs[i] = describe_output(compiled.outputs[i], graph->fact(graph->outputs[i]), symbols);
   }
   return compiled;
+}
+
+std::string plugin_digest(const Network& network, const BuildOptions& options) {
+  bool uses_plugin = false;
+  for_each_node(network.impl().model.graph, [&](const Node& node) {
+    const OpDef* const def = find_operator(node.domain, node.op, node.opset);
+    uses_plugin = uses_plugin || (def != nullptr && is_plugin(*def));
+  });
+  return uses_plugin ? Checksum().add(write_compiled(normalised(network, options))).name() : "";
 }
 
 Compiled for_reference(Compiled compiled) {

@@ -20,6 +20,10 @@ void check_node_names(const Network& network, const BuildOptions& options);
 /// is still dynamic has a symbol of its own.
 Compiled normalised(const Network& network, const BuildOptions& options);
 
+/// Changes when a plugin's rules give other types or sizes, which a compiled graph has folded in. It is a
+/// hash of the normalised graph, or empty if the model uses no plugin.
+std::string plugin_digest(const Network& network, const BuildOptions& options);
+
 /// What the reference kernels run: the same, but computing in float32 in place of float16 and bfloat16.
 Compiled for_reference(Compiled compiled);
 

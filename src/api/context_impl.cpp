@@ -75,6 +75,7 @@ void Context::Impl::use(const Engine::Impl& engine) {
   runner_ = std::make_unique<Runner>(
       engine.delegate ? engine.delegate->plan(runner_options_.threads) : engine.plan, runner_options_);
   in_use_ = &engine;
+  if (shared_seeds_) runner_->share_seeds(shared_seeds_);
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs_[i]) continue;
     if (values_[i]) {
@@ -236,7 +237,7 @@ void Context::Impl::run(const RunOptions& options) {
       state_.feed(*runner_, inputs_);
       if (current.pending_check) finish_check(*current.pending_check, *runner_, runner_options_);
       runner_->run();
-      state_.advance(*runner_);
+      state_.advance(*runner_, inputs_);
     });
   });
   has_outputs_ = true;

@@ -31,6 +31,8 @@ class Context::Impl {
   Runner& runner() { return *runner_; }
   size_t threads() const { return threads_; }
   CarriedState& state() { return state_; }
+  /// As `Runner::share_seeds`, for this runner and any that a fallback makes.
+  void share_seeds(std::shared_ptr<Seeds> seeds) { runner_->share_seeds(shared_seeds_ = std::move(seeds)); }
 
   void set_input(size_t index, const TensorView& view);
   void set_input(size_t index, Value value);
@@ -60,6 +62,7 @@ class Context::Impl {
   /// The engine behind the runner: after a fallback, a later one in the list of backends.
   const Engine::Impl* in_use_ = nullptr;
   std::unique_ptr<Runner> runner_;
+  std::shared_ptr<Seeds> shared_seeds_;
   size_t threads_ = 0;
   CarriedState state_;
   /// An input that is not a tensor has an empty view.

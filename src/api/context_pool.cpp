@@ -5,8 +5,10 @@
 
 #include "api/run_limits.hpp"
 #include "base/cancellation.hpp"
+#include "api/context_impl.hpp"
 #include "base/fork.hpp"
 #include "base/workers.hpp"
+#include "ops/evaluate.hpp"
 
 namespace planish {
 
@@ -43,8 +45,12 @@ class ContextPool::Shelf {
     returned_.notify_one();
   }
 
+  /// With a series each, the contexts would repeat one another's draws from a node that has a seed.
+  const std::shared_ptr<Seeds>& seeds() const { return seeds_; }
+
  private:
   uint64_t forks_ = fork_count();
+  std::shared_ptr<Seeds> seeds_ = std::make_shared<Seeds>();
   std::mutex mutex_;
   std::condition_variable returned_;
   std::vector<Context> idle_;
@@ -69,7 +75,8 @@ Outputs ContextPool::run(const Engine::Impl& engine, const std::vector<Input>& i
   std::optional<Context> context = contexts.borrow(options);
   try {
     // The engine owns the pool, so these contexts must not own the engine.
-    if (!context) context.emplace(Engine({std::shared_ptr<void>(), &engine}));
+    if (!context)
+      context.emplace(Engine({std::shared_ptr<void>(), &engine})).impl().share_seeds(contexts.seeds());
     RunOptions rest = options;
     if (rest.timeout) rest.timeout = std::max(0.0, *rest.timeout - (RunLimits::now() - start));
     Outputs outputs = context->run(inputs, rest);

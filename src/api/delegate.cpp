@@ -133,7 +133,10 @@ EngineDraft delegated_engine(const Network& network, const BuildOptions& options
     settings.provider_options = ort::tensorrt_options(options, compiled.inputs);
   }
   settings.files = onnx_files(network, compiled.inputs);
-  for (const TensorInfo& input : compiled.inputs) settings.inputs.push_back(input.name);
+  for (const TensorInfo& input : compiled.inputs) {
+    settings.inputs.push_back(input.name);
+    settings.input_types.push_back(input.dtype);
+  }
   for (const TensorInfo& output : compiled.outputs) settings.outputs.push_back(output.name);
 
   const auto delegate = std::make_shared<const Delegate>(std::move(settings), compiled.outputs);

@@ -3,11 +3,13 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 #include <utility>
 
 #include "api/arrays.hpp"
 #include "api/images.hpp"
 #include "api/names.hpp"
+#include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "base/log.hpp"
 #include "formats/detection.hpp"
@@ -31,8 +33,12 @@ Tensor converted_for(const TensorInfo& info, const Tensor& given, Severity notic
     throw error.code() == ErrorCode::invalid_input ? Error(error.code(), subject) : error;
   }
   const bool may_round = is_float(info.dtype);
+  // Floats of 8 bits or fewer may have no infinity, and give their largest value instead.
+  const double largest = to_double(scalar_tensor(std::numeric_limits<double>::max(), info.dtype));
   const auto is_kept = [&](double before, double after) {
-    return may_round ? std::isfinite(before) == std::isfinite(after) : before == after;
+    if (std::isnan(before)) return std::isnan(after);
+    if (!may_round || std::isinf(before)) return before == after;
+    return std::isfinite(after) && (bit_width(info.dtype) > 8 || std::abs(before) <= largest);
   };
   const Tensor before = astype(given, DType::float64);
   const Tensor after = astype(result, DType::float64);

@@ -52,18 +52,22 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
   check_plugins(saved, source->name());
   saved.build.progress = options.progress;
   if (!options.use_compiled) distrust(saved.build, source->name());
+  bool is_stale = false;
   const EngineDraft engine = with_first_backend(saved.build, [&](const std::string& name) {
     if (is_delegated(name)) return compile_engine(file.network(), saved.build, name);
     if (!options.use_compiled) return rebuild(file, saved.build, name);
     const Backend& backend = find_backend(name);
-    if (auto compiled = file.compiled(backend, running_target(backend, saved.build), options)) {
+    auto compiled = file.compiled(backend, running_target(backend, saved.build), options);
+    is_stale = is_stale || (compiled && !compiled->plugin_digest.empty() &&
+                            compiled->plugin_digest != plugin_digest(file.network(), saved.build));
+    if (compiled && !is_stale) {
       auto loaded = std::make_shared<Engine::Impl>(std::move(*compiled), saved.build,
                                                    saved.build.optimize ? &backend : nullptr);
       check_against_cpu(*loaded, [&] { return file.network(); });
       return loaded;
     }
-    const std::string problem =
-        text("the engine {} was compiled for another machine or release", source->name());
+    const std::string problem = text("the engine {} was compiled for {}", source->name(),
+                                     is_stale ? "another version of a plugin" : "another machine or release");
     if (!options.rebuild) fail(ErrorCode::incompatible_engine, "{}, and may not be rebuilt", problem);
     EngineDraft rebuilt = rebuild(file, saved.build, name);
     log_message(Severity::warning, "{}, so it has been rebuilt; save it again to load it quickly", problem);
@@ -71,7 +75,7 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
   });
   engine->network = [source, file] { return file.network(); };
   // The file stays open rather than in memory. Its checksums tell if it has been written over since.
-  engine->stored_sections = [source, file, with_compiled = options.use_compiled] {
+  engine->stored_sections = [source, file, with_compiled = options.use_compiled && !is_stale] {
     return file.lasting_sections(with_compiled);
   };
   report(options.progress, "done", 1);

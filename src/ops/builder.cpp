@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/convert.hpp"
+#include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/registry.hpp"
 #include "ops/unsupported.hpp"
@@ -73,6 +74,23 @@ void name_unknown_sizes(Fact& fact, const Fact& earlier) {
     if (shape[axis].is_unknown() && has_names) shape[axis] = (*earlier.shape)[axis];
     if (shape[axis].is_unknown()) shape[axis] = Dim::fresh_symbol();
   }
+}
+
+bool is_float16(const Value& value) {
+  return value.is_tensor() && value.tensor().dtype() == DType::float16;
+}
+
+bool holds_float16_infinity(const Value& value) {
+  if (!is_float16(value)) return false;
+  const std::span bits(static_cast<const uint16_t*>(value.tensor().raw()), value.tensor().size());
+  return std::ranges::any_of(bits, [](uint16_t element) { return (element & 0x7fff) == 0x7c00; });
+}
+
+/// Such a result may fit in float32, which the node will compute in if it is not folded yet.
+bool overflows_float16(const Node& node, std::span<const Value> inputs, std::span<const Value> results) {
+  return !node.def->is_view && !node.is("DequantizeLinear") && std::ranges::any_of(inputs, is_float16) &&
+         std::ranges::any_of(results, holds_float16_infinity) &&
+         std::ranges::none_of(inputs, holds_float16_infinity);
 }
 
 int64_t newest_opset(const OpDef& def) {
@@ -190,7 +208,7 @@ Ids Builder::expand(const Node& node, size_t fold_bytes) {
   try {
     results = node.def->expand(*this, node);
   } catch (const Undetermined&) {
-    require(node.def->infer != nullptr, "needs the ranks or sizes of its inputs when the engine is built");
+    results.clear();
   }
   origin_ = outer_origin;
   fold_bytes_ = outer_fold_bytes;
@@ -227,6 +245,7 @@ bool Builder::fold(const Node& node, std::vector<Fact>& facts, size_t fold_bytes
     // Too large; or wrong, which is an error only if the node is ever run.
     return false;
   }
+  if (overflows_float16(node, inputs, results)) return false;
   for (size_t i = 0; i < facts.size(); ++i) facts[i] = Fact::of(results[i]);
   return true;
 }
@@ -235,7 +254,12 @@ Ids Builder::emit(Node node, size_t fold_bytes) {
   if (node.def == nullptr) node.def = &definition_of(node);
   check_signature(node);
   if (node.def->expand != nullptr) {
-    if (Ids results = expand(node, fold_bytes); !results.empty()) return results;
+    const bool can_wait = node.def->infer == nullptr && !node.has_subgraphs();
+    if (!can_wait || !has_untyped_input(*this, node)) {
+      if (Ids results = expand(node, fold_bytes); !results.empty()) return results;
+    }
+    if (can_wait) node = deferred(std::move(node));
+    require(node.def->infer != nullptr, "needs the ranks or sizes of its inputs when the engine is built");
   }
   if (node.def->specialise != nullptr || node.has_subgraphs()) specialise_subgraphs(*this, node);
   if (node.def->infer == nullptr) fail(ErrorCode::internal, "the operator has no shape rule");

@@ -191,6 +191,7 @@ uint64_t Seeds::start_of(const Node& node) {
 }
 
 uint64_t Seeds::next(const Node& node) {
+  const std::lock_guard lock(mutex_);
   const Series wanted{node.attrs.has("seed") ? &node : nullptr, start_of(node)};
   auto series = std::ranges::find_if(
       series_, [&](const Series& other) { return other.node == wanted.node && other.start == wanted.start; });

@@ -1,6 +1,8 @@
 // One node at a time: its shape rule and its reference kernel.
 #pragma once
 
+#include <mutex>
+
 #include "graph/operator.hpp"
 
 namespace planish {
@@ -16,7 +18,7 @@ void run_reference(const Node& node, std::span<const Value> inputs, std::span<co
 /// Both, for inputs that are at hand. Errors do not yet name the node.
 std::vector<Value> evaluate(const Node& node, std::span<const Value> inputs, Environment& environment);
 
-/// Gives each run of each random node its seed.
+/// Gives each run of each random node its seed. Runners on any threads may share one, and then one series.
 class Seeds {
  public:
   /// Without a seed, runs differ from process to process, except in nodes that have their own.
@@ -33,6 +35,7 @@ class Seeds {
 
   uint64_t start_of(const Node& node);
 
+  std::mutex mutex_;
   std::optional<uint64_t> seed_;
   std::vector<Series> series_;
 };

@@ -9,6 +9,7 @@ OpList built_in_operators() {
       cast_operators,
       constant_operators,
       convolution_operators,
+      deferred_operators,
       deformable_operators,
       determinant_operators,
       einsum_operators,

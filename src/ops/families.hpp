@@ -12,6 +12,7 @@ OpList arithmetic_operators();
 OpList cast_operators();
 OpList constant_operators();
 OpList convolution_operators();
+OpList deferred_operators();
 OpList deformable_operators();
 OpList determinant_operators();
 OpList einsum_operators();

@@ -184,9 +184,9 @@ Ids expand_batch_normalization(Builder& builder, const Node& node) {
     return node.outputs.size() == 1 ? Ids{} : Ids{builder.op("BatchNormalization", node.inputs, epsilon)};
   }
   const Ids& in = node.inputs;
-  require(builder.fact(in[0]).shape.has_value(),
-          "training mode needs the input's rank when the engine is built");
-  const ValueId x = widened(builder, in[0]);
+  ValueId x = widened(builder, in[0]);
+  // The statistics are the same however the axes after the channels are laid out.
+  if (!builder.fact(x).shape) x = builder.op("Reshape", {x, builder.add_ints({0, 0, -1})});
   Ints axes = axis_range(0, builder.rank(x));
   std::erase(axes, 1);
   const ValueId across = builder.add_ints(axes);

@@ -146,4 +146,8 @@ OpDef plugin_operator(const PlanishPluginOperator& entry) {
           .user = &entry};
 }
 
+bool is_plugin(const OpDef& def) {
+  return def.run == run_plugin;
+}
+
 }  // namespace planish

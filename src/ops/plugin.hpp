@@ -9,4 +9,6 @@ namespace planish {
 /// null.
 OpDef plugin_operator(const PlanishPluginOperator& entry);
 
+bool is_plugin(const OpDef& def);
+
 }  // namespace planish

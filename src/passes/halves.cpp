@@ -4,6 +4,8 @@
 #include <map>
 
 #include "base/dtype.hpp"
+#include "ops/deferred.hpp"
+#include "ops/plugin.hpp"
 #include "ops/spelling.hpp"
 #include "passes/decisions.hpp"
 #include "passes/queries.hpp"
@@ -11,18 +13,22 @@
 namespace planish {
 namespace {
 
-bool computes(const Node& node) {
-  return is_elementwise(node) ||
-         is_any_of(node, {"Conv", "ConvTranspose", "Einsum", "Gemm", "MatMul", "GRU", "LSTM", "RNN"}) ||
-         is_any_of(node, {"AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "Resize"}) ||
-         is_any_of(node, {"BatchNormalization", "GroupNormalization", "InstanceNormalization",
-                          "LayerNormalization", "RMSNormalization"}) ||
-         is_any_of(node, {"ReduceMax", "ReduceMean", "ReduceSum", "Softmax", "LogSoftmax", "IsNaN", "Sum"});
+/// These take values in the model's own type: they store or compare its bits, or pass it to other code.
+bool keeps_type(const Node& node) {
+  if (is_deferred(node)) return false;
+  return node.has_subgraphs() || (node.def->takes_containers && !node.def->is_view) || is_plugin(*node.def) ||
+         is_internal_domain(node.domain) ||
+         is_any_of(node, {"BitCast", "IsInf", "Range", "Unique", "QuantizeLinear", "DequantizeLinear",
+                          "QLinearConv", "QLinearMatMul"});
 }
 
 /// These follow their data: a table of halves is read as it is, and only the rows picked are widened.
 bool moves(const Node& node) {
-  return node.def->is_view || node.def->moved_inputs > 0 || is_any_of(node, {"Pad", "Shape", "Size"});
+  return node.def->is_view || node.def->moved_inputs > 0 ||
+         is_any_of(node, {"Pad", "Shape", "Size", "Compress", "TopK", "Trilu", "OneHot", "EyeLike",
+                          "DepthToSpace", "SpaceToDepth", "ReverseSequence", "TensorScatter"}) ||
+         (is_any_of(node, {"ScatterElements", "ScatterND"}) &&
+          node.attrs.get_string("reduction", "none") == "none");
 }
 
 /// As opposed to one that an expansion ends with, to give its result the operator's type.
@@ -40,9 +46,8 @@ class Widener {
       return id != kNoValue && builder.fact(id).is_tensor() && is_half(builder.dtype(id));
     };
     const auto is_computed = [&](ValueId id) { return unrounded_.contains(id); };
-    if (computes(node) ? std::ranges::none_of(node.inputs, is_narrow)
-                       : !moves(node) || std::ranges::none_of(node.inputs, is_computed))
-      return {};
+    if (keeps_type(node) || std::ranges::none_of(node.inputs, is_narrow)) return {};
+    if (moves(node) && std::ranges::none_of(node.inputs, is_computed)) return {};
     Ids inputs = node.inputs;
     for (ValueId& id : inputs) {
       if (is_narrow(id)) id = wide(builder, id);

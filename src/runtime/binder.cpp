@@ -97,7 +97,7 @@ class Binder {
       if (fact.dtype == DType::string) return nullptr;
       if (known.changed_at == 0) memory_.learn(id, fact);
       put(id, layout_.add_constant(fact.constant));
-      if (transfers_) transfers_->note_weights(known.place);
+      if (transfers_ && plan_.lifetime() == Plan::Lifetime::engine) transfers_->note_weights(known.place);
       return &known;
     }
     if (!is_numeric(slots_[id])) return nullptr;

@@ -6,6 +6,7 @@
 
 #include "base/cancellation.hpp"
 #include "base/poison.hpp"
+#include "ops/deferred.hpp"
 #include "runtime/spaced.hpp"
 
 namespace planish {
@@ -211,12 +212,12 @@ void Execution::run_dynamic(size_t index) {
   }
   std::vector<Value> outputs;
   try {
-    outputs = evaluate(node, inputs, *this);
+    outputs = is_deferred(node) ? run_deferred(index, inputs) : evaluate(node, inputs, *this);
   } catch (const Error& error) {
     throw run_error(node, error);
   }
-  // The steps of a body are reported themselves.
-  if (resources_.report != nullptr && !node.has_subgraphs()) {
+  // The steps of a body or an expansion are reported themselves.
+  if (resources_.report != nullptr && !node.has_subgraphs() && !is_deferred(node)) {
     report({.node = &node, .is_reference = true}, start);
     for (const Value& output : outputs) {
       if (output.is_tensor()) resources_.report->back().output_shapes.push_back(output.tensor().shape());
@@ -274,18 +275,22 @@ std::vector<Value> Execution::run_subgraph(const Graph& subgraph, std::vector<Va
   if (found == bodies_.end()) {
     found = bodies_.insert(found, std::make_unique<Execution>(plan_->subplan(subgraph), resources_));
   }
-  Execution& body = **found;
+  return (*found)->run_as_body(std::move(inputs));
+}
+
+std::vector<Value> Execution::run_as_body(std::vector<Value> inputs) {
+  const Graph& subgraph = graph();
   require(inputs.size() == subgraph.inputs.size(), "a subgraph takes {} inputs, got {}",
           subgraph.inputs.size(), inputs.size());
   for (size_t i = 0; i < inputs.size(); ++i) {
     if (inputs[i].is_tensor() && !inputs[i].tensor().owner()) inputs[i] = inputs[i].tensor().clone();
-    body.slots_[subgraph.inputs[i]] = std::move(inputs[i]);
+    slots_[subgraph.inputs[i]] = std::move(inputs[i]);
   }
-  body.run();
+  run();
   std::vector<Value> outputs;
   outputs.reserve(subgraph.outputs.size());
-  for (const ValueId id : subgraph.outputs) outputs.push_back(body.slots_[id]);
-  for (const ValueId id : subgraph.inputs) body.slots_[id] = {};
+  for (const ValueId id : subgraph.outputs) outputs.push_back(slots_[id]);
+  for (const ValueId id : subgraph.inputs) slots_[id] = {};
   return outputs;
 }
 

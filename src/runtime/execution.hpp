@@ -17,7 +17,7 @@ struct Resources {
   Resources(const RunnerOptions& options, Accelerator* accelerator)
       : workers(options.threads, options.executor),
         workspace(options.workspace, options.allocator),
-        seeds(options.seed),
+        seeds(std::make_shared<Seeds>(options.seed)),
         queue(accelerator != nullptr ? accelerator->open_queue(options.stream) : nullptr),
         device_cap(options.workspace) {}
 
@@ -27,7 +27,7 @@ struct Resources {
 
   Workers workers;
   Workspace workspace;
-  Seeds seeds;
+  std::shared_ptr<Seeds> seeds;
   Workspace::Block arena;
   size_t arena_bytes = 0;
   std::vector<StepReport>* report = nullptr;
@@ -74,13 +74,20 @@ class Execution final : public Environment {
 
   std::vector<Value> run_subgraph(const Graph& subgraph, std::vector<Value> inputs) override;
   Tensor allocate(DType dtype, Shape shape) override;
-  uint64_t next_seed(const Node& node) override { return resources_.seeds.next(node); }
+  uint64_t next_seed(const Node& node) override { return resources_.seeds->next(node); }
 
  private:
+  /// What a deferred node stands for, on inputs of which these facts hold.
+  struct Expansion {
+    std::vector<Fact> inputs;
+    std::unique_ptr<Execution> execution;
+  };
+
   /// What is known of starting at one node.
   struct Start {
     /// Most recently used first.
     std::vector<std::unique_ptr<Segment>> segments;
+    std::vector<Expansion> expansions;
     bool is_dynamic = false;
   };
 
@@ -95,6 +102,9 @@ class Execution final : public Environment {
   void run_on_device(Segment& segment, Step& step);
   void collect_results(Segment& segment);
   void run_dynamic(size_t index);
+  Expansion expand(const Node& node, std::span<const Value> inputs);
+  std::vector<Value> run_deferred(size_t index, std::span<const Value> inputs);
+  std::vector<Value> run_as_body(std::vector<Value> inputs);
   void release_if_done(ValueId id, size_t next_node);
   void report(StepReport entry, std::chrono::steady_clock::time_point start);
 

@@ -6,9 +6,10 @@
 
 namespace planish {
 
-Plan::Plan(std::shared_ptr<const Graph> graph, const Backend* backend)
+Plan::Plan(std::shared_ptr<const Graph> graph, const Backend* backend, Lifetime lifetime)
     : graph_(std::move(graph)),
       backend_(backend),
+      lifetime_(lifetime),
       accelerator_(backend != nullptr ? backend->open_accelerator() : nullptr),
       last_readers_(graph_->values.size()) {
   size_t index = 0;
@@ -17,7 +18,8 @@ Plan::Plan(std::shared_ptr<const Graph> graph, const Backend* backend)
       if (id != kNoValue) last_readers_[id] = index;
     }
     for (const Attribute& attribute : node.attrs) {
-      if (attribute.graph) subplans_.push_back(std::make_shared<const Plan>(attribute.graph, backend));
+      if (attribute.graph)
+        subplans_.push_back(std::make_shared<const Plan>(attribute.graph, backend, lifetime));
     }
     ++index;
   }

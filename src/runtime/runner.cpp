@@ -180,6 +180,9 @@ Value Runner::take_output(size_t index) {
   return value;
 }
 
+void Runner::share_seeds(std::shared_ptr<Seeds> seeds) {
+  state_->resources.seeds = std::move(seeds);
+}
 void Runner::set_report(std::vector<StepReport>* report) {
   state_->resources.report = report;
 }

@@ -7,6 +7,8 @@
 
 namespace planish {
 
+class Seeds;
+
 struct RunnerOptions {
   /// 0: the cores available, or the executor's concurrency.
   size_t threads = 0;
@@ -76,6 +78,8 @@ class Runner {
   /// borrowed.
   Value take_output(size_t index);
 
+  /// Has random nodes continue the series of every runner that has these seeds.
+  void share_seeds(std::shared_ptr<Seeds> seeds);
   /// While this is set, each run refills it.
   void set_report(std::vector<StepReport>* report);
   /// Working memory now held.

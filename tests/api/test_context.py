@@ -113,6 +113,29 @@ def test_state_is_copied_in_and_out():
     assert_close(saved, {"total": normal(1, 2)})
 
 
+@pytest.mark.parametrize(("before", "after"), [(1, 3), (3, 1)])
+def test_state_is_not_broadcast_to_another_batch(before, after, optimize):
+    context = planish.build(SUMMER, optimize=optimize).context(state={"total": "next"})
+    context.run({"x": normal(before, 2)})
+    error = refusal(context.run, {"x": normal(after, 2)})
+    assert error.code == "invalid_input"
+    assert f'"total" was kept for n = {before}, but the inputs have {after}' in str(error)
+    assert_close(context.get_state(), {"total": normal(before, 2)})
+    context.reset_state()
+    assert_close(context.run({"x": normal(after, 2)}), {"y": np.zeros((after, 2), np.float32)})
+    context.set_state({"total": normal(1, 2)})
+    assert "was kept for n = 1" in str(refusal(context.run, {"x": normal(3, 2)}))
+
+
+def test_a_cache_may_share_its_name_with_the_new_tokens():
+    model = from_text("g (float[n] x, float[n] past) => (present) { present = Concat<axis = 0>(past, x) }")
+    context = planish.build(model).context(state={"past": "present"})
+    context.set_state({"past": normal(0)})
+    for length in (1, 3, 1):
+        context.run({"x": normal(length)})
+    assert_close(context.get_state(), {"past": np.concatenate([normal(1), normal(3), normal(1)])})
+
+
 def test_two_states_can_trade_places(optimize):
     model = from_text("g (float[2] a, float[2] b) => (c, d) { c = Identity(b)  d = Identity(a) }")
     context = planish.build(model, optimize=optimize).context(state={"a": "c", "b": "d"})

@@ -120,3 +120,31 @@ def test_the_manuals_sample():
     model = example("g (float[n,3] x) => (y) { y = com.example.Twice(x) }")
     command("run", model, "--plugin", plugin, "-i", "x.npy", "-o", "out")
     assert_close(np.load("out/y.npy"), 2 * normal(2, 3))
+
+
+def padding_plugin(length):
+    return compiled(f"""
+static const char* infer(const PlanishPluginCall* call) {{
+  call->outputs[0].rank = 1;
+  call->outputs[0].shape[0] = {length};
+  return 0;
+}}
+static const char* fill(const PlanishPluginCall* call) {{
+  for (int i = 0; i < {length}; ++i) ((float*)call->outputs[0].data)[i] = 0;
+  return 0;
+}}
+static const PlanishPluginOperator kZeros = {{"com.example", "Zeros", 1, 1, 1, 1, 1, 0, infer, 0, fill}};
+static const PlanishPlugin kPlugin = {{PLANISH_PLUGIN_VERSION, &kZeros, 1}};
+const PlanishPlugin* planish_plugin(void) {{ return &kPlugin; }}""")
+
+
+def test_a_changed_shape_rule_reaches_cached_and_saved_engines():
+    model = example("g (float[1] x) => (y) { z = com.example.Zeros(x)  y = Size(z) }")
+    np.save("x.npy", normal(1))
+    command("build", model, "-o", "engine", "--cache", "cache", "--plugin", padding_plugin(4))
+    for length in (4, 8):
+        plugin = ("--plugin", padding_plugin(length))
+        for name, source in (("cached", (model, "--cache", "cache")), ("saved", ("engine",))):
+            result = command("run", *source, *plugin, "-i", "x.npy", "-o", f"{name}{length}")
+            assert np.load(f"{name}{length}/y.npy") == length
+        assert ("another version of a plugin" in result.stderr) == (length == 8)

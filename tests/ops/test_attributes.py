@@ -120,7 +120,7 @@ def refused_attributes(model):
 
 def onnxruntime_verdict(schema):
     """Whether it refuses an invented attribute. None if it lacks the operator, or never gets that far."""
-    with pytest.raises(Exception, match="ONNXRuntimeError|Required inputs") as caught:
+    with pytest.raises(Exception, match=r"ONNXRuntimeError|Required inputs") as caught:
         run_onnxruntime(lone_node(schema, schema.since_version, ["invented"]))
     if re.search("No Op registered|is not a registered|is deprecated|under development", str(caught.value)):
         return None

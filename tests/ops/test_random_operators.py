@@ -1,4 +1,5 @@
 import math
+from concurrent.futures import ThreadPoolExecutor
 
 import ml_dtypes
 import numpy as np
@@ -116,3 +117,12 @@ def test_a_seed_fixes_the_series_of_runs():
 def test_refusals(op, inputs, attributes, message):
     with pytest.raises(planish.Error, match=message):
         draw(op, *inputs, **attributes)
+
+
+def test_concurrent_callers_of_an_engine_draw_from_one_series():
+    model, _ = one_node("RandomNormal", shape=[1 << 14], seed=5.0)
+    engine = planish.build(model)
+    with ThreadPoolExecutor(4) as pool:
+        draws = list(pool.map(lambda _: engine.run({})["y0"][:4].tobytes(), range(100)))
+    alone = engine.context()
+    assert sorted(draws) == sorted(alone.run({})["y0"][:4].tobytes() for _ in range(100))

@@ -212,3 +212,8 @@ for _ in range(3):
 """
     environment = os.environ | {"PYTHONPATH": os.path.dirname(planish.__path__[0])}
     subprocess.run([sys.executable, "-c", script], env=environment, check=True, timeout=120)
+
+
+def test_a_node_with_a_seed_keeps_the_series_of_onnxruntime():
+    model = from_text("g (float[4] x) => (float[4] y) { r = RandomNormalLike<seed=1.0>(x)  y = Add(x, r) }")
+    assert_runs_on([CPU, OURS], model, {"x": normal(4)})

@@ -14,6 +14,7 @@ from planish._errors import error
 from planish._native import Engine, Network
 from planish._options import count
 from planish._types import TensorInfo
+from planish._values import narrowed
 
 Row = Mapping[str, ArrayLike]
 Answers = dict[int, dict[str, NDArray[Any]]]
@@ -69,6 +70,8 @@ class Inferer:
         its step.
         """
         draw = None if generator is None else _drawing(generator, self.inputs[self._native.input_index(name)])
+        if constant is not None:
+            _float32(constant, "the constant")
         return Inferer(self._native.with_epsilon(name, count(seed, "the seed"), constant, draw))
 
     def with_state(self, pairs: Mapping[str, str] | None = None) -> "Inferer":
@@ -173,12 +176,19 @@ def _sizes(sizes: Iterable[int]) -> list[int]:
     return [count(size, "a batch size", least=1) for size in sizes]
 
 
+def _float32(numbers: object, what: str) -> NDArray[np.float32]:
+    try:
+        return narrowed(np.asarray(numbers, np.float64), np.dtype(np.float32))
+    except OverflowError as problem:
+        raise error("invalid_input", f"{what} is out of range: {problem}") from problem
+
+
 def _drawing(generator: NoiseGenerator, info: TensorInfo) -> Callable[[int, int], NDArray[np.float32]]:
     size = int(np.prod(np.array(info.shape, np.int64)))
 
     def draw(agent: int, step: int) -> NDArray[np.float32]:
         drawn = generator(agent, step) if callable(generator) else generator.standard_normal(size)
-        row = np.array(drawn, np.float32, order="C")
+        row = np.array(_float32(drawn, "the generator's noise"), order="C")
         if row.size != size:
             raise error("invalid_input", f'the generator gave {row.size} values; "{info.name}" takes {size}')
         return row

@@ -11,6 +11,8 @@ struct SessionSettings {
   /// An ONNX file, and then the data file that it names, if any.
   std::vector<Blob> files{};
   std::vector<std::string> inputs{};
+  /// The element type of each input, which an empty sequence does not carry.
+  std::vector<DType> input_types{};
   std::vector<std::string> outputs{};
   /// As `installed_provider` gives it.
   std::string provider{};

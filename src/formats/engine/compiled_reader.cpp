@@ -46,7 +46,10 @@ class Reader {
   Reader(std::string_view structure, Bytes constants) : in_(structure), constants_(std::move(constants)) {}
 
   Compiled finish() {
-    Compiled compiled{.inputs = get_infos(), .outputs = get_infos(), .graph = get_graph()};
+    Compiled compiled{.inputs = get_infos(),
+                      .outputs = get_infos(),
+                      .graph = get_graph(),
+                      .plugin_digest = in_.get_string()};
     expect(compiled.inputs.size() == compiled.graph->inputs.size() &&
                compiled.outputs.size() == compiled.graph->outputs.size(),
            "its interface is not that of its graph");

@@ -7,6 +7,7 @@
 #include "formats/wiring.hpp"
 #include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
+#include "ops/deferred.hpp"
 #include "ops/registry.hpp"
 
 namespace planish::onnx {
@@ -52,6 +53,16 @@ void drop_withdrawn_attributes(Graph& graph) {
     }
   }
   edit_subgraphs(graph, drop_withdrawn_attributes);
+}
+
+/// Those that have a newer form stay deferred, since the opset that is written may be past theirs.
+void restore_deferred(Graph& graph) {
+  for (Node& node : graph.nodes) {
+    if (!is_deferred(node)) continue;
+    Node original = undeferred(node);
+    if (original.def == find_newest_operator(original.domain, original.op)) node = std::move(original);
+  }
+  edit_subgraphs(graph, restore_deferred);
 }
 
 /// Every node in its newest form.
@@ -100,6 +111,7 @@ void restore_interface(Graph& graph, const Graph& original) {
 
 Model with_normalised_graph(Model model, Graph graph) {
   restore_interface(graph, model.graph);
+  restore_deferred(graph);
   for_each_node(graph, [&](const Node& node) {
     if (is_internal_domain(node.domain)) {
       throw Error(

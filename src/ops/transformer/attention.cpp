@@ -70,7 +70,12 @@ Ids expand_attention(Builder& builder, const Node& node) {
 }
 
 Ids expand_flex_attention(Builder& builder, const Node& node) {
-  const auto [q, k, v] = input_terms<3>(builder, node);
+  // A node with subgraphs cannot be deferred, and need not be: its inputs have four axes.
+  const auto ranked = [&](size_t i) {
+    const Term x(builder, node.inputs[i]);
+    return builder.fact(x.id()).shape ? x : x.reshape({0, 0, 0, 0});
+  };
+  const Term q = ranked(0), k = ranked(1), v = ranked(2);
   const DType seen_type = softmax_type(node.attrs, q);
   const auto modifier = [&](std::string_view name) -> std::function<Term(Term)> {
     if (!node.attrs.has(name)) return nullptr;

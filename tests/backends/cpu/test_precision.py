@@ -186,3 +186,24 @@ def test_bf16_without_the_instructions_says_so(monkeypatch, tmp_path):
     arguments = "run", tmp_path / "model.onnx", "-i", f"x={tmp_path / 'x.npy'}", "-o", tmp_path / "out"
     assert "no bf16 dot product; using fp32" in command(*arguments, "--precision", "bf16").stderr
     assert_close(np.load(tmp_path / "out" / "y.npy"), run(model, inputs)["y"], 2e-6)
+
+
+@pytest.mark.parametrize(
+    ("rest", "value"),
+    [
+        ("y = Asinh(q)", np.arcsinh(9e4)),
+        ("c = CumSum(q, zero)  y = Atan(c)", np.pi / 2),
+        ("l = LpNormalization(q)  y = Neg(l)", -(4096**-0.5)),
+        ("r = ReduceMin(q)  e = Expand(r, size)  y = Sqrt(e)", 300),
+        ("t, i = TopK(q, size)  y = Sqrt(t)", 300),
+        ("s = Log(x)  d = Add(s, s)  e = Add(d, s)  c = Cosh(e)  y = Log(c)", np.log(300**3 / 2)),
+    ],
+)
+@pytest.mark.parametrize("is_constant", [False, True])
+def test_no_float16_overflows_between_operators(rest, value, is_constant):
+    x = {"x": np.full(4096, 300, np.float16)}
+    constants = {"zero": np.int64(0), "size": np.int64([4096])} | (x if is_constant else {})
+    model = from_text(
+        f"g ({'' if is_constant else 'float16[4096] x'}) => (y) {{ q = Mul(x, x)  {rest} }}", constants
+    )
+    assert_runtimes_agree(model, {} if is_constant else x, [np.full(4096, value, np.float16)], 2e-3)

@@ -225,3 +225,12 @@ def test_the_command_finds_the_library_on_the_loaders_path(ort_library, tmp_path
     assert_close({"y": np.load("out/y.npy")}, dense(normal(2, 3)))
     command("verify", "engine")
     assert [step["kernel"] for step in command_json("profile", "engine", "--runs", 1)["steps"]] == [ORT]
+
+
+@pytest.mark.parametrize("item", [np.float32([1, 2]), np.int64([3]), np.array(["a"], object)], ids=str)
+def test_a_sequence_may_be_empty(item):
+    nodes = [node("SequenceInsert", "items x", "longer"), node("Identity", "items", "same")]
+    model = from_nodes(nodes, {"items": [item], "x": item}, {"longer": [item], "same": [item]})
+    engine = planish.build(model, backend=ORT)
+    for _ in range(2):
+        assert_close(engine.run({"items": [], "x": item}), {"longer": [item], "same": []})

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/cpu/lowering/precision.hpp"
+#include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
 #include "passes/decisions.hpp"
 #include "passes/halves.hpp"
@@ -113,7 +114,7 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   if (had_halves) optimise(graph, options.disabled);
   // Our own operators would read such an input as floats, whatever it turned out to hold.
   const auto is_untyped = [&](ValueId id) { return graph.fact(id).dtype == DType::undefined; };
-  if (std::ranges::any_of(graph.inputs, is_untyped)) return;
+  if (std::ranges::any_of(graph.inputs, is_untyped) || has_untyped_deferred_output(graph)) return;
   LowerOptions attainable = options;
   attainable.precision = attainable_precision(options);
   lower(graph, std::move(attainable), false, had_halves);

@@ -5,6 +5,7 @@
 #include "backends/onnxruntime/session.hpp"
 #include "base/cancellation.hpp"
 #include "base/log.hpp"
+#include "formats/onnx/writer.hpp"
 
 namespace planish::ort {
 namespace {
@@ -92,12 +93,40 @@ Owned<OrtSession> create_session(const Library& library, const SessionSettings& 
   return {session, api.ReleaseSession};
 }
 
+/// A model with no input, whose output "empty" is an empty sequence.
+Blob empty_sequence_model(DType dtype) {
+  constexpr int64_t kIrVersion = 7, kOpset = 13;
+  Model model;
+  model.ir_version = kIrVersion;
+  model.opsets[""] = kOpset;
+  model.graph.name = "empty_sequence";
+  Fact sequence = Fact::tensor(dtype);
+  sequence.kind = Fact::Kind::sequence;
+  Node& node = model.graph.nodes.emplace_back();
+  node.op = "SequenceEmpty";
+  node.opset = kOpset;
+  node.attrs = {{"dtype", dtype}};
+  model.graph.outputs = node.outputs = {model.graph.add_value(std::move(sequence), "empty")};
+  return {"model.onnx", onnx::write_model(model, "").model.join()};
+}
+
+/// The C interface makes a sequence only from one item or more, but a model can give it an empty one.
+Owned<OrtValue> empty_sequence(const Library& library, DType dtype) {
+  const auto session = create_session(
+      library, {.files = {empty_sequence_model(dtype)}, .provider = std::string(kCpuProvider)});
+  const char* const name = "empty";
+  OrtValue* value = nullptr;
+  library.check(library.api.Run(session.get(), nullptr, nullptr, nullptr, 0, &name, 1, &value));
+  return {value, library.api.ReleaseValue};
+}
+
 class LiveSession final : public Session {
  public:
   explicit LiveSession(const SessionSettings& settings)
       : library_(Library::find()),
         session_(create_session(library_, settings)),
         inputs_(settings.inputs),
+        input_types_(settings.input_types),
         outputs_(settings.outputs) {}
 
   std::vector<Value> run(std::span<const Value> inputs, Environment& environment) const override {
@@ -105,7 +134,8 @@ class LiveSession final : public Session {
     std::vector<const char*> names;
     for (size_t i = 0; i < inputs.size(); ++i) {
       if (inputs[i].is_none()) continue;
-      given.push_back(to_ort(library_, inputs[i]));
+      const bool is_empty = inputs[i].kind() == Value::Kind::sequence && inputs[i].items().empty();
+      given.push_back(is_empty ? empty_sequence(library_, input_types_.at(i)) : to_ort(library_, inputs[i]));
       names.push_back(inputs_[i].c_str());
     }
     const auto options = library_.make(library_.api.ReleaseRunOptions, library_.api.CreateRunOptions);
@@ -160,6 +190,7 @@ class LiveSession final : public Session {
   const Library& library_;
   Owned<OrtSession> session_;
   std::vector<std::string> inputs_;
+  std::vector<DType> input_types_;
   std::vector<std::string> outputs_;
 };
 
