@@ -52,9 +52,20 @@ Json to_json(const std::vector<TensorInfo>& infos) {
   return items;
 }
 
-std::string interface_text(const std::vector<TensorInfo>& inputs, const std::vector<TensorInfo>& outputs) {
+std::string interface_text(const std::vector<TensorInfo>& inputs,
+                           const std::vector<TensorInfo>& overridable_inputs,
+                           const std::vector<TensorInfo>& outputs) {
   Table table("lll");
   for (const TensorInfo& info : inputs) table.add({"input", info.name, to_string(info)});
+  // Some exporters list every weight as an input.
+  constexpr size_t kMaxDefaultsShown = 8;
+  const size_t shown = std::min(overridable_inputs.size(), kMaxDefaultsShown);
+  for (const TensorInfo& info : std::span(overridable_inputs).first(shown)) {
+    table.add({"input", info.name, to_string(info) + ", has a default"});
+  }
+  if (shown < overridable_inputs.size()) {
+    table.add({"input", "...", fmt::format("{} more with defaults", overridable_inputs.size() - shown)});
+  }
   for (const TensorInfo& info : outputs) table.add({"output", info.name, to_string(info)});
   return table.text();
 }

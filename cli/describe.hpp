@@ -13,7 +13,9 @@ Json to_json(const std::vector<FallbackEvent>& events);
 Json to_json(const std::vector<TensorInfo>& infos);
 
 /// A table of names and types.
-std::string interface_text(const std::vector<TensorInfo>& inputs, const std::vector<TensorInfo>& outputs);
+std::string interface_text(const std::vector<TensorInfo>& inputs,
+                           const std::vector<TensorInfo>& overridable_inputs,
+                           const std::vector<TensorInfo>& outputs);
 
 /// "cpu (avx2), 2 threads".
 std::string machine_text(const Context& context);

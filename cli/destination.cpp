@@ -7,7 +7,6 @@
 #include <set>
 
 #include "planish/error.hpp"
-#include "planish/file.hpp"
 
 namespace planish::cli {
 namespace {
@@ -51,27 +50,34 @@ void Destination::write(const std::string& path, const std::string& text) const 
   write(path, std::as_bytes(std::span(text)));
 }
 
-void make_folder(const std::string& path) {
+void Destination::write(const std::string& folder, const std::vector<FileContent>& files,
+                        const std::vector<std::string>& obsolete) const {
+  for (const FileContent& file : files) check(path_in(folder, file.name));
+  for (const std::string& name : obsolete) check(path_in(folder, name));
   std::error_code error;
-  std::filesystem::create_directories(path, error);
+  std::filesystem::create_directories(folder, error);
   if (error)
-    throw Error(ErrorCode::io_error, fmt::format("cannot make the folder {}: {}", path, error.message()));
+    throw Error(ErrorCode::io_error, fmt::format("cannot make the folder {}: {}", folder, error.message()));
+  save_files(folder, files, obsolete, force_);
 }
 
-std::vector<std::string> paths_in(const std::string& folder, const std::vector<std::string>& names,
-                                  std::string_view suffix) {
+std::string path_in(const std::string& folder, std::string_view name) {
+  return fmt::format("{}{}{}", folder, folder.ends_with('/') ? "" : "/", name);
+}
+
+std::vector<std::string> file_stems(const std::vector<std::string>& names) {
   const std::set<std::string> own_names(names.begin(), names.end());
   std::set<std::string> taken;
-  std::vector<std::string> paths;
+  std::vector<std::string> stems;
   for (const std::string& name : names) {
     const std::string wanted = safe_stem(name);
     std::string stem = wanted;
     for (int copy = 2; (stem != name && own_names.contains(stem)) || !taken.insert(stem).second; ++copy) {
       stem = fmt::format("{}_{}", wanted, copy);
     }
-    paths.push_back(fmt::format("{}{}{}{}", folder, folder.ends_with('/') ? "" : "/", stem, suffix));
+    stems.push_back(stem);
   }
-  return paths;
+  return stems;
 }
 
 }  // namespace planish::cli

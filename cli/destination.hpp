@@ -4,6 +4,7 @@
 #include <span>
 
 #include "options.hpp"
+#include "planish/file.hpp"
 
 namespace planish::cli {
 
@@ -17,17 +18,17 @@ class Destination {
   void check(const std::string& path) const;
   void write(const std::string& path, std::span<const std::byte> bytes) const;
   void write(const std::string& path, const std::string& text) const;
+  /// Makes the folder if need be, and replaces its files together: see `save_files`.
+  void write(const std::string& folder, const std::vector<FileContent>& files,
+             const std::vector<std::string>& obsolete) const;
 
  private:
   bool force_ = false;
 };
 
-/// With its parents, unless it is there.
-void make_folder(const std::string& path);
+/// For each name, one that is safe for a file and that no other has: the name itself, wherever it can be.
+std::vector<std::string> file_stems(const std::vector<std::string>& names);
 
-/// For each name, a path in the folder that no other has: the name itself and the suffix, wherever that is
-/// safe.
-std::vector<std::string> paths_in(const std::string& folder, const std::vector<std::string>& names,
-                                  std::string_view suffix);
+std::string path_in(const std::string& folder, std::string_view name);
 
 }  // namespace planish::cli

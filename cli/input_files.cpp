@@ -10,7 +10,8 @@ namespace {
 /// Names and paths may both hold '=', so it is the longest name that fits. Null for a bare path.
 const TensorInfo* named_by(const Engine& engine, const std::string& argument) {
   const TensorInfo* best = nullptr;
-  for (const TensorInfo& info : engine.inputs()) {
+  for (size_t i = 0; i < engine.inputs().size() + engine.overridable_inputs().size(); ++i) {
+    const TensorInfo& info = engine.input(i);
     if (!argument.starts_with(info.name + "=")) continue;
     if (best == nullptr || info.name.size() > best->name.size()) best = &info;
   }
@@ -18,7 +19,7 @@ const TensorInfo* named_by(const Engine& engine, const std::string& argument) {
   const size_t sign = argument.find('=');
   if (best != nullptr || sign == std::string::npos || std::filesystem::exists(argument, unreadable))
     return best;
-  return &engine.inputs()[engine.input_index(argument.substr(0, sign))];
+  return &engine.input(engine.input_index(argument.substr(0, sign)));
 }
 
 Take store_numbers_in(std::vector<double>& numbers) {
@@ -57,7 +58,7 @@ std::map<std::string, Value> read_input_files(const Engine& engine, const std::v
     files.push_back({path == "-" ? "/dev/stdin" : path, info != nullptr ? info->name : ""});
   }
   std::map<std::string, Value> values;
-  for (const Input& input : read_inputs(engine.inputs(), files, images)) values[input.name] = input.value;
+  for (const Input& input : read_inputs(engine, files, images)) values[input.name] = input.value;
   return values;
 }
 

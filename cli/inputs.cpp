@@ -159,6 +159,9 @@ RunInputs RunSettings::completed(const Engine& engine, const std::map<std::strin
       made.push_back(fmt::format("{} {}{}", info.name, to_string(info.dtype), to_string(shape)));
     }
   }
+  for (const TensorInfo& info : engine.overridable_inputs()) {
+    if (given.contains(info.name)) inputs.emplace_back(info.name, given.at(info.name));
+  }
   if (!made.empty()) tell(Severity::info, fmt::format("random data (seed {}) for {}", seed_, joined(made)));
   if (!sizes.assumed().empty()) {
     tell(Severity::info, fmt::format("assuming {}; choose with --dim or --shape", joined(sizes.assumed())));

@@ -77,6 +77,8 @@ Engine ModelSettings::open() {
   const Source opened = source();
   const ModelInfo info = inspect(opened);
   declared_inputs_ = info.inputs;
+  declared_inputs_.insert(declared_inputs_.end(), info.overridable_inputs.begin(),
+                          info.overridable_inputs.end());
   const bool wraps_ours = info.ep_contexts.size() == 1 && info.ep_contexts.front().provider == kProviderName;
   if (info.format != Format::engine && !wraps_ours) return build(opened, build_options());
   Engine engine = load(opened, {.progress = show_progress, .use_compiled = use_compiled_});

@@ -7,6 +7,7 @@
 #include "arguments.hpp"
 #include "commands/commands.hpp"
 #include "describe.hpp"
+#include "planish/file.hpp"
 #include "planish/plugin.hpp"
 #include "terminal.hpp"
 
@@ -70,6 +71,7 @@ int dispatch(const std::vector<std::string>& arguments, CommonSettings& common) 
 }  // namespace
 
 int run_program(const std::vector<std::string>& arguments) {
+  remove_drafts_on_signals();
   CommonSettings common;
   try {
     return dispatch(arguments, common);

@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "planish/epcontext.hpp"
+#include "planish/file.hpp"
 
 namespace planish::provider {
 namespace {
@@ -51,6 +52,15 @@ fs::path engine_path(const fs::path& model, const std::string& location) {
   return path;
 }
 
+bool refers_to(const fs::path& model, const std::string& engine_file) {
+  try {
+    return fs::is_regular_file(model) &&
+           std::ranges::count(inspect(model).ep_contexts, engine_file, &EpContextInfo::file) > 0;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
 /// Gives the name of the file.
 std::string save_beside(const Engine& engine, size_t number, const std::string& model,
                         const Settings& settings) {
@@ -59,12 +69,17 @@ std::string save_beside(const Engine& engine, size_t number, const std::string& 
                 "an engine that is not embedded needs the path of the model to write");
   }
   // This is where ONNX Runtime writes when it is not told.
-  std::string path = settings.context_path.empty()
-                         ? fs::path(model).replace_extension().string() + "_ctx.onnx"
-                         : settings.context_path;
-  path += number == 0 ? ".planish" : "." + std::to_string(number) + ".planish";
-  engine.save(path);
-  return fs::path(path).filename().string();
+  const fs::path target = settings.context_path.empty()
+                              ? fs::path(model).replace_extension().string() + "_ctx.onnx"
+                              : settings.context_path;
+  const std::string model_file = target.filename().string();
+  std::string engine_file = model_file + (number == 0 ? "" : "." + std::to_string(number)) + ".planish";
+  // ONNX Runtime writes the new model later. Until then, the old one must not be left with a new engine.
+  std::vector<std::string> obsolete;
+  if (refers_to(target, engine_file)) obsolete.push_back(model_file);
+  const std::vector<std::byte> content = engine.serialize();
+  save_files(target.parent_path().string(), {{engine_file, content}}, obsolete);
+  return engine_file;
 }
 
 std::vector<const char*> c_strings(const std::vector<std::string>& strings) {

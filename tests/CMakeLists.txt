@@ -29,6 +29,11 @@ if(PLANISH_SANITIZE)
   add_subdirectory(sanitize)
 endif()
 
+add_library(interrupter MODULE cli/interrupter.c)
+target_compile_definitions(interrupter PRIVATE _GNU_SOURCE)
+target_link_libraries(interrupter PRIVATE ${CMAKE_DL_LIBS})
+set_target_properties(interrupter PROPERTIES C_VISIBILITY_PRESET default)
+
 if(PLANISH_ORT_INCLUDE)
   add_library(mock_tensorrt MODULE backends/onnxruntime/mock_tensorrt.cpp)
   target_include_directories(mock_tensorrt SYSTEM PRIVATE ${PLANISH_ORT_INCLUDE})

@@ -35,13 +35,15 @@ class Build final : public Command {
     const std::vector targets =
         targets_.empty() || !options.optimize ? std::vector{engine.target()} : targets_;
     return {fmt::format("built {} for {} ({}) in {}\n{}", printable(path_), engine.backend(), joined(targets),
-                        format_seconds(seconds), interface_text(engine.inputs(), engine.outputs())),
+                        format_seconds(seconds),
+                        interface_text(engine.inputs(), engine.overridable_inputs(), engine.outputs())),
             Json::object({{"file", path_},
                           {"backend", engine.backend()},
                           {"targets", targets},
                           {"fallback_events", to_json(engine.fallback_events())},
                           {"seconds", seconds},
                           {"inputs", to_json(engine.inputs())},
+                          {"overridable_inputs", to_json(engine.overridable_inputs())},
                           {"outputs", to_json(engine.outputs())}})};
   }
 

@@ -63,6 +63,7 @@ Json::Members members_of(const ModelInfo& info) {
           {"producer_version", info.producer_version},
           {"metadata", Json::object_of(info.metadata)},
           {"inputs", to_json(info.inputs)},
+          {"overridable_inputs", to_json(info.overridable_inputs)},
           {"outputs", to_json(info.outputs)},
           {"operators", Json::object_of(info.operators)},
           {"parameter_count", info.parameter_count},
@@ -105,7 +106,9 @@ class Inspect final : public Command {
     const Source source = model_.source();
     const ModelInfo info = inspect(source, {.dims = model_.dims()});
     std::string text =
-        joined({facts_text(info), interface_text(info.inputs, info.outputs), operators_text(info)}, "\n");
+        joined({facts_text(info), interface_text(info.inputs, info.overridable_inputs, info.outputs),
+                operators_text(info)},
+               "\n");
     Json::Members members = members_of(info);
     if (!backend_.empty())
       add_placement(placement(parse(source), {.dims = model_.dims(), .backend = {backend_}}), text, members);

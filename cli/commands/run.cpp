@@ -1,6 +1,8 @@
 #include <algorithm>
 #include <cmath>
 #include <cstring>
+#include <filesystem>
+#include <set>
 
 #include "commands/commands.hpp"
 #include "describe.hpp"
@@ -57,6 +59,35 @@ struct Arrays {
     return stack;
   }
 };
+
+/// Whether `Arrays` could give this file to an output with that stem: "y.npy", "y.3.npy" or "y.3.keys.npy".
+bool is_file_of(std::string_view file, std::string_view stem) {
+  if (!file.starts_with(stem)) return false;
+  file.remove_prefix(stem.size());
+  const size_t index_end = file.find_first_not_of("0123456789", 1);
+  if (file.starts_with('.') && index_end > 1 && index_end != std::string_view::npos)
+    file.remove_prefix(index_end);
+  return file == ".npy" || file == ".keys.npy" || file == ".values.npy";
+}
+
+/// A sequence or an optional may have come to more files in an earlier run, which would pass for this run's.
+std::vector<std::string> stale_files(const std::string& folder, const Outputs& outputs,
+                                     const std::vector<FileContent>& written) {
+  std::vector<std::string> containers;
+  for (const auto& [name, value] : outputs) {
+    if (!value.is_tensor()) containers.push_back(name);
+  }
+  const std::vector<std::string> stems = file_stems(containers);
+  std::set<std::string> stale;
+  std::error_code missing;
+  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+    const std::string file = entry.path().filename().string();
+    if (std::ranges::any_of(stems, [&](const std::string& stem) { return is_file_of(file, stem); }))
+      stale.insert(file);
+  }
+  for (const FileContent& file : written) stale.erase(file.name);
+  return {stale.begin(), stale.end()};
+}
 
 bool is_complex(DType dtype) {
   return dtype == DType::complex64 || dtype == DType::complex128;
@@ -135,7 +166,8 @@ class Run final : public Command {
 
     Arrays arrays;
     for (const auto& [name, value] : outputs) arrays.add(name, value);
-    const std::vector<std::string> files = folder_.empty() ? std::vector<std::string>() : save(arrays);
+    const std::vector<std::string> files =
+        folder_.empty() ? std::vector<std::string>() : save(arrays, outputs);
 
     Table table("lll");
     std::vector<Json> items;
@@ -158,12 +190,17 @@ class Run final : public Command {
   }
 
  private:
-  std::vector<std::string> save(const Arrays& arrays) const {
-    std::vector<std::string> files = paths_in(folder_, arrays.names, ".npy");
-    for (const std::string& file : files) destination_.check(file);
-    make_folder(folder_);
-    for (size_t i = 0; i < files.size(); ++i) destination_.write(files[i], to_npy(arrays.tensors[i].view()));
-    return files;
+  std::vector<std::string> save(const Arrays& arrays, const Outputs& outputs) const {
+    std::vector<std::vector<std::byte>> contents;
+    for (const Tensor& tensor : arrays.tensors) contents.push_back(to_npy(tensor.view()));
+    std::vector<FileContent> files;
+    std::vector<std::string> paths;
+    for (const std::string& stem : file_stems(arrays.names)) {
+      files.push_back({stem + ".npy", contents[files.size()]});
+      paths.push_back(path_in(folder_, files.back().name));
+    }
+    destination_.write(folder_, files, stale_files(folder_, outputs, files));
+    return paths;
   }
 
   RunSettings settings_;

@@ -82,7 +82,7 @@ void with_limits(const RunOptions& options, const std::function<void()>& work);
 /// The working memory and state for running an engine, which it keeps alive. It has one caller at a time, on
 /// any thread: a second gets `context_busy`. A call that throws leaves it usable, and its state as it was.
 ///
-/// Indices are positions in `Engine::inputs` and `Engine::outputs`.
+/// Indices are those of `Engine::input_index` and `Engine::output_index`.
 class Context {
  public:
   class Impl;
@@ -102,7 +102,8 @@ class Context {
   /// Borrows the memory until the input is set again. It must be aligned for its element type. A GPU engine
   /// takes views of its device's memory too.
   void set_input(size_t index, const TensorView& view);
-  /// Keeps the value alive; the way to pass sequences, maps and absent optionals.
+  /// Keeps the value alive; the way to pass sequences, maps and absent optionals. None gives an
+  /// overridable input its default again.
   void set_input(size_t index, Value value);
   /// Has a numeric output written here from now on; null restores the context's own memory. It must not
   /// overlap an input or another output. A run whose output does not fit throws `invalid_input`.

@@ -79,8 +79,13 @@ class Engine {
   explicit Engine(std::shared_ptr<const Impl> impl);
 
   const std::vector<TensorInfo>& inputs() const;
+  /// Inputs that have a default, because the model has an initializer of the same name. A run may feed them
+  /// or not. The first run that feeds a new set of them builds a second engine for such runs.
+  const std::vector<TensorInfo>& overridable_inputs() const;
   const std::vector<TensorInfo>& outputs() const;
-  /// These throw `invalid_input`, listing the real names.
+  /// The index of an input counts through `inputs` and then `overridable_inputs`. These throw `invalid_input`
+  /// if there is no such input or output.
+  const TensorInfo& input(size_t index) const;
   size_t input_index(std::string_view name) const;
   size_t output_index(std::string_view name) const;
 

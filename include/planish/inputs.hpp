@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "planish/context.hpp"
+#include "planish/engine.hpp"
 #include "planish/network.hpp"
 
 namespace planish {
@@ -38,6 +38,9 @@ struct InputFile {
 /// of a value is `invalid_input`. A sequence takes one item from each file that is for it.
 /// Image options are `invalid_option` if none of the files is an image.
 std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
+                               const ImageOptions& images = {});
+/// For all that the engine takes, its overridable inputs included.
+std::vector<Input> read_inputs(const Engine& engine, const std::vector<InputFile>& files,
                                const ImageOptions& images = {});
 
 }  // namespace planish

@@ -67,7 +67,7 @@ struct ModelInfo {
   std::string producer_name{};
   std::string producer_version{};
   std::map<std::string, std::string> metadata{};
-  /// Initializers that are also listed as inputs are constants, and are not among these.
+  /// Without those that have a default, which are in `overridable_inputs`.
   std::vector<TensorInfo> inputs{};
   std::vector<TensorInfo> outputs{};
   /// How many nodes there are of "Conv" or "com.microsoft::Gelu", in subgraphs and inlined functions too.
@@ -81,6 +81,8 @@ struct ModelInfo {
   std::vector<std::string> data_files{};
   /// Those of the main graph. With any, the format is `epcontext`.
   std::vector<EpContextInfo> ep_contexts{};
+  /// See `Engine::overridable_inputs`.
+  std::vector<TensorInfo> overridable_inputs{};
 
   /// As ONNX spells it: "0.0.8".
   std::string ir_version_string() const;
@@ -114,6 +116,8 @@ class Network {
   explicit Network(std::shared_ptr<const Impl> impl);
 
   const std::vector<TensorInfo>& inputs() const;
+  /// See `Engine::overridable_inputs`.
+  const std::vector<TensorInfo>& overridable_inputs() const;
   const std::vector<TensorInfo>& outputs() const;
   const std::map<std::string, std::string>& metadata() const;
   /// Each after those that it reads.

@@ -158,6 +158,9 @@ typedef struct PlanishSignature {
   size_t input_count;
   const PlanishTensorInfo* const* outputs;
   size_t output_count;
+  /* Inputs that have a default, and need not be set. Their indices start at `input_count`. */
+  const PlanishTensorInfo* const* overridable_inputs;
+  size_t overridable_input_count;
 } PlanishSignature;
 
 /* Models */
@@ -362,7 +365,7 @@ void planish_context_free(PlanishContext* context);
 /* Picks kernels and takes memory ahead of the first run. Inputs of fixed shape may be left out. */
 PlanishError* planish_context_prepare(PlanishContext* context, const PlanishNamedShape* shapes, size_t count);
 /* Keeps the pointer to the elements until the input is set again; strings are copied. Null leaves out an
- * optional input. */
+ * optional input, and gives an overridable one its default again. */
 PlanishError* planish_context_set_input(PlanishContext* context, size_t index, const PlanishTensor* tensor);
 /* Has a numeric output written here from now on; null restores the context's own memory. */
 PlanishError* planish_context_set_output(PlanishContext* context, size_t index, void* memory,

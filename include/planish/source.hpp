@@ -37,7 +37,8 @@ class Source {
   /// Keeps the vector.
   Source(std::vector<std::byte> bytes);
   /// Shares the bytes, which must stay unchanged for as long as `owner` lives. Networks and engines hold on
-  /// to the owner; with none, the bytes must outlive them.
+  /// to the owner until they have a copy of their own. With no owner they make none, and the bytes must
+  /// outlive them.
   Source(std::span<const std::byte> bytes, std::shared_ptr<const void> owner);
 
   /// Reads the stream to its end.

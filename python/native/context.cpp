@@ -44,7 +44,7 @@ class PythonContext {
         stream_(options.stream),
         input_names_(engine().inputs()),
         output_names_(engine().outputs()),
-        held_inputs_(engine().inputs().size()),
+        held_inputs_(engine().inputs().size() + engine().overridable_inputs().size()),
         held_buffers_(engine().outputs().size()) {
     for (size_t i = 0; i < engine().outputs().size(); ++i) {
       const auto feeds_state = [&](const auto& pair) { return pair.second == engine().outputs()[i].name; };
@@ -76,7 +76,7 @@ class PythonContext {
   void set_state(nb::handle values) {
     const Call call(*this);
     nb::list holders;
-    context_.set_state(to_inputs(engine().inputs(), values, holders));
+    context_.set_state(to_inputs(engine(), values, holders));
   }
 
   void reset_state() {
@@ -122,7 +122,7 @@ class PythonContext {
     for (const auto [name, object] : inputs) {
       const std::optional<size_t> known = input_names_.find(name);
       const size_t index = known ? *known : engine().input_index(from_str(name));
-      const TensorInfo& info = engine().inputs()[index];
+      const TensorInfo& info = engine().input(index);
       held_inputs_[index] = nb::borrow(object);
       std::optional<TensorView> view = direct_view(object, info.dtype);
       if (!view) view = device_view(object, info, stream_);

@@ -72,7 +72,7 @@ nb::list fallback_events(const Engine& engine) {
 
 nb::dict run(const Engine& engine, nb::handle mapping, nb::handle timeout) {
   nb::list holders;
-  const std::vector<Input> inputs = to_inputs(engine.inputs(), mapping, holders);
+  const std::vector<Input> inputs = to_inputs(engine, mapping, holders);
   const RunOptions options = run_options(timeout);
   return from_values(without_gil([&] { return engine.run(inputs, options); }));
 }
@@ -102,6 +102,9 @@ void save_epcontext(const Engine& engine, nb::handle path, bool embed, bool over
 void bind_engine(nb::module_& module) {
   nb::class_<Engine>(module, "Engine", "A compiled model. It never changes, and any thread may use it.")
       .def_prop_ro("inputs", [](const Engine& self) { return to_list(self.inputs()); })
+      .def_prop_ro(
+          "overridable_inputs", [](const Engine& self) { return to_list(self.overridable_inputs()); },
+          "Inputs that have a default, which a run may feed or not.")
       .def_prop_ro("outputs", [](const Engine& self) { return to_list(self.outputs()); })
       .def_prop_ro("backend", &Engine::backend)
       .def_prop_ro("target", &Engine::target)

@@ -45,7 +45,7 @@ nb::object describe(const Source& source, const std::map<std::string, int64_t>& 
       to_string(info.format), info.ir_version, info.ir_version_string(), by_name(info.opsets),
       to_str(info.producer_name), to_str(info.producer_version), by_name(info.metadata), to_list(info.inputs),
       to_list(info.outputs), by_name(info.operators), info.parameter_count, info.weight_bytes,
-      info.file_bytes, to_list(info.data_files), contexts);
+      info.file_bytes, to_list(info.data_files), contexts, to_list(info.overridable_inputs));
 }
 
 nb::list nodes(const Network& network) {
@@ -133,6 +133,9 @@ void bind_network(nb::module_& module) {
 
   nb::class_<Network>(module, "Network", "A model as its file has it. It never changes.")
       .def_prop_ro("inputs", [](const Network& self) { return to_list(self.inputs()); })
+      .def_prop_ro(
+          "overridable_inputs", [](const Network& self) { return to_list(self.overridable_inputs()); },
+          "Inputs that have a default, which a run may feed or not.")
       .def_prop_ro("outputs", [](const Network& self) { return to_list(self.outputs()); })
       .def_prop_ro("nodes", nodes)
       .def_prop_ro("metadata", [](const Network& self) { return by_name(self.metadata()); })

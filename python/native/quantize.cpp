@@ -17,7 +17,7 @@ std::vector<Sample> samples_in(const Network& network, nb::handle sequence, nb::
       const nb::gil_scoped_acquire held;
       holders = nb::list();
       try {
-        return to_inputs(network.inputs(), sequence[nb::int_(i)], holders);
+        return to_inputs(network, sequence[nb::int_(i)], holders);
       } catch (const nb::python_error& error) {
         // As an `Error`, it will be given the sample's name.
         if (!error.matches(helper("_errors", "InvalidError"))) throw;

@@ -27,7 +27,7 @@ nb::object describe(const ProfileStep& step) {
 nb::object run_profile(const Engine& engine, nb::handle mapping, size_t threads, double seconds,
                        size_t runs) {
   nb::list holders;
-  const std::vector<Input> inputs = to_inputs(engine.inputs(), mapping, holders);
+  const std::vector<Input> inputs = to_inputs(engine, mapping, holders);
   const Profile result = without_gil([&] {
     Context context = engine.context({.threads = threads});
     return profile(context, inputs, {.seconds = seconds, .runs = runs});
@@ -45,7 +45,7 @@ nb::object describe(const Fault& fault) {
 nb::object run_verify(const Engine& engine, nb::handle mapping, std::optional<double> tolerance,
                       size_t threads, uint64_t seed) {
   nb::list holders;
-  const std::vector<Input> inputs = to_inputs(engine.inputs(), mapping, holders);
+  const std::vector<Input> inputs = to_inputs(engine, mapping, holders);
   const Verification result = without_gil(
       [&] { return verify(engine, inputs, {.tolerance = tolerance, .threads = threads, .seed = seed}); });
   nb::list outputs;

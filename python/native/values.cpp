@@ -159,14 +159,22 @@ nb::dict to_dict(nb::handle mapping) {
                                                                : helper("_values", "as_dict")(mapping));
 }
 
-std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, nb::handle mapping, nb::list& holders) {
+std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, const std::vector<TensorInfo>& overridable,
+                             nb::handle mapping, nb::list& holders) {
+  const auto find = [&](const std::string& name) -> const TensorInfo* {
+    for (const auto* list : {&infos, &overridable}) {
+      const auto found = std::ranges::find(*list, name, &TensorInfo::name);
+      if (found != list->end()) return &*found;
+    }
+    return nullptr;
+  };
   std::vector<Input> inputs;
   for (const nb::handle item : to_dict(mapping).items()) {
     const std::string name = from_str(item[0]);
-    const auto info = std::ranges::find(infos, name, &TensorInfo::name);
+    const TensorInfo* const info = find(name);
     nb::object holder = nb::none();
     // Whatever takes the inputs refuses a name that it lacks, and lists the real ones.
-    inputs.emplace_back(name, info == infos.end() ? Value() : to_value(item[1], *info, holder));
+    inputs.emplace_back(name, info == nullptr ? Value() : to_value(item[1], *info, holder));
     holders.append(holder);
   }
   return inputs;

@@ -18,7 +18,14 @@ std::optional<TensorView> direct_view(nb::handle object, DType dtype);
 Value to_value(nb::handle object, const TensorInfo& info, nb::object& holder);
 
 /// For calls that take inputs by name. They are borrowed from `holders`.
-std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, nb::handle mapping, nb::list& holders);
+std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, const std::vector<TensorInfo>& overridable,
+                             nb::handle mapping, nb::list& holders);
+
+/// For an engine or a network.
+template <class Model>
+std::vector<Input> to_inputs(const Model& model, nb::handle mapping, nb::list& holders) {
+  return to_inputs(model.inputs(), model.overridable_inputs(), mapping, holders);
+}
 
 /// The same dict, or a new one for any other mapping.
 nb::dict to_dict(nb::handle mapping);

@@ -71,6 +71,7 @@ class ModelInfo:
     file_bytes: int
     data_files: list[str]
     ep_contexts: list[EpContextInfo]
+    overridable_inputs: list[TensorInfo]
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,10 @@
 
 #include "base/convert.hpp"
 #include "base/fail.hpp"
+#include "base/folders.hpp"
 #include "base/log.hpp"
 #include "base/rope.hpp"
+#include "base/save.hpp"
 #include "formats/npy/npy.hpp"
 #include "formats/npy/npz.hpp"
 #include "formats/source.hpp"
@@ -73,6 +75,23 @@ Tensor astype(const Tensor& tensor, DType dtype) {
 
 void save_bytes(const std::string& path, std::span<const std::byte> bytes, bool overwrite) {
   write_file(path, as_text(bytes), overwrite);
+}
+
+void save_files(const std::string& folder, const std::vector<FileContent>& files,
+                const std::vector<std::string>& obsolete, bool overwrite) {
+  checking_memory([&] {
+    const auto check_name = [&](const std::string& name) {
+      if (!name.empty() && split_path(name).folder.empty()) return;
+      fail(ErrorCode::invalid_option, "\"{}\" is not the name of a file in {}", name, folder);
+    };
+    std::ranges::for_each(obsolete, check_name);
+    std::vector<NamedContent> contents;
+    for (const auto& [name, bytes] : files) {
+      check_name(name);
+      contents.push_back({name, Rope(Bytes{as_text(bytes)})});
+    }
+    write_files(folder, contents, obsolete, overwrite);
+  });
 }
 
 std::vector<std::byte> load_bytes(const std::string& path) {

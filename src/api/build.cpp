@@ -4,6 +4,7 @@
 #include "api/cache.hpp"
 #include "api/delegate.hpp"
 #include "api/engine_file.hpp"
+#include "api/resident_weights.hpp"
 #include "api/self_check.hpp"
 
 namespace planish {
@@ -39,12 +40,14 @@ EngineDraft compile_for(const Backend& backend, const Network& network, const Bu
     general = for_reference(std::move(general));
   }
   std::vector<std::pair<std::string, Compiled>> sections;
+  ResidentWeights resident;
   for (const std::string& target : targets) {
     Compiled compiled = target == targets.back() ? std::exchange(general, {}) : general;
     if (options.optimize) {
       report(options.progress, "lower", kOptimised + (1 - kOptimised) * sections.size() / targets.size());
       compiled = lowered(std::move(compiled), options, backend, target);
     }
+    resident.copy_in(compiled);
     sections.emplace_back(compiled_section_name(backend, target), std::move(compiled));
   }
   auto engine =
@@ -78,9 +81,11 @@ std::string running_target(const Backend& backend, const BuildOptions& options) 
 }
 
 EngineDraft compile_engine(const Network& network, const BuildOptions& options, const std::string& backend) {
-  if (!is_delegated(backend)) return compile_for(find_backend(backend), network, options);
-  report(options.progress, "lower", kParsed);
-  return delegated_engine(network, options, backend);
+  if (is_delegated(backend)) report(options.progress, "lower", kParsed);
+  EngineDraft engine = is_delegated(backend) ? delegated_engine(network, options, backend)
+                                             : compile_for(find_backend(backend), network, options);
+  evict_weights(network);
+  return engine;
 }
 
 Engine build(const Network& network, const BuildOptions& options) {
@@ -94,8 +99,7 @@ Engine build(const Network& network, const BuildOptions& options) {
     const auto build_afresh = [&] {
       const EngineDraft draft = with_first_backend(
           options, [&](const std::string& backend) { return compile_engine(network, options, backend); });
-      draft->network = [network] { return network; };
-      draft->stored_sections = [network, kept = draft->options] { return source_sections(network, kept); };
+      keep_source(*draft, network);
       return Engine(draft);
     };
     Engine engine = options.cache.empty() ? build_afresh() : through_cache(network, options, build_afresh);

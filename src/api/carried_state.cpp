@@ -74,8 +74,9 @@ Tensor& shaped_like(Value& spare, const Value& value) {
 
 }  // namespace
 
-CarriedState::CarriedState(const Engine& engine, const std::map<std::string, std::string>& pairs)
-    : engine_(engine) {
+CarriedState::CarriedState(const Variant& variant, const std::map<std::string, std::string>& pairs)
+    : engine_(variant.engine), defaults_(variant.defaults) {
+  const Engine& engine = engine_;
   for (const auto& [input_name, output_name] : pairs) {
     Slot slot{.input = index_of(engine.inputs(), input_name, "input", ErrorCode::invalid_option),
               .output = index_of(engine.outputs(), output_name, "output", ErrorCode::invalid_option)};
@@ -94,6 +95,11 @@ CarriedState::CarriedState(const Engine& engine, const std::map<std::string, std
     slots_.push_back(slot);
   }
   std::ranges::sort(slots_, {}, &Slot::input);
+}
+
+Value CarriedState::initial_value(size_t input, const Views& others) const {
+  const auto found = defaults_.find(engine_.inputs()[input].name);
+  return found != defaults_.end() ? found->second.clone() : zeros(engine_.inputs(), input, others);
 }
 
 bool CarriedState::has_input(size_t index) const {
@@ -121,7 +127,7 @@ const Value* CarriedState::fed_by(size_t output_index) const {
 void CarriedState::feed(Runner& runner, const Views& others) {
   for (Slot& slot : slots_) {
     if (slot.is_afresh) {
-      slot.value = zeros(engine_.inputs(), slot.input, others);
+      slot.value = initial_value(slot.input, others);
       slot.is_spaced = false;
     }
     if (slot.value.is_tensor() && slot.is_spaced != runner.is_spaced(slot.input)) {
@@ -183,7 +189,7 @@ void CarriedState::advance(Runner& runner, const Views& others) {
 
 Outputs CarriedState::get() const {
   const auto copy_of = [&](const Slot& slot) -> Value {
-    if (slot.is_afresh) return zeros(engine_.inputs(), slot.input, {});
+    if (slot.is_afresh) return initial_value(slot.input, {});
     return slot.is_spaced ? dense_copy(slot.value.tensor()) : deep_copy(slot.value);
   };
   std::vector<Outputs::Entry> entries;

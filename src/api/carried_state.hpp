@@ -2,7 +2,7 @@
 
 #include <bitset>
 
-#include "planish/engine.hpp"
+#include "api/variants.hpp"
 #include "runtime/runner.hpp"
 
 namespace planish {
@@ -12,8 +12,8 @@ namespace planish {
 /// decoder's cache grows where it lies.
 class CarriedState {
  public:
-  /// The engine must outlive it. Throws `invalid_option` for a pair that cannot be.
-  CarriedState(const Engine& engine, const std::map<std::string, std::string>& pairs);
+  /// The variant must outlive it. Throws `invalid_option` for a pair that cannot be.
+  CarriedState(const Variant& variant, const std::map<std::string, std::string>& pairs);
 
   bool has_input(size_t index) const;
   bool has_output(size_t index) const;
@@ -52,8 +52,11 @@ class CarriedState {
 
   void check_batch(const Slot& slot, const Value& next,
                    const std::vector<std::optional<TensorView>>& others) const;
+  /// The input's default, or else zeros.
+  Value initial_value(size_t input, const std::vector<std::optional<TensorView>>& others) const;
 
   const Engine& engine_;
+  const std::map<std::string, Tensor>& defaults_;
   std::vector<Slot> slots_;
 };
 

@@ -102,7 +102,8 @@ Compiled edited(Compiled compiled, FunctionRef<void(Graph&)> edit) {
 
 Compiled normalised(const Network& network, const BuildOptions& options) {
   const auto graph = std::make_shared<Graph>(network.impl().model.graph);
-  Compiled compiled{network.inputs(), network.outputs(), graph};
+  Compiled compiled{network.inputs(), network.outputs(), graph,
+                    with_dims(network.overridable_inputs(), options.dims)};
   apply_sizes(options, compiled.inputs, compiled.outputs);
   Symbols symbols;
   for (size_t i = 0; i < compiled.inputs.size(); ++i) {

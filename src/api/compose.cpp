@@ -8,6 +8,7 @@
 #include "base/fail.hpp"
 #include "base/joined.hpp"
 #include "formats/names.hpp"
+#include "formats/overridable.hpp"
 #include "formats/wiring.hpp"
 
 namespace planish {
@@ -61,6 +62,9 @@ class Composer {
     }
     make_names_unique();
   }
+
+  /// What a value of the second graph has become.
+  ValueId ours(ValueId theirs) const { return ours_[theirs]; }
 
  private:
   void join(ValueId ours, ValueId theirs) {
@@ -131,8 +135,18 @@ class Composer {
 Network Network::compose(const Network& next, const Connections& connections) const {
   return checking_memory([&] {
     Model model = impl_->model;
-    const Model& second = next.impl_->model;
-    Composer(model.graph, second.graph).compose(connections);
+    Model second = next.impl_->model;
+    std::vector<std::string> connected;
+    for (const auto& [output, input] : connections) connected.push_back(input);
+    make_inputs(second, connected);
+    Ids defaults = overridable_values(model);
+    Composer composer(model.graph, second.graph);
+    composer.compose(connections);
+    for (const ValueId theirs : overridable_values(second)) defaults.push_back(composer.ours(theirs));
+    model.overridable.insert(model.overridable.end(), second.overridable.begin(), second.overridable.end());
+    // Two defaults of one name stay apart, so one of them has got a suffix.
+    for (size_t i = 0; i < defaults.size(); ++i)
+      model.overridable[i].name = model.graph.values[defaults[i]].name;
     model.ir_version = std::max(model.ir_version, second.ir_version);
     for (const auto& [domain, version] : second.opsets)
       model.opsets[domain] = std::max(model.opsets[domain], version);

@@ -8,6 +8,7 @@
 #include "api/signature.hpp"
 #include "base/cancellation.hpp"
 #include "base/log.hpp"
+#include "ops/evaluate.hpp"
 
 namespace planish {
 namespace {
@@ -47,14 +48,17 @@ Context::Impl::Impl(Engine engine, const ContextOptions& options)
                       .workspace = engine_.options().workspace,
                       .seed = options.seed,
                       .stream = options.stream},
-      state_(engine_, options.state),
+      seeds_(std::make_shared<Seeds>(options.seed)),
+      overrides_(engine_, options.state),
+      lane_{overrides_.base().engine},
+      state_(overrides_.base(), options.state),
       inputs_(engine_.inputs().size()),
       values_(inputs_.size()),
       buffers_(engine_.outputs().size()),
       buffer_devices_(buffers_.size()) {
   runner_options_.carried = state_.pairs();
-  Fallback::run(engine_.impl(), [this](const Engine::Impl& current) { use(current); });
-  threads_ = runner_->threads();
+  Fallback::run(lane_.engine.impl(), [this](const Engine::Impl& current) { use(current); });
+  threads_ = lane_.runner->threads();
   prepare_for_profile();
 }
 
@@ -62,31 +66,54 @@ bool Context::Impl::uses_device_memory() const {
   for (size_t i = 0; i < buffers_.size(); ++i) {
     if (buffers_[i].data() != nullptr && buffer_devices_[i] != Device::cpu) return true;
   }
-  return std::ranges::any_of(inputs_, [](const auto& view) { return view && view->device() != Device::cpu; });
+  const auto is_remote = [](const std::optional<TensorView>& view) {
+    return view && view->device() != Device::cpu;
+  };
+  return std::ranges::any_of(inputs_, is_remote) ||
+         std::ranges::any_of(overrides_.entries(), is_remote, &Overrides::Entry::view);
 }
 
 /// Makes a runner for this engine, unless it has one, and gives it what the last was given.
 void Context::Impl::use(const Engine::Impl& engine) {
-  if (&engine == in_use_) return;
+  if (&engine == lane_.in_use) return;
   if (engine.plan->accelerator() == nullptr && uses_device_memory()) {
     fail(ErrorCode::run_failed, "inputs or outputs are in the device's memory, which {} cannot reach",
          engine.backend);
   }
-  runner_ = std::make_unique<Runner>(
+  lane_.runner = std::make_unique<Runner>(
       engine.delegate ? engine.delegate->plan(runner_options_.threads) : engine.plan, runner_options_);
-  in_use_ = &engine;
-  if (shared_seeds_) runner_->share_seeds(shared_seeds_);
+  lane_.in_use = &engine;
+  lane_.runner->share_seeds(seeds_);
+  give_bindings();
+}
+
+void Context::Impl::give_bindings() {
   for (size_t i = 0; i < inputs_.size(); ++i) {
     if (!inputs_[i]) continue;
     if (values_[i]) {
-      runner_->set_input(i, *values_[i]);
+      lane_.runner->set_input(i, *values_[i]);
     } else {
-      runner_->set_input(i, *inputs_[i]);
+      lane_.runner->set_input(i, *inputs_[i]);
     }
   }
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    runner_->set_output(i, const_cast<std::byte*>(buffers_[i].data()), buffers_[i].size(),
-                        buffer_devices_[i]);
+    lane_.runner->set_output(i, const_cast<std::byte*>(buffers_[i].data()), buffers_[i].size(),
+                             buffer_devices_[i]);
+  }
+}
+
+void Context::Impl::choose_lane() {
+  if (overrides_.has_indices(lane_.overridden)) return;
+  if (!parked_lane_ || !overrides_.has_indices(parked_lane_->overridden)) {
+    parked_lane_ = Lane{overrides_.variant(), overrides_.indices()};
+  }
+  std::swap(lane_, *parked_lane_);
+  try {
+    Fallback::run(lane_.engine.impl(), [this](const Engine::Impl& current) { use(current); });
+    give_bindings();
+  } catch (...) {
+    std::swap(lane_, *parked_lane_);
+    throw;
   }
 }
 
@@ -107,18 +134,18 @@ void Context::Impl::prepare_for_profile() {
 }
 
 const TensorInfo& Context::Impl::settable_input(size_t index) const {
-  const TensorInfo& info = info_at(engine_.inputs(), index, "input");
-  if (state_.has_input(index)) {
+  const TensorInfo& info = engine_.input(index);
+  if (is_overridable(index) ? overrides_.is_state(index) : state_.has_input(index)) {
     fail(ErrorCode::invalid_input, "input \"{}\" is kept by the context; give it with set_state", info.name);
   }
   return info;
 }
 
 void Context::Impl::check_device(Device device, std::string_view role, const TensorInfo& info) const {
-  if (device == Device::cpu || (in_use_->plan->accelerator() != nullptr && info.dtype != DType::string))
+  if (device == Device::cpu || (lane_.in_use->plan->accelerator() != nullptr && info.dtype != DType::string))
     return;
   fail(ErrorCode::invalid_input, "{} \"{}\" is not in the CPU's memory, where this {} engine needs it", role,
-       info.name, in_use_->backend);
+       info.name, lane_.in_use->backend);
 }
 
 void Context::Impl::set_input(size_t index, const TensorView& view) {
@@ -126,19 +153,23 @@ void Context::Impl::set_input(size_t index, const TensorView& view) {
   check_device(view.device(), "input", info);
   check_input_type(info, view.dtype(), view.shape());
   check_memory("input", info.name, view.dtype(), view.raw(), view.byte_size());
-  runner_->set_input(index, view);
+  if (is_overridable(index)) return overrides_.set(index, view);
+  lane_.runner->set_input(index, view);
   values_[index].reset();
   inputs_[index] = view;
 }
 
 void Context::Impl::set_input(size_t index, Value value) {
-  check_input(settable_input(index), value);
+  const TensorInfo& info = settable_input(index);
+  if (is_overridable(index) && value.is_none()) return overrides_.unset(index);
+  check_input(info, value);
   const TensorView view = value.is_tensor() ? value.tensor().view() : TensorView();
+  if (is_overridable(index)) return overrides_.set(index, view, std::move(value));
   if (value.is_tensor() && !value.tensor().owner()) {
-    runner_->set_input(index, view);
+    lane_.runner->set_input(index, view);
     values_[index].reset();
   } else {
-    runner_->set_input(index, value);
+    lane_.runner->set_input(index, value);
     values_[index] = std::move(value);
   }
   inputs_[index] = view;
@@ -156,15 +187,16 @@ void Context::Impl::set_output(size_t index, void* memory, size_t capacity_bytes
     check_device(device, "output", info);
     check_memory("output", info.name, info.dtype, memory, capacity_bytes);
   }
-  runner_->set_output(index, memory, capacity_bytes, device);
+  lane_.runner->set_output(index, memory, capacity_bytes, device);
   buffer_devices_[index] = device;
   buffers_[index] = bytes_at(memory, memory == nullptr ? 0 : capacity_bytes);
 }
 
 void Context::Impl::clear() {
+  overrides_.clear();
   for (std::optional<TensorView>& input : inputs_) input.reset();
   for (size_t i = 0; i < buffers_.size(); ++i) {
-    if (std::exchange(buffers_[i], {}).data() != nullptr) runner_->set_output(i, nullptr, 0);
+    if (std::exchange(buffers_[i], {}).data() != nullptr) lane_.runner->set_output(i, nullptr, 0);
   }
 }
 
@@ -172,6 +204,7 @@ void Context::Impl::prepare(const std::map<std::string, Shape>& shapes) {
   for (const auto& [name, shape] : shapes) engine_.input_index(name);
   has_outputs_ = false;
   for (std::optional<TensorView>& input : inputs_) input.reset();
+  overrides_.clear();
 
   std::vector<std::optional<TensorView>> views(inputs_.size());
   for (size_t i = 0; i < views.size(); ++i) {
@@ -184,20 +217,37 @@ void Context::Impl::prepare(const std::map<std::string, Shape>& shapes) {
       fail(ErrorCode::invalid_input, "input \"{}\" is {}, so its shape must be given", info.name, info);
     }
   }
-  Fallback::run(engine_.impl(), [&](const Engine::Impl& current) {
-    use(current);
-    leave_out_optional_inputs();
-    state_.feed(*runner_, views);
-    for (size_t i = 0; i < views.size(); ++i) {
-      if (views[i]) runner_->set_input(i, *views[i]);
+  try {
+    for (const auto& [name, shape] : shapes) {
+      const size_t index = engine_.input_index(name);
+      if (!is_overridable(index) || overrides_.is_state(index)) continue;
+      const TensorInfo& info = engine_.input(index);
+      check_input_type(info, info.dtype, shape);
+      overrides_.set(index, TensorView(nullptr, info.dtype, shape));
     }
-    runner_->prepare();
-  });
+    choose_lane();
+    Fallback::run(lane_.engine.impl(), [&](const Engine::Impl& current) {
+      use(current);
+      leave_out_optional_inputs();
+      overrides_.feed(*lane_.runner);
+      state_.feed(*lane_.runner, views);
+      for (size_t i = 0; i < views.size(); ++i) {
+        if (views[i]) lane_.runner->set_input(i, *views[i]);
+      }
+      lane_.runner->prepare();
+    });
+  } catch (...) {
+    overrides_.clear();
+    throw;
+  }
+  // Their views have no memory, so a run must not find them.
+  overrides_.clear();
 }
 
 void Context::Impl::leave_out_optional_inputs() {
   for (size_t i = 0; i < inputs_.size(); ++i) {
-    if (!inputs_[i] && !state_.has_input(i) && engine_.inputs()[i].optional) runner_->set_input(i, Value());
+    if (!inputs_[i] && !state_.has_input(i) && engine_.inputs()[i].optional)
+      lane_.runner->set_input(i, Value());
   }
 }
 
@@ -218,6 +268,9 @@ void Context::Impl::check_bindings() {
     for (size_t j = 0; j < inputs_.size(); ++j) {
       if (inputs_[j]) check_apart(bytes_at(inputs_[j]->raw(), inputs_[j]->byte_size()), engine_.inputs()[j]);
     }
+    for (const auto& [index, view, owner] : overrides_.entries()) {
+      check_apart(bytes_at(view.raw(), view.byte_size()), engine_.input(index));
+    }
   }
 }
 
@@ -231,13 +284,15 @@ void Context::Impl::run(const RunOptions& options) {
     limits.check();
   };
   cancellable(check, [this] {
-    Fallback::run(engine_.impl(), [this](const Engine::Impl& current) {
+    choose_lane();
+    Fallback::run(lane_.engine.impl(), [this](const Engine::Impl& current) {
       use(current);
       leave_out_optional_inputs();
-      state_.feed(*runner_, inputs_);
-      if (current.pending_check) finish_check(*current.pending_check, *runner_, runner_options_);
-      runner_->run();
-      state_.advance(*runner_, inputs_);
+      overrides_.feed(*lane_.runner);
+      state_.feed(*lane_.runner, inputs_);
+      if (current.pending_check) finish_check(*current.pending_check, *lane_.runner, runner_options_);
+      lane_.runner->run();
+      state_.advance(*lane_.runner, inputs_);
     });
   });
   has_outputs_ = true;
@@ -253,12 +308,12 @@ const Value& Context::Impl::output_anywhere(size_t index) const {
   if (!has_outputs_)
     fail(ErrorCode::invalid_input, "output \"{}\" needs a run that succeeds first", info.name);
   const Value* kept = state_.fed_by(index);
-  return kept != nullptr ? *kept : runner_->output(index);
+  return kept != nullptr ? *kept : lane_.runner->output(index);
 }
 
 const Value& Context::Impl::output(size_t index) const {
   const Value& value = output_anywhere(index);
-  if (runner_->output_device(index) != Device::cpu) {
+  if (lane_.runner->output_device(index) != Device::cpu) {
     fail(ErrorCode::invalid_input, "output \"{}\" is in the device's memory, so there is only a view of it",
          engine_.outputs()[index].name);
   }
@@ -272,12 +327,12 @@ TensorView Context::Impl::output_view(size_t index) const {
          engine_.outputs()[index].name, value.kind());
   }
   const Tensor& tensor = value.tensor();
-  return {tensor.raw(), tensor.dtype(), tensor.shape(), runner_->output_device(index)};
+  return {tensor.raw(), tensor.dtype(), tensor.shape(), lane_.runner->output_device(index)};
 }
 
 Value Context::Impl::take_output(size_t index) {
   const Value& value = output(index);
-  return state_.has_output(index) ? deep_copy(value) : runner_->take_output(index);
+  return state_.has_output(index) ? deep_copy(value) : lane_.runner->take_output(index);
 }
 
 }  // namespace planish

@@ -3,6 +3,7 @@
 #include <atomic>
 
 #include "api/carried_state.hpp"
+#include "api/overrides.hpp"
 #include "api/run_limits.hpp"
 
 namespace planish {
@@ -28,17 +29,19 @@ class Context::Impl {
 
   const Engine& engine() const { return engine_; }
   /// For what the public surface lacks, such as reports of each step.
-  Runner& runner() { return *runner_; }
+  Runner& runner() { return *lane_.runner; }
   size_t threads() const { return threads_; }
   CarriedState& state() { return state_; }
-  /// As `Runner::share_seeds`, for this runner and any that a fallback makes.
-  void share_seeds(std::shared_ptr<Seeds> seeds) { runner_->share_seeds(shared_seeds_ = std::move(seeds)); }
+  /// As `Runner::share_seeds`, for every runner of this context. Call it before the first run.
+  void share_seeds(std::shared_ptr<Seeds> seeds) { lane_.runner->share_seeds(seeds_ = std::move(seeds)); }
 
   void set_input(size_t index, const TensorView& view);
   void set_input(size_t index, Value value);
   void set_output(size_t index, void* memory, size_t capacity_bytes, Device device = Device::cpu);
   void clear();
   void prepare(const std::map<std::string, Shape>& shapes);
+  /// Moves to the variant of the engine that takes what is now overridden, as `run` does first.
+  void choose_lane();
   void run(const RunOptions& options);
   const Value& output(size_t index) const;
   TensorView output_view(size_t index) const;
@@ -48,21 +51,35 @@ class Context::Impl {
  private:
   enum class Activity : uint8_t { idle, busy, cancelled };
 
+  /// A runner, for the engine or for one of its variants.
+  struct Lane {
+    Engine engine;
+    /// The inputs that it takes in place of their defaults.
+    std::vector<size_t> overridden{};
+    /// The engine behind the runner: after a fallback, a later one in the list of backends.
+    const Engine::Impl* in_use = nullptr;
+    std::unique_ptr<Runner> runner{};
+  };
+
+  bool is_overridable(size_t index) const { return index >= inputs_.size(); }
   const TensorInfo& settable_input(size_t index) const;
   const Value& output_anywhere(size_t index) const;
   void check_device(Device device, std::string_view role, const TensorInfo& info) const;
   bool uses_device_memory() const;
   void use(const Engine::Impl& engine);
+  void give_bindings();
   void leave_out_optional_inputs();
   void check_bindings();
   void prepare_for_profile();
 
   Engine engine_;
   RunnerOptions runner_options_;
-  /// The engine behind the runner: after a fallback, a later one in the list of backends.
-  const Engine::Impl* in_use_ = nullptr;
-  std::unique_ptr<Runner> runner_;
-  std::shared_ptr<Seeds> shared_seeds_;
+  /// Outlives the runners, so that random nodes do not repeat their draws after a change of runner.
+  std::shared_ptr<Seeds> seeds_;
+  Overrides overrides_;
+  Lane lane_;
+  /// The one used before, so that runs which take turns at overriding need not bind again.
+  std::optional<Lane> parked_lane_;
   size_t threads_ = 0;
   CarriedState state_;
   /// An input that is not a tensor has an empty view.

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <condition_variable>
 
+#include "api/context_impl.hpp"
 #include "api/run_limits.hpp"
 #include "base/cancellation.hpp"
-#include "api/context_impl.hpp"
 #include "base/fork.hpp"
 #include "base/workers.hpp"
 #include "ops/evaluate.hpp"

@@ -5,6 +5,7 @@
 #include "api/network_impl.hpp"
 #include "api/signature.hpp"
 #include "base/log.hpp"
+#include "base/snapshot.hpp"
 #include "base/workers.hpp"
 #include "formats/epcontext.hpp"
 #include "formats/onnx/opsets.hpp"
@@ -68,7 +69,8 @@ class SessionGraph {
 
 /// As Planish infers it, so that it is the same on every backend; or, where Planish cannot, as declared.
 Compiled interface_of(const Network& network, const BuildOptions& options) {
-  Compiled interface{network.inputs(), network.outputs(), nullptr};
+  Compiled interface{network.inputs(), network.outputs(), nullptr,
+                     with_dims(network.overridable_inputs(), options.dims)};
   apply_sizes(options, interface.inputs, interface.outputs);
   try {
     interface.outputs = normalised(network, options).outputs;
@@ -78,11 +80,18 @@ Compiled interface_of(const Network& network, const BuildOptions& options) {
   return interface;
 }
 
+Bytes snapshot_of(const Rope& file) {
+  return snapshot(file.size(), [&](PieceVisitor put) { file.scan(put); });
+}
+
 /// Written afresh, so that any format will do, sizes are fixed, and no path of the model's reaches ONNX
 /// Runtime.
 std::vector<Blob> onnx_files(const Network& network, const std::vector<TensorInfo>& inputs) {
   constexpr const char* kDataName = "model.onnx.data";
-  Model model = onnx::unify_opsets(network.impl().model);
+  Model model = network.impl().model;
+  // As plain constants they can be folded and packed. A run that feeds one has another engine.
+  model.overridable.clear();
+  model = onnx::unify_opsets(std::move(model));
   // Engines that could be read are inside already. ONNX Runtime would seek the rest in the working folder.
   DataFiles none{std::span<const Blob>()};
   epcontext::embed_engines(model.graph, none);
@@ -101,8 +110,8 @@ std::vector<Blob> onnx_files(const Network& network, const std::vector<TensorInf
     }
   }
   const onnx::WrittenModel written = onnx::write_model(model, kDataName);
-  std::vector<Blob> files{{"model.onnx", written.model.join()}};
-  if (written.data.size() > 0) files.push_back({kDataName, written.data.join()});
+  std::vector<Blob> files{{"model.onnx", snapshot_of(written.model)}};
+  if (written.data.size() > 0) files.push_back({kDataName, snapshot_of(written.data)});
   return files;
 }
 
@@ -118,6 +127,7 @@ std::shared_ptr<const Plan> Delegate::plan(size_t threads) const {
   std::shared_ptr<const Plan> plan = plans_[settings.threads].lock();
   if (plan) return plan;
   const auto owner = std::make_shared<const SessionGraph>(settings, outputs_);
+  for (const Blob& file : settings.files) evict(file.bytes.owner);
   plan = std::make_shared<const Plan>(std::shared_ptr<const Graph>(owner, &owner->graph()), nullptr);
   plans_[settings.threads] = plan;
   return plan;

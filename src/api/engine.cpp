@@ -3,6 +3,7 @@
 #include "api/engine_file.hpp"
 #include "api/names.hpp"
 #include "base/release.hpp"
+#include "base/save.hpp"
 
 namespace planish {
 
@@ -22,11 +23,25 @@ const std::vector<TensorInfo>& Engine::inputs() const {
   return impl_->compiled.inputs;
 }
 
+const std::vector<TensorInfo>& Engine::overridable_inputs() const {
+  return impl_->compiled.overridable_inputs;
+}
+
 const std::vector<TensorInfo>& Engine::outputs() const {
   return impl_->compiled.outputs;
 }
 
+const TensorInfo& Engine::input(size_t index) const {
+  const size_t count = inputs().size() + overridable_inputs().size();
+  if (index >= count) fail(ErrorCode::invalid_input, "there is no input {}; the model has {}", index, count);
+  return index < inputs().size() ? inputs()[index] : overridable_inputs()[index - inputs().size()];
+}
+
 size_t Engine::input_index(std::string_view name) const {
+  for (size_t i = 0; i < inputs().size() + overridable_inputs().size(); ++i) {
+    if (input(i).name == name) return i;
+  }
+  // This throws, with the names that a run needs.
   return index_of(inputs(), name, "input", ErrorCode::invalid_input);
 }
 
@@ -63,7 +78,7 @@ Outputs Engine::run(const std::vector<Input>& inputs, const RunOptions& options)
 }
 
 void Engine::save(const std::string& path, bool overwrite) const {
-  checking_memory([&] { write_file(path, engine_file(*impl_).pieces(), overwrite); });
+  checking_memory([&] { write_file(path, engine_file(*impl_), overwrite); });
 }
 
 std::vector<std::byte> Engine::serialize() const {

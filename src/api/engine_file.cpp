@@ -37,16 +37,38 @@ Network with_attributes_excused(Network network) {
   return Network(std::move(excused));
 }
 
+void add_model_sections(std::vector<Section>& sections, const Network& network) {
+  for (const Blob& blob : source_blobs(network)) {
+    sections.push_back({text("{}{}", kSourcePrefix, blob.name), Rope(blob.bytes)});
+  }
+}
+
 }  // namespace
 
 std::vector<Section> source_sections(const Network& network, const BuildOptions& options) {
   const Graph& graph = network.impl().model.graph;
   const std::string json = write_options({options, plugin_operators(graph), !has_excused_attributes(graph)});
   std::vector<Section> sections{{std::string(kOptions), Rope(Bytes::of(json))}};
-  for (const Blob& blob : source_blobs(network)) {
-    sections.push_back({text("{}{}", kSourcePrefix, blob.name), Rope(blob.bytes)});
-  }
+  add_model_sections(sections, network);
   return sections;
+}
+
+void keep_source(Engine::Impl& engine, const Network& network) {
+  const std::vector<Blob>& files = network.impl().blobs;
+  if (files.empty()) {
+    // An edited network has no files until it is saved.
+    engine.network = [network] { return network; };
+    engine.stored_sections = [network, options = engine.options] {
+      return source_sections(network, options);
+    };
+    return;
+  }
+  // The network itself may hold decoded copies of weights, so only its files are kept.
+  engine.network = [files, is_excused = has_excused_attributes(network.impl().model.graph)] {
+    const Network again = network_from_blobs(files);
+    return is_excused ? with_attributes_excused(again) : again;
+  };
+  engine.stored_sections = [sections = source_sections(network, engine.options)] { return sections; };
 }
 
 std::string compiled_section_name(const Backend& backend, std::string_view target) {
@@ -83,7 +105,7 @@ std::vector<Container::Entry> EngineFile::source_entries() const {
 Network EngineFile::network() const {
   std::vector<Blob> blobs;
   for (const Container::Entry& entry : source_entries()) {
-    blobs.push_back({entry.name.substr(kSourcePrefix.size()), container_.read(entry)});
+    blobs.push_back({entry.name.substr(kSourcePrefix.size()), container_.snapshot(entry)});
   }
   const Network stored = network_from_blobs(std::move(blobs));
   return options().attributes_checked ? stored : with_attributes_excused(stored);
@@ -92,7 +114,7 @@ Network EngineFile::network() const {
 ModelInfo EngineFile::model_info() const {
   const Container::Entry model = source_entries().front();
   return inspect_blob(
-      {model.name.substr(kSourcePrefix.size()), source_.map().slice(model.offset, model.size)});
+      {model.name.substr(kSourcePrefix.size()), container_.source().map().slice(model.offset, model.size)});
 }
 
 std::optional<Compiled> EngineFile::compiled(const Backend& backend, std::string_view target,
@@ -100,7 +122,9 @@ std::optional<Compiled> EngineFile::compiled(const Backend& backend, std::string
   const Container::Entry* entry = container_.find(compiled_section_name(backend, target));
   if (entry == nullptr) return std::nullopt;
   const auto progress = [&](double fraction) { report(options.progress, "read", fraction); };
-  const Bytes section = options.mmap ? container_.map(*entry) : container_.read(*entry, progress);
+  Bytes section = options.mmap ? container_.map(*entry) : container_.read(*entry, progress);
+  // Weights that stayed in the buffer would keep the model beside them in memory too.
+  if (!options.mmap && container_.source().shares_owned_buffer()) section = Bytes::copy(section.view);
   try {
     return read_compiled(section);
   } catch (const Error& error) {
@@ -111,15 +135,21 @@ std::optional<Compiled> EngineFile::compiled(const Backend& backend, std::string
 
 std::vector<Section> EngineFile::lasting_sections(bool with_compiled) const {
   std::vector<Section> sections;
-  for (const Container::Entry& entry : container_.entries()) {
-    const bool is_usable = with_compiled && entry.name.starts_with(our_prefix());
-    if (entry.name.starts_with(kCompiledPrefix) && !is_usable) continue;
-    try {
-      sections.push_back({entry.name, Rope(container_.read(entry))});
-    } catch (const Error& error) {
-      fail(error.code(), "a loaded engine is saved from its file, which is not as it was written: {}",
-           error.what());
+  try {
+    const std::vector<Container::Entry> model_files = source_entries();
+    for (const Container::Entry& entry : container_.entries()) {
+      const bool is_usable = with_compiled && entry.name.starts_with(our_prefix());
+      if (entry.name.starts_with(kCompiledPrefix) && !is_usable) continue;
+      if (model_files.size() == 1 || !entry.name.starts_with(kSourcePrefix)) {
+        sections.push_back({entry.name, Rope(container_.read(entry))});
+      } else if (entry.name == model_files.front().name) {
+        // A stored data file may hold other models' weights too. Reading the model leaves those behind.
+        add_model_sections(sections, network());
+      }
     }
+  } catch (const Error& error) {
+    fail(error.code(), "a loaded engine is saved from its file, which is not as it was written: {}",
+         error.what());
   }
   return sections;
 }
@@ -131,7 +161,9 @@ Network parse_engine(const OpenSource& source) {
 ModelInfo inspect_engine(const OpenSource& source) {
   const EngineFile file(source);
   ModelInfo info = file.model_info();
-  apply_sizes(file.options().build, info.inputs, info.outputs);
+  const BuildOptions options = file.options().build;
+  apply_sizes(options, info.inputs, info.outputs);
+  info.overridable_inputs = with_dims(std::move(info.overridable_inputs), options.dims);
   info.format = Format::engine;
   info.file_bytes = static_cast<int64_t>(source.size());
   return info;

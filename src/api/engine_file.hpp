@@ -9,6 +9,9 @@ namespace planish {
 /// The options and the model's files, from which any release can build the engine again.
 std::vector<Section> source_sections(const Network& network, const BuildOptions& options);
 
+/// Lets a freshly built engine get at its model again, to save it or to build from it.
+void keep_source(Engine::Impl& engine, const Network& network);
+
 std::string compiled_section_name(const Backend& backend, std::string_view target);
 
 Rope engine_file(const Engine::Impl& engine);
@@ -16,8 +19,10 @@ Rope engine_file(const Engine::Impl& engine);
 /// An open engine file. Only what is asked for is read.
 class EngineFile {
  public:
-  /// The source must outlive it.
-  explicit EngineFile(const OpenSource& source) : source_(source), container_(source) {}
+  explicit EngineFile(const OpenSource& source) : container_(source) {}
+
+  /// The same file, in a form that is cheap to keep: see `OpenSource::retained`.
+  EngineFile retained() const { return EngineFile(container_.retained()); }
 
   SavedOptions options() const;
   Network network() const;
@@ -30,9 +35,10 @@ class EngineFile {
   std::vector<Section> lasting_sections(bool with_compiled) const;
 
  private:
+  explicit EngineFile(Container container) : container_(std::move(container)) {}
+
   std::vector<Container::Entry> source_entries() const;
 
-  const OpenSource& source_;
   Container container_;
 };
 

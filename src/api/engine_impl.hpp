@@ -3,6 +3,7 @@
 #include "api/compile.hpp"
 #include "api/context_pool.hpp"
 #include "api/fallback.hpp"
+#include "api/variants.hpp"
 #include "runtime/plan.hpp"
 
 namespace planish {
@@ -32,6 +33,7 @@ struct Engine::Impl {
   std::function<std::vector<Section>()> stored_sections = [] { return std::vector<Section>(); };
   std::vector<std::pair<std::string, Compiled>> fresh_sections;
 
+  mutable Variants variants;
   mutable ContextPool pool;
 };
 

@@ -10,7 +10,9 @@
 #include "api/tensorrt_export.hpp"
 #include "backends/onnxruntime/providers.hpp"
 #include "base/fail.hpp"
+#include "base/folders.hpp"
 #include "base/release.hpp"
+#include "base/save.hpp"
 #include "planish/epcontext.hpp"
 
 namespace planish {
@@ -74,7 +76,7 @@ std::vector<std::byte> Engine::serialize_epcontext() const {
 
 void Engine::save_epcontext(const std::string& path, bool embed, bool overwrite) const {
   checking_memory([&] {
-    // Asked first, so that no engine is written beside a model that is to stay.
+    // Asked first, since the trial of the export takes time.
     std::error_code ignored;
     if (!overwrite && std::filesystem::is_regular_file(path, ignored))
       fail(ErrorCode::file_exists, "{} already exists", path);
@@ -83,12 +85,12 @@ void Engine::save_epcontext(const std::string& path, bool embed, bool overwrite)
     if (embed) return write_file(path, embedded_model(*this).view, overwrite);
     epcontext::WrapperParts parts = parts_of(*this);
     const bool is_ours = parts.provider == kProviderName;
-    const std::string engine_path = path + (is_ours ? ".planish" : ".engine");
-    parts.file = std::filesystem::path(engine_path).filename().string();
+    const auto [folder, name] = split_path(path);
+    parts.file = name + (is_ours ? ".planish" : ".engine");
     if (is_ours) prove_export(*this, parts.engine);
-    // The engine comes first, so that the model never appears without it.
-    write_file(engine_path, parts.engine.view, overwrite);
-    write_file(path, epcontext::write_wrapper(parts).pieces(), overwrite);
+    const std::vector<NamedContent> files{{parts.file, Rope(parts.engine)},
+                                          {name, epcontext::write_wrapper(parts)}};
+    write_files(folder, files, {}, overwrite);
   });
 }
 

@@ -75,8 +75,11 @@ void refuse_unused(const ImageOptions& images) {
 
 class InputReader {
  public:
-  InputReader(const std::vector<TensorInfo>& inputs, const ImageOptions& images, Severity notices)
-      : inputs_(inputs), images_(images), notices_(notices) {}
+  InputReader(const std::vector<TensorInfo>& inputs, const std::vector<TensorInfo>& overridable_inputs,
+              const ImageOptions& images, Severity notices)
+      : inputs_(inputs), all_inputs_(inputs), images_(images), notices_(notices) {
+    all_inputs_.insert(all_inputs_.end(), overridable_inputs.begin(), overridable_inputs.end());
+  }
 
   void read(const InputFile& file) {
     const TensorInfo* info = file.input.empty() ? nullptr : &named(file.input);
@@ -90,11 +93,12 @@ class InputReader {
     }
     const std::vector<StoredArray> arrays = arrays_in(content.view, file.path);
     if (arrays.empty()) fail(ErrorCode::invalid_input, "{} holds no arrays", file.path);
-    if (info == nullptr && arrays.size() == 1 && (inputs_.size() == 1 || is_npy(content.view)))
+    if (info == nullptr && arrays.size() == 1 &&
+        (is_npy(content.view) || (inputs_.size() == 1 && !has_input(arrays.front().name))))
       info = &only_input(file.path);
     if (info != nullptr) return give(*info, array_for(*info, arrays, file.path), notices_);
     for (const StoredArray& array : arrays) {
-      if (std::ranges::count(inputs_, array.name, &TensorInfo::name) == 0) {
+      if (!has_input(array.name)) {
         spare_.push_back(array.name);
       } else {
         give(named(array.name), array.tensor(), notices_);
@@ -118,15 +122,19 @@ class InputReader {
   }
 
  private:
+  bool has_input(std::string_view name) const {
+    return std::ranges::count(all_inputs_, name, &TensorInfo::name) > 0;
+  }
+
   const TensorInfo& named(std::string_view name) const {
-    return inputs_[index_of(inputs_, name, "input", ErrorCode::invalid_input)];
+    return all_inputs_[index_of(all_inputs_, name, "input", ErrorCode::invalid_input)];
   }
 
   const TensorInfo& only_input(const std::string& path) const {
-    if (inputs_.size() == 1) return inputs_.front();
+    if (inputs_.size() == 1 || all_inputs_.size() == 1) return all_inputs_.front();
     fail(ErrorCode::invalid_option,
-         "the model has {} inputs: say which input {} is for, or save named arrays as .npz", inputs_.size(),
-         path);
+         "the model has {} inputs: say which input {} is for, or save named arrays as .npz",
+         all_inputs_.size(), path);
   }
 
   void read_image(const std::string& path, std::string_view content, const TensorInfo* info) {
@@ -163,6 +171,8 @@ class InputReader {
   }
 
   const std::vector<TensorInfo>& inputs_;
+  /// With those that have defaults.
+  std::vector<TensorInfo> all_inputs_;
   const ImageOptions& images_;
   Severity notices_;
   std::map<std::string, Value> values_;
@@ -172,10 +182,12 @@ class InputReader {
 
 }  // namespace
 
-std::vector<Input> read_files(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
-                              const ImageOptions& images, Severity notices) {
+std::vector<Input> read_files(const std::vector<TensorInfo>& inputs,
+                              const std::vector<TensorInfo>& overridable_inputs,
+                              const std::vector<InputFile>& files, const ImageOptions& images,
+                              Severity notices) {
   return checking_memory([&] {
-    InputReader reader(inputs, images, notices);
+    InputReader reader(inputs, overridable_inputs, images, notices);
     for (const InputFile& file : files) reader.read(file);
     return reader.finish();
   });
@@ -183,7 +195,12 @@ std::vector<Input> read_files(const std::vector<TensorInfo>& inputs, const std::
 
 std::vector<Input> read_inputs(const std::vector<TensorInfo>& inputs, const std::vector<InputFile>& files,
                                const ImageOptions& images) {
-  return read_files(inputs, files, images, Severity::info);
+  return read_files(inputs, {}, files, images, Severity::info);
+}
+
+std::vector<Input> read_inputs(const Engine& engine, const std::vector<InputFile>& files,
+                               const ImageOptions& images) {
+  return read_files(engine.inputs(), engine.overridable_inputs(), files, images, Severity::info);
 }
 
 }  // namespace planish

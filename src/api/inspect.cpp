@@ -31,7 +31,8 @@ ModelInfo inspect_onnx(std::string_view name, const Bytes& file) {
                  .parameter_count = totals.elements,
                  .weight_bytes = totals.bytes,
                  .file_bytes = static_cast<int64_t>(file.size()),
-                 .data_files = {totals.data_files.begin(), totals.data_files.end()}};
+                 .data_files = {totals.data_files.begin(), totals.data_files.end()},
+                 .overridable_inputs = describe_overridable(model)};
   count_operators(model.graph, info);
   if (info.operators.contains(std::string(epcontext::kOperator)))
     info.ep_contexts = epcontext::list_nodes(file.view);
@@ -76,6 +77,7 @@ ModelInfo inspect(const Source& source, const InspectOptions& options) {
                      : open.format() == Format::nnef ? inspect_nnef(open.name(), open.map())
                                                      : inspect_onnx(open.name(), open.map());
     fix_dims(options.dims, info.inputs, info.outputs);
+    info.overridable_inputs = with_dims(std::move(info.overridable_inputs), options.dims);
     return info;
   });
 }

@@ -46,12 +46,12 @@ EngineDraft rebuild(const EngineFile& file, BuildOptions options, const std::str
   return engine;
 }
 
-Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOptions& options) {
-  const EngineFile file(*source);
+Engine load_engine(const OpenSource& source, const LoadOptions& options) {
+  const EngineFile file(source);
   SavedOptions saved = file.options();
-  check_plugins(saved, source->name());
+  check_plugins(saved, source.name());
   saved.build.progress = options.progress;
-  if (!options.use_compiled) distrust(saved.build, source->name());
+  if (!options.use_compiled) distrust(saved.build, source.name());
   bool is_stale = false;
   const EngineDraft engine = with_first_backend(saved.build, [&](const std::string& name) {
     if (is_delegated(name)) return compile_engine(file.network(), saved.build, name);
@@ -66,17 +66,18 @@ Engine load_engine(const std::shared_ptr<const OpenSource>& source, const LoadOp
       check_against_cpu(*loaded, [&] { return file.network(); });
       return loaded;
     }
-    const std::string problem = text("the engine {} was compiled for {}", source->name(),
+    const std::string problem = text("the engine {} was compiled for {}", source.name(),
                                      is_stale ? "another version of a plugin" : "another machine or release");
     if (!options.rebuild) fail(ErrorCode::incompatible_engine, "{}, and may not be rebuilt", problem);
     EngineDraft rebuilt = rebuild(file, saved.build, name);
     log_message(Severity::warning, "{}, so it has been rebuilt; save it again to load it quickly", problem);
     return rebuilt;
   });
-  engine->network = [source, file] { return file.network(); };
-  // The file stays open rather than in memory. Its checksums tell if it has been written over since.
-  engine->stored_sections = [source, file, with_compiled = options.use_compiled && !is_stale] {
-    return file.lasting_sections(with_compiled);
+  // The engine holds on to the file rather than its contents. Checksums tell if it is written over later.
+  const EngineFile kept = file.retained();
+  engine->network = [kept] { return kept.network(); };
+  engine->stored_sections = [kept, with_compiled = options.use_compiled && !is_stale] {
+    return kept.lasting_sections(with_compiled);
   };
   report(options.progress, "done", 1);
   return Engine(engine);
@@ -90,15 +91,15 @@ Engine load(const Source& source, const LoadOptions& options) {
   }
   report(options.progress, "read", 0);
   return checking_memory([&] {
-    const auto opened = std::make_shared<const OpenSource>(source);
-    if (opened->format() == Format::engine) return load_engine(opened, options);
-    if (const auto wrapper = epcontext::open_wrapper(*opened, opened->map().view)) {
-      Engine engine = load_engine(std::make_shared<const OpenSource>(wrapper->engine), options);
-      check_wrapped(engine, *wrapper, opened->name());
+    const OpenSource opened(source);
+    if (opened.format() == Format::engine) return load_engine(opened, options);
+    if (const auto wrapper = epcontext::open_wrapper(opened, opened.map().view)) {
+      Engine engine = load_engine(wrapper->engine, options);
+      check_wrapped(engine, *wrapper, opened.name());
       return engine;
     }
     if (!options.rebuild) {
-      fail(ErrorCode::incompatible_engine, "{} is a model and not an engine; build it first", opened->name());
+      fail(ErrorCode::incompatible_engine, "{} is a model and not an engine; build it first", opened.name());
     }
     return build(source, {.progress = options.progress});
   });

@@ -1,16 +1,19 @@
 // Reading, listing and writing a network.
-#include <filesystem>
 #include <utility>
 
 #include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
+#include "base/folders.hpp"
 #include "base/log.hpp"
+#include "base/save.hpp"
+#include "base/snapshot.hpp"
 #include "formats/epcontext.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/reading/reader.hpp"
 #include "formats/onnx/opsets.hpp"
 #include "formats/onnx/reader.hpp"
 #include "formats/onnx/writer.hpp"
+#include "formats/overridable.hpp"
 #include "graph/printer.hpp"
 
 namespace planish {
@@ -31,11 +34,22 @@ Network read_network(std::string_view name, const Bytes& file, DataFiles data_fi
   }
   std::vector<Blob> blobs = data_files.blobs();
   blobs.insert(blobs.begin(), {kModelBlob, file});
+  evict(file.owner);
   return make_network(std::move(model), std::move(blobs));
 }
 
 Network read_nnef(std::string_view name, const Bytes& file) {
-  return make_network(nnef::read_model(nnef::unpack(name, file.view)), {{kNnefBlob, file}});
+  const Members members = nnef::unpack(name, file.view);
+  evict(file.owner);
+  return make_network(nnef::read_model(members), {{kNnefBlob, file}});
+}
+
+void drop_removed_defaults(Model& model) {
+  const Ids defaults = overridable_values(model);
+  const std::vector<ValueInfo> declared = std::exchange(model.overridable, {});
+  for (size_t i = 0; i < declared.size(); ++i) {
+    if (defaults[i] != kNoValue) model.overridable.push_back(declared[i]);
+  }
 }
 
 std::vector<std::string> names_of(const Graph& graph, std::span<const ValueId> ids) {
@@ -47,19 +61,21 @@ std::vector<std::string> names_of(const Graph& graph, std::span<const ValueId> i
 }  // namespace
 
 Network make_network(Model model, std::vector<Blob> blobs) {
+  drop_removed_defaults(model);
   std::vector<TensorInfo> inputs = describe(model.graph, model.graph.inputs);
   std::vector<TensorInfo> outputs = describe(model.graph, model.graph.outputs);
-  return Network(std::make_shared<const Network::Impl>(
-      Network::Impl{std::move(model), std::move(blobs), std::move(inputs), std::move(outputs)}));
+  std::vector<TensorInfo> overridable = describe_overridable(model);
+  return Network(std::make_shared<const Network::Impl>(Network::Impl{
+      std::move(model), std::move(blobs), std::move(inputs), std::move(outputs), std::move(overridable)}));
 }
 
 Network parse(const Source& source) {
   return checking_memory([&] {
     const OpenSource open(source);
     if (open.format() == Format::engine) return parse_engine(open);
-    if (open.format() == Format::nnef) return read_nnef(open.name(), open.read());
+    if (open.format() == Format::nnef) return read_nnef(open.name(), open.snapshot());
     onnx::check_file_size(open.name(), open.size());
-    const Bytes file = open.read();
+    const Bytes file = open.snapshot();
     if (const auto wrapper = epcontext::open_wrapper(open, file.view)) return parse_engine(wrapper->engine);
     return read_network(open.name(), file, DataFiles(open));
   });
@@ -67,8 +83,10 @@ Network parse(const Source& source) {
 
 Network network_from_blobs(std::vector<Blob> blobs) {  // NOLINT(performance-unnecessary-value-param)
   if (blobs.empty()) fail(ErrorCode::damaged_engine, "the engine holds no model");
-  if (blobs.front().name == kNnefBlob) return read_nnef("the model in the engine", blobs.front().bytes);
-  return read_network("the model in the engine", blobs.front().bytes, DataFiles(std::span(blobs).subspan(1)));
+  constexpr std::string_view kName = "the model in the engine";
+  const Bytes file = snapshot(blobs.front().bytes);
+  if (blobs.front().name == kNnefBlob) return read_nnef(kName, file);
+  return read_network(kName, file, DataFiles(std::span(blobs).subspan(1)));
 }
 
 std::vector<Blob> source_blobs(const Network& network) {
@@ -83,6 +101,10 @@ Network::Network(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<TensorInfo>& Network::inputs() const {
   return impl_->inputs;
+}
+
+const std::vector<TensorInfo>& Network::overridable_inputs() const {
+  return impl_->overridable_inputs;
 }
 
 const std::vector<TensorInfo>& Network::outputs() const {
@@ -120,17 +142,12 @@ std::vector<std::byte> Network::serialize() const {
 
 void Network::save(const std::string& path, bool overwrite) const {
   checking_memory([&] {
-    const std::string data_name = std::filesystem::path(path).filename().string() + ".data";
+    const auto [folder, name] = split_path(path);
+    const std::string data_name = name + ".data";
     const onnx::WrittenModel written = onnx::write_model(onnx::unify_opsets(impl_->model), data_name);
-    if (written.data.size() > 0) {
-      // The data comes first, so that the model never appears without it; but not beside a model that is to
-      // stay.
-      std::error_code ignored;
-      if (!overwrite && std::filesystem::exists(path, ignored))
-        fail(ErrorCode::file_exists, "{} already exists", path);
-      write_file(path + ".data", written.data.pieces(), overwrite);
-    }
-    write_file(path, written.model.pieces(), overwrite);
+    if (written.data.size() == 0) return write_file(path, written.model, overwrite);
+    write_files(folder, std::vector<NamedContent>{{data_name, written.data}, {name, written.model}}, {},
+                overwrite);
   });
 }
 

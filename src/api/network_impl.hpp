@@ -16,6 +16,7 @@ struct Network::Impl {
   std::vector<Blob> blobs;
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
+  std::vector<TensorInfo> overridable_inputs;
 };
 
 Network make_network(Model model, std::vector<Blob> blobs = {});
@@ -23,7 +24,7 @@ Network make_network(Model model, std::vector<Blob> blobs = {});
 /// The model's file and then its data files: those that were read, or freshly written ONNX.
 std::vector<Blob> source_blobs(const Network& network);
 
-/// The inverse of `source_blobs`. The network shares their memory.
+/// The inverse of `source_blobs`.
 Network network_from_blobs(std::vector<Blob> blobs);
 
 /// What `inspect` says of the first source blob.
@@ -33,6 +34,8 @@ ModelInfo inspect_blob(const Blob& blob);
 TensorInfo describe(std::string name, const Fact& fact);
 std::vector<TensorInfo> describe(const Graph& graph, const Ids& ids);
 
+std::vector<TensorInfo> describe_overridable(const Model& model);
+
 /// The inverse of `describe`.
 Fact fact_of(const TensorInfo& info);
 
@@ -40,6 +43,9 @@ Fact fact_of(const TensorInfo& info);
 /// neither list has.
 void fix_dims(const std::map<std::string, int64_t>& dims, std::vector<TensorInfo>& inputs,
               std::vector<TensorInfo>& outputs);
+
+/// The same for one list, with no complaint of names that it lacks.
+std::vector<TensorInfo> with_dims(std::vector<TensorInfo> infos, const std::map<std::string, int64_t>& dims);
 
 /// What `parse` and `inspect` do with an engine file; they are defined beside the code that loads one.
 Network parse_engine(const OpenSource& source);

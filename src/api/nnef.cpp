@@ -3,6 +3,7 @@
 #include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
+#include "base/save.hpp"
 #include "formats/names.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/identifiers.hpp"

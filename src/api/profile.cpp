@@ -107,6 +107,7 @@ class Recording {
   }
 
   const std::vector<StepReport>& run() {
+    context_->choose_lane();
     // The run before may have fallen back to another runner.
     context_->runner().set_report(&reports_);
     context_->run({});

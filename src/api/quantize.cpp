@@ -2,6 +2,7 @@
 #include "planish/quantize.hpp"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "api/engine_impl.hpp"
@@ -13,6 +14,7 @@
 #include "base/log.hpp"
 #include "formats/names.hpp"
 #include "formats/onnx/opsets.hpp"
+#include "formats/overridable.hpp"
 #include "passes/passes.hpp"
 #include "passes/queries.hpp"
 #include "quantize/graphs.hpp"
@@ -94,6 +96,21 @@ std::shared_ptr<const Graph> prepared_graph(const Model& model) {
   // A node that cannot be written is better met before the samples are run than after.
   onnx::with_normalised_graph(model, *graph);
   return graph;
+}
+
+/// Whatever goes wrong in `use` is told as that sample's fault.
+void with_sample(const Sample& sample, FunctionRef<void(std::vector<Input>&)> use) {
+  try {
+    std::vector<Input> inputs = sample.read();
+    use(inputs);
+  } catch (const Error& error) {
+    std::vector<Diagnostic> problems = error.diagnostics();
+    for (Diagnostic& problem : problems) {
+      if (problem.message.find(sample.name) == std::string::npos)
+        problem.message = text("{}: {}", sample.name, problem.message);
+    }
+    throw Error(std::move(problems));
+  }
 }
 
 /// What one set of samples gives.
@@ -209,21 +226,6 @@ class Calibration {
   void count_run(std::string_view stage) {
     report(options_.progress, stage, static_cast<double>(runs_) / static_cast<double>(total_runs_));
     if (!is_repeating_) ++runs_;
-  }
-
-  /// Whatever goes wrong in `use` is told as that sample's fault.
-  static void with_sample(const Sample& sample, FunctionRef<void(std::vector<Input>&)> use) {
-    try {
-      std::vector<Input> inputs = sample.read();
-      use(inputs);
-    } catch (const Error& error) {
-      std::vector<Diagnostic> problems = error.diagnostics();
-      for (Diagnostic& problem : problems) {
-        if (problem.message.find(sample.name) == std::string::npos)
-          problem.message = text("{}: {}", sample.name, problem.message);
-      }
-      throw Error(std::move(problems));
-    }
   }
 
   void for_each_sample(const std::vector<Sample>& samples, std::string_view stage,
@@ -349,12 +351,56 @@ class Calibration {
   bool is_repeating_ = false;
 };
 
+/// The overridable inputs that any of the samples feeds.
+std::vector<std::string> overridden_by(const std::vector<Sample>& samples, const Network& network) {
+  if (network.overridable_inputs().empty()) return {};
+  std::set<std::string> fed;
+  for (const Sample& sample : samples) {
+    with_sample(sample, [&](const std::vector<Input>& inputs) {
+      for (const Input& input : inputs) {
+        if (!input.value.is_none()) fed.insert(input.name);
+      }
+    });
+  }
+  std::vector<std::string> names;
+  for (const TensorInfo& info : network.overridable_inputs()) {
+    if (fed.contains(info.name)) names.push_back(info.name);
+  }
+  return names;
+}
+
+/// Inputs that the samples override are calibrated as inputs, and keep their defaults in the result.
+Quantization quantize_overridden(Model model, const std::vector<std::string>& overridden,
+                                 std::vector<Sample> samples, const QuantizeOptions& options) {
+  const std::map<std::string, Tensor> defaults = make_inputs(model, overridden);
+  for (Sample& sample : samples) {
+    sample.read = [&defaults, read = sample.read] {
+      std::vector<Input> inputs = read();
+      std::erase_if(
+          inputs, [&](const Input& input) { return input.value.is_none() && defaults.contains(input.name); });
+      for (const auto& [name, tensor] : defaults) {
+        if (std::ranges::count(inputs, name, &Input::name) == 0) inputs.emplace_back(name, Value(tensor));
+      }
+      return inputs;
+    };
+  }
+  Quantization result = Calibration(make_network(std::move(model)), samples, options).run();
+  Model quantised = result.network.impl().model;
+  restore_defaults(quantised, defaults);
+  result.network = make_network(std::move(quantised));
+  return result;
+}
+
 }  // namespace
 
 Quantization quantize(const Network& network, const std::vector<Sample>& samples,
                       const QuantizeOptions& options) {
   check_request(samples, options);
-  return checking_memory([&] { return Calibration(network, samples, options).run(); });
+  return checking_memory([&] {
+    const std::vector<std::string> overridden = overridden_by(samples, network);
+    return overridden.empty() ? Calibration(network, samples, options).run()
+                              : quantize_overridden(network.impl().model, overridden, samples, options);
+  });
 }
 
 }  // namespace planish

@@ -56,8 +56,10 @@ std::vector<Sample> find_samples(const Network& network, const std::string& path
     for (const std::string& file :
          fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
       // Each is read several times, and a notice for each would bury the report.
-      samples.push_back(
-          {file, [=] { return read_files(network.inputs(), {{file}}, images, Severity::debug); }});
+      samples.push_back({file, [=] {
+                           return read_files(network.inputs(), network.overridable_inputs(), {{file}}, images,
+                                             Severity::debug);
+                         }});
     }
     return samples;
   });

@@ -6,6 +6,7 @@
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
 #include "base/joined.hpp"
+#include "formats/overridable.hpp"
 
 namespace planish {
 namespace {
@@ -62,19 +63,41 @@ std::vector<TensorInfo> describe(const Graph& graph, const Ids& ids) {
   return infos;
 }
 
+std::vector<TensorInfo> describe_overridable(const Model& model) {
+  const Ids defaults = overridable_values(model);
+  std::vector<TensorInfo> infos;
+  for (const auto& [name, declared] : model.overridable) {
+    const DType dtype = model.graph.fact(defaults[infos.size()]).dtype;
+    TensorInfo& info = infos.emplace_back(describe(name, declared));
+    // A file may leave the type out.
+    info.kind = TensorInfo::Kind::tensor;
+    info.dtype = dtype;
+  }
+  return infos;
+}
+
+std::vector<TensorInfo> with_dims(std::vector<TensorInfo> infos, const std::map<std::string, int64_t>& dims) {
+  for (TensorInfo& info : infos) {
+    if (!info.shape) continue;
+    for (Dimension& dimension : *info.shape) {
+      const auto given = dimension.symbol.empty() ? dims.end() : dims.find(dimension.symbol);
+      if (given != dims.end()) dimension = {.size = given->second};
+    }
+  }
+  return infos;
+}
+
 void fix_dims(const std::map<std::string, int64_t>& dims, std::vector<TensorInfo>& inputs,
               std::vector<TensorInfo>& outputs) {
   std::set<std::string> symbols;
   for (auto* infos : {&inputs, &outputs}) {
-    for (TensorInfo& info : *infos) {
+    for (const TensorInfo& info : *infos) {
       if (!info.shape) continue;
-      for (Dimension& dimension : *info.shape) {
-        if (dimension.symbol.empty()) continue;
-        symbols.insert(dimension.symbol);
-        if (const auto given = dims.find(dimension.symbol); given != dims.end())
-          dimension = {.size = given->second};
+      for (const Dimension& dimension : *info.shape) {
+        if (!dimension.symbol.empty()) symbols.insert(dimension.symbol);
       }
     }
+    *infos = with_dims(std::move(*infos), dims);
   }
   for (const auto& [name, size] : dims) {
     if (size < 0) fail(ErrorCode::invalid_option, "the dimension {} cannot be {}", name, size);

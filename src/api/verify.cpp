@@ -10,6 +10,7 @@
 #include "api/names.hpp"
 #include "api/network_impl.hpp"
 #include "api/signature.hpp"
+#include "api/variants.hpp"
 #include "base/log.hpp"
 #include "ops/evaluate.hpp"
 #include "passes/passes.hpp"
@@ -43,7 +44,10 @@ Verification with_tolerance(const Network& network, const std::string& precision
 
 std::vector<Value> in_order(const Engine& engine, const std::vector<Input>& inputs) {
   std::vector<Value> values(engine.inputs().size());
-  for (const Input& input : inputs) values[engine.input_index(input.name)] = input.value;
+  for (const Input& input : inputs) {
+    const size_t index = engine.input_index(input.name);
+    if (index < values.size()) values[index] = input.value;
+  }
   for (size_t i = 0; i < values.size(); ++i) check_input(engine.inputs()[i], values[i]);
   return values;
 }
@@ -103,9 +107,10 @@ Verification verify(const Engine& engine, const std::vector<Input>& inputs, cons
     fail(ErrorCode::invalid_option, "the tolerance must be 0 or more, not {}", *options.tolerance);
   }
   return checking_memory([&] {
-    const std::vector<Value> values = in_order(engine, inputs);
-    const Network network = parse(engine.serialize());
-    const Suspects suspects = suspects_of(engine, network);
+    const Engine variant = variant_for(engine, inputs);
+    const std::vector<Value> values = in_order(variant, inputs);
+    const Network network = parse(variant.serialize());
+    const Suspects suspects = suspects_of(variant, network);
     const std::vector<Value> expected = Interpreter(options.seed).run(*suspects.model.graph, values);
     Verification result = with_tolerance(network, engine.options().precision, options.tolerance);
     VerifyOptions settled = options;

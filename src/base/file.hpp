@@ -1,4 +1,4 @@
-// Shared bytes, and reading and writing files. Errors name the path and the cause.
+// Shared bytes, and reading files. Errors name the path and the cause.
 #pragma once
 
 #include <cstddef>
@@ -18,8 +18,9 @@ struct Bytes {
   std::shared_ptr<const void> owner{};
 
   static Bytes of(std::string content);
-  /// Aligned to `kAlignment`.
+  /// These two are aligned to `kAlignment`.
   static Bytes copy(std::string_view content);
+  static Bytes filled(size_t size, FunctionRef<void(char*)> fill);
 
   const char* data() const { return view.data(); }
   size_t size() const { return view.size(); }
@@ -49,13 +50,25 @@ class File {
   Bytes read(uint64_t offset, uint64_t length) const;
   Bytes read(uint64_t offset, uint64_t length, PieceVisitor visit) const;
   Bytes read() const { return read(0, size_); }
+  /// Reads without keeping anything.
+  void scan(uint64_t offset, uint64_t length, PieceVisitor visit) const;
   /// Costs nothing until it is touched, and outlives this object; but touching it after the file has been
   /// cut short kills the process.
   Bytes map() const;
 
+  /// The same file, held by a mapping, of which a process may have far more than it may have open files. It
+  /// is slower to read, and as safe.
+  std::shared_ptr<const File> without_descriptor() const;
+
  private:
+  File(std::string path, Bytes mapping);
+  /// Reads at least one byte.
+  size_t read_some(uint64_t offset, std::span<char> to) const;
+
   std::string path_;
   int descriptor_ = -1;
+  /// Takes the place of the descriptor, where there is none.
+  Bytes mapping_;
   uint64_t size_ = 0;
 };
 
@@ -77,15 +90,6 @@ Bytes read_file(const std::string& path, StreamLimit limit);
 
 inline Bytes read_file(const std::string& path) {
   return read_file(path, [](std::string_view) { return kMostStreamBytes; });
-}
-
-/// Writes the pieces beside `path`, syncs and renames, so that readers and other writers meet the old file or
-/// the whole new one. Without `overwrite`, an existing file is left alone and `file_exists` is thrown. A pipe
-/// or a device is written directly.
-void write_file(const std::string& path, std::span<const std::string_view> pieces, bool overwrite = true);
-
-inline void write_file(const std::string& path, std::string_view content, bool overwrite = true) {
-  write_file(path, std::span(&content, 1), overwrite);
 }
 
 }  // namespace planish

@@ -60,6 +60,11 @@ std::string join_path(std::string_view folder, std::string_view name) {
   return text("{}{}{}", folder, folder.empty() || folder.ends_with('/') ? "" : "/", name);
 }
 
+SplitPath split_path(std::string_view path) {
+  const size_t name_start = path.rfind('/') + 1;
+  return {std::string(path.substr(0, name_start)), std::string(path.substr(name_start))};
+}
+
 std::string tidy_path(std::string_view path) {
   const bool is_absolute = path.starts_with('/');
   std::vector<std::string_view> names;

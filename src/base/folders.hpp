@@ -21,6 +21,14 @@ const char* c_path(const std::string& path);
 /// With one slash between them.
 std::string join_path(std::string_view folder, std::string_view name);
 
+struct SplitPath {
+  /// With its last slash; empty for a bare name.
+  std::string folder;
+  std::string name;
+};
+
+SplitPath split_path(std::string_view path);
+
 /// Without "." and repeated slashes, and with ".." only at the start: "a//b/../c/" gives "a/c". What
 /// leads nowhere gives ".".
 std::string tidy_path(std::string_view path);

@@ -1,6 +1,9 @@
 #include "base/rope.hpp"
 
+#include <set>
 #include <utility>
+
+#include "base/snapshot.hpp"
 
 namespace planish {
 namespace {
@@ -32,16 +35,19 @@ uint64_t Rope::pad(size_t alignment) {
   return size_;
 }
 
-std::vector<std::string_view> Rope::pieces() const {
-  std::vector<std::string_view> result;
-  for (const Bytes& piece : finished_) result.push_back(piece.view);
-  result.emplace_back(tail_);
-  return result;
+void Rope::scan(PieceVisitor visit) const {
+  std::set<std::shared_ptr<const void>, std::owner_less<>> snapshots;
+  for (const Bytes& piece : finished_) {
+    visit(piece.view);
+    if (is_snapshot(piece.owner)) snapshots.insert(piece.owner);
+  }
+  visit(tail_);
+  for (const auto& owner : snapshots) evict(owner);
 }
 
 void Rope::copy_to(void* memory) const {
   auto* to = static_cast<char*>(memory);
-  for (const std::string_view piece : pieces()) to += piece.copy(to, piece.size());
+  scan([&](std::string_view piece) { to += piece.copy(to, piece.size()); });
 }
 
 std::vector<std::byte> Rope::to_vector() const {
@@ -51,9 +57,7 @@ std::vector<std::byte> Rope::to_vector() const {
 }
 
 Bytes Rope::join() const {
-  const std::shared_ptr<void> memory = allocate_bytes(size_);
-  copy_to(memory.get());
-  return {{static_cast<const char*>(memory.get()), size_}, memory};
+  return Bytes::filled(size_, [&](char* to) { copy_to(to); });
 }
 
 }  // namespace planish

@@ -20,7 +20,8 @@ class Rope {
   uint64_t pad(size_t alignment = kAlignment);
 
   uint64_t size() const { return size_; }
-  std::vector<std::string_view> pieces() const;
+  /// Visits the pieces in order, and then evicts the snapshots that they lie in.
+  void scan(PieceVisitor visit) const;
   /// Writes `size()` bytes.
   void copy_to(void* memory) const;
   Bytes join() const;

@@ -15,7 +15,7 @@ struct PlanishContext {
       : host(hosted.host),
         context(engine, hosted.options),
         output_strings(engine.outputs().size()),
-        state_strings(engine.inputs().size()) {}
+        state_strings(engine.inputs().size() + engine.overridable_inputs().size()) {}
 
   std::shared_ptr<Host> host;
   Context context;
@@ -52,7 +52,8 @@ PlanishTensor describe_value(const Value& value, const std::string& name, Planis
 void check_one_for_each_input(const Context& context, const PlanishTensor* tensors, size_t count) {
   array_of(tensors, count, "the array of tensors");
   const size_t inputs = context.engine().inputs().size();
-  if (count != inputs) fail(ErrorCode::invalid_input, "the engine has {} inputs; got {}", inputs, count);
+  if (count != inputs && count != inputs + context.engine().overridable_inputs().size())
+    fail(ErrorCode::invalid_input, "the engine has {} inputs; got {}", inputs, count);
 }
 
 }  // namespace
@@ -131,6 +132,10 @@ PlanishError* planish_context_get_state(PlanishContext* context, PlanishTensor* 
     std::fill_n(tensors, count, PlanishTensor{});
     for (const auto& [name, value] : context->state) {
       const size_t index = context->context.engine().input_index(name);
+      if (index >= count) {
+        fail(ErrorCode::invalid_input,
+             "the state \"{}\" is an overridable input, so the array must include those", name);
+      }
       tensors[index] = describe_value(value, name, context->state_strings[index]);
     }
   });
@@ -142,7 +147,7 @@ PlanishError* planish_context_set_state(PlanishContext* context, const PlanishTe
     std::vector<Input> values;
     for (size_t i = 0; i < count; ++i) {
       if (tensors[i].dtype == 0) continue;
-      values.push_back(to_input(context->context.engine().inputs()[i].name, tensors[i]));
+      values.push_back(to_input(context->context.engine().input(i).name, tensors[i]));
     }
     context->context.set_state(values);
   });

@@ -13,7 +13,9 @@ static_assert(PLANISH_DEVICE_CUDA == static_cast<int>(Device::cuda));
 class ModelDescription : public PlanishModelInfo {
  public:
   explicit ModelDescription(ModelInfo info)
-      : PlanishModelInfo{}, info_(std::move(info)), signature_(info_.inputs, info_.outputs) {
+      : PlanishModelInfo{},
+        info_(std::move(info)),
+        signature_(info_.inputs, info_.outputs, info_.overridable_inputs) {
     for (const auto& [domain, number] : info_.opsets) opsets_.push_back({domain.c_str(), number});
     for (const auto& [key, value] : info_.metadata) metadata_.push_back({key.c_str(), value.c_str()});
     signature = &signature_;
@@ -76,13 +78,18 @@ const Engine& engine_of(const PlanishEngine* handle) {
   return required(handle, "the engine").engine;
 }
 
-Signature::Signature(const std::vector<TensorInfo>& input_infos, const std::vector<TensorInfo>& output_infos)
-    : PlanishSignature{.input_count = input_infos.size(), .output_count = output_infos.size()} {
-  entries_.reserve(input_count + output_count);
-  for (const TensorInfo& info : input_infos) add(info);
-  for (const TensorInfo& info : output_infos) add(info);
+Signature::Signature(const std::vector<TensorInfo>& input_infos, const std::vector<TensorInfo>& output_infos,
+                     const std::vector<TensorInfo>& overridable_infos)
+    : PlanishSignature{.input_count = input_infos.size(),
+                       .output_count = output_infos.size(),
+                       .overridable_input_count = overridable_infos.size()} {
+  entries_.reserve(input_count + output_count + overridable_input_count);
+  for (const auto* infos : {&input_infos, &output_infos, &overridable_infos}) {
+    for (const TensorInfo& info : *infos) add(info);
+  }
   inputs = pointers_.data();
-  outputs = pointers_.data() + input_count;
+  outputs = inputs + input_count;
+  overridable_inputs = outputs + output_count;
 }
 
 void Signature::add(const TensorInfo& info) {
@@ -111,7 +118,7 @@ using namespace planish::c;
 
 PlanishEngine::PlanishEngine(Engine built)
     : engine(std::move(built)),
-      signature(engine.inputs(), engine.outputs()),
+      signature(engine.inputs(), engine.outputs(), engine.overridable_inputs()),
       info{&signature, engine.backend().c_str(), engine.target().c_str(), engine.rebuilt()} {}
 
 const PlanishEngineInfo* planish_engine_info(const PlanishEngine* engine) {

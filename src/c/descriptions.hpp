@@ -17,7 +17,8 @@ const Engine& engine_of(const PlanishEngine* handle);
 /// A signature and all that it points to.
 class Signature : public PlanishSignature {
  public:
-  Signature(const std::vector<TensorInfo>& input_infos, const std::vector<TensorInfo>& output_infos);
+  Signature(const std::vector<TensorInfo>& input_infos, const std::vector<TensorInfo>& output_infos,
+            const std::vector<TensorInfo>& overridable_infos = {});
   Signature(const Signature&) = delete;
   Signature& operator=(const Signature&) = delete;
 
@@ -31,7 +32,7 @@ class Signature : public PlanishSignature {
 
   void add(const TensorInfo& info);
 
-  /// Inputs and then outputs. Room is reserved for all, so that none moves.
+  /// Inputs, outputs and overridable inputs. Room is reserved for all, so that none moves.
   std::vector<Entry> entries_;
   std::vector<const PlanishTensorInfo*> pointers_;
 };

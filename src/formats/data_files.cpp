@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/folders.hpp"
+#include "base/snapshot.hpp"
 
 namespace planish {
 namespace {
@@ -14,13 +15,23 @@ bool is_inside(const std::string& path, const std::string& folder) {
   return !folder.empty() && join_path(path, "").starts_with(join_path(folder, ""));
 }
 
-Bytes read_data_file(const std::string& path) {
-  try {
-    return File(path).read();
-  } catch (const Error& error) {
-    if (error.code() == ErrorCode::out_of_memory) throw;
-    throw_error(ErrorCode::external_data, error.what());
-  }
+// No data file can have such a name, since locations are normalised.
+constexpr std::string_view kExcerptPrefix = "./excerpt/";
+
+/// A range past the end is left out here, and refused when its tensor is read.
+std::vector<ByteRange> ranges_within(uint64_t size, std::span<const ByteRange> in_use) {
+  if (in_use.empty()) return {{0, size}};
+  std::vector<ByteRange> ranges(in_use.begin(), in_use.end());
+  std::erase_if(ranges, [&](const ByteRange& range) { return !range.lies_within(size); });
+  return ranges;
+}
+
+template <class Work>
+auto as_external_data_error(const Work& work) try {
+  return work();
+} catch (const Error& error) {
+  if (error.code() == ErrorCode::out_of_memory) throw;
+  throw_error(ErrorCode::external_data, error.what());
 }
 
 }  // namespace
@@ -68,20 +79,53 @@ std::string find_data_file(const OpenSource& source, const std::string& location
 DataFiles::DataFiles(const OpenSource& source) : source_(&source) {}
 
 DataFiles::DataFiles(std::span<const Blob> blobs) {
-  for (const Blob& blob : blobs) files_.emplace(blob.name, blob.bytes);
+  for (const Blob& blob : blobs) stored_.emplace(blob.name, blob.bytes);
 }
 
-const Bytes& DataFiles::get(const std::string& location) {
-  if (const auto known = files_.find(location); known != files_.end()) return known->second;
-  if (source_ == nullptr) fail(ErrorCode::external_data, "the data file {} is missing", location);
-  const Bytes bytes = read_data_file(find_data_file(*source_, location));
-  refuse_failed_download(location, bytes.view);
-  return files_[location] = bytes;
+const DataFiles::DataFile& DataFiles::open(const std::string& location, std::span<const ByteRange> in_use) {
+  if (const auto known = opened_.find(location); known != opened_.end()) return known->second;
+  if (source_ == nullptr) return opened_.emplace(location, open_stored(location, in_use)).first->second;
+  const std::string path = find_data_file(*source_, location);
+  const File file = as_external_data_error([&] { return File(path); });
+  refuse_failed_download(location, file.read(0, std::min<uint64_t>(file.size(), kHeadBytes)).view);
+  const auto scan = [&](ByteRange range, PieceVisitor visit) {
+    as_external_data_error([&] { file.scan(range.offset, range.size, visit); });
+  };
+  DataFile data{file.size(), Excerpt::take(ranges_within(file.size(), in_use), scan)};
+  return opened_.emplace(location, std::move(data)).first->second;
+}
+
+DataFiles::DataFile DataFiles::open_stored(const std::string& location,
+                                           std::span<const ByteRange> in_use) const {
+  if (const auto encoded = stored_.find(text("{}{}", kExcerptPrefix, location)); encoded != stored_.end()) {
+    const Excerpt excerpt = Excerpt::decode(snapshot(encoded->second));
+    return {excerpt.end(), excerpt};
+  }
+  const auto whole = stored_.find(location);
+  if (whole == stored_.end()) fail(ErrorCode::external_data, "the data file {} is missing", location);
+  const Bytes& file = whole->second;
+  return {file.size(), Excerpt::take(ranges_within(file.size(), in_use), file)};
+}
+
+Bytes DataFiles::read(const std::string& location, ByteRange range, std::span<const ByteRange> in_use) {
+  const DataFile& file = open(location, in_use);
+  if (std::optional<Bytes> bytes = file.excerpt.find(range)) return *std::move(bytes);
+  fail(ErrorCode::external_data,
+       "it needs {} bytes at offset {} of {}, which has only {}; that file is cut short, or is another "
+       "model's",
+       range.size, range.offset, location, file.size);
+}
+
+Bytes DataFiles::read_whole(const std::string& location) {
+  return read(location, {0, open(location, {}).size}, {});
 }
 
 std::vector<Blob> DataFiles::blobs() const {
   std::vector<Blob> result;
-  for (const auto& [name, bytes] : files_) result.push_back({name, bytes});
+  for (const auto& [location, file] : opened_) {
+    result.push_back(
+        {text("{}{}", file.excerpt.is_plain() ? "" : kExcerptPrefix, location), file.excerpt.bytes()});
+  }
   return result;
 }
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <vector>
 
+#include "formats/excerpt.hpp"
 #include "formats/source.hpp"
 
 namespace planish {
@@ -14,22 +15,35 @@ std::string normalise_location(std::string_view location);
 /// The path of the file at a normalised location. Throws `external_data` if it is missing or out of bounds.
 std::string find_data_file(const OpenSource& source, const std::string& location);
 
+/// Locations are normalised. Errors are `external_data`.
 class DataFiles {
  public:
   /// Those on disk beside the source.
   explicit DataFiles(const OpenSource& source);
-  /// These and no others.
+  /// What `blobs` gave, and no others.
   explicit DataFiles(std::span<const Blob> blobs);
 
-  /// The whole file, read once into owned memory. Takes a normalised location.
-  const Bytes& get(const std::string& location);
+  /// `in_use` lists every range of this file that the model refers to. The first call takes a snapshot of
+  /// those, and the rest of the file is never read.
+  Bytes read(const std::string& location, ByteRange range, std::span<const ByteRange> in_use);
+  Bytes read_whole(const std::string& location);
 
-  /// Sorted by name.
+  /// What has been read, sorted by location.
   std::vector<Blob> blobs() const;
 
  private:
+  struct DataFile {
+    uint64_t size = 0;
+    Excerpt excerpt;
+  };
+
+  /// Without ranges, all of the file is in use.
+  const DataFile& open(const std::string& location, std::span<const ByteRange> in_use);
+  DataFile open_stored(const std::string& location, std::span<const ByteRange> in_use) const;
+
   const OpenSource* source_ = nullptr;
-  std::map<std::string, Bytes> files_;
+  std::map<std::string, Bytes> stored_;
+  std::map<std::string, DataFile> opened_;
 };
 
 }  // namespace planish

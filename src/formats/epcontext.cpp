@@ -169,7 +169,7 @@ void embed_engines(Graph& graph, DataFiles& files) {
   for (Node& node : graph.nodes) {
     if (!node.is(kOperator) || node.attrs.get_bool("embed_mode", true)) continue;
     if (node.attrs.get_bool("main_context", true)) {
-      const Bytes& engine = files.get(normalise_location(node.attrs.get_string("ep_cache_context")));
+      const Bytes engine = files.read_whole(normalise_location(node.attrs.get_string("ep_cache_context")));
       node.attrs.set({"ep_cache_context", engine.view});
     }
     node.attrs.set({"embed_mode", 1});

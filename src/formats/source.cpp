@@ -6,6 +6,8 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/folders.hpp"
+#include "base/snapshot.hpp"
 #include "formats/crvo.hpp"
 #include "formats/nnef/files.hpp"
 
@@ -60,11 +62,6 @@ std::unique_ptr<File> open_file(const std::string& path) {
   }
 }
 
-std::string folder_of(const std::string& path) {
-  const size_t slash = path.rfind('/');
-  return slash == std::string::npos ? "." : path.substr(0, slash + 1);
-}
-
 }  // namespace
 
 std::string_view to_string(Format format) {
@@ -105,7 +102,8 @@ OpenSource::OpenSource(const Source& source)
   } else {
     file_ = open_file(name_);
     size_in_file_ = file_->size();
-    if (data_folder_.empty()) data_folder_ = folder_of(name_);
+    if (data_folder_.empty()) data_folder_ = split_path(name_).folder;
+    if (data_folder_.empty()) data_folder_ = ".";
   }
   const Bytes head = read(0, std::min<uint64_t>(size(), kHeadBytes));
   const std::optional<crvo::Payload> payload = crvo::read_header(name_, head.view);
@@ -129,6 +127,23 @@ Bytes OpenSource::read(uint64_t offset, uint64_t length, PieceVisitor visit) con
   Bytes bytes = bytes_.slice(offset, length);
   visit(bytes.view);
   return bytes;
+}
+
+Bytes OpenSource::snapshot(uint64_t offset, uint64_t length, PieceVisitor visit) const {
+  if (!file_) return planish::snapshot(read(offset, length, visit));
+  return planish::snapshot(length, [&](PieceVisitor put) {
+    file_->scan(start_in_file_ + offset, length, [&](std::string_view piece) {
+      visit(piece);
+      put(piece);
+    });
+  });
+}
+
+OpenSource OpenSource::retained() const {
+  OpenSource kept = *this;
+  if (file_) kept.file_ = file_->without_descriptor();
+  kept.bytes_ = planish::snapshot(bytes_);
+  return kept;
 }
 
 OpenSource OpenSource::part(uint64_t offset, uint64_t length) const {

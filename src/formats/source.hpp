@@ -37,6 +37,15 @@ class OpenSource {
   Bytes read(uint64_t offset, uint64_t length) const;
   Bytes read(uint64_t offset, uint64_t length, PieceVisitor visit) const;
   Bytes read() const { return read(0, size()); }
+  /// The same for bytes that are to be kept for long: they go into a snapshot.
+  Bytes snapshot(uint64_t offset, uint64_t length, PieceVisitor visit) const;
+  Bytes snapshot() const {
+    return snapshot(0, size(), [](std::string_view) {});
+  }
+  /// The same source, in a form that is cheap to keep: it holds no open file, and little memory.
+  OpenSource retained() const;
+  /// Whether `read` shares a buffer that would be freed if nothing shared it.
+  bool shares_owned_buffer() const { return !file_ && bytes_.owner != nullptr; }
   /// Everything, with no copy: see `File::map`.
   Bytes map() const { return file_ ? file_->map().slice(start_in_file_, size_in_file_) : bytes_; }
   /// An engine that lies in this range, as a source of its own. If it is none, its format stays this one's.

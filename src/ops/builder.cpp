@@ -1,9 +1,11 @@
 #include "ops/builder.hpp"
 
 #include <algorithm>
+#include <unordered_set>
 #include <utility>
 
 #include "base/convert.hpp"
+#include "base/snapshot.hpp"
 #include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/registry.hpp"
@@ -315,13 +317,40 @@ void Builder::remove_reader(ValueId id, std::vector<size_t>& died) {
     pending.pop_back();
     if (next == kNoValue) continue;
     Use& use = uses_[next];
-    if (--use.readers > 0 || use.producer == SIZE_MAX) continue;
+    if (--use.readers > 0) continue;
+    if (use.producer == SIZE_MAX) {
+      free_if_large(next);
+      continue;
+    }
     const Node& node = graph_.nodes[use.producer];
     if (std::ranges::any_of(node.outputs, [&](ValueId output) { return reader_count(output) > 0; })) continue;
     live_[use.producer] = false;
     died.push_back(use.producer);
     pending.insert(pending.end(), node.inputs.begin(), node.inputs.end());
   }
+}
+
+void Builder::free_if_large(ValueId id) {
+  Tensor& constant = graph_.fact(id).constant;
+  if (!is_large_constant(constant) || std::ranges::count(graph_.inputs, id) > 0) return;
+  evict(std::exchange(constant, {}).owner());
+  uses_[id].is_freed = true;
+}
+
+bool Builder::needs_freed(Ids values) const {
+  std::unordered_set<size_t> visited;
+  while (!values.empty()) {
+    const ValueId id = values.back();
+    values.pop_back();
+    if (id == kNoValue) continue;
+    const Use& use = uses_[id];
+    if (use.is_freed) return true;
+    // The inputs of a live node have a reader, and so have not been freed.
+    if (use.producer == SIZE_MAX || live_[use.producer] || !visited.insert(use.producer).second) continue;
+    const Ids& inputs = graph_.nodes[use.producer].inputs;
+    values.insert(values.end(), inputs.begin(), inputs.end());
+  }
+  return false;
 }
 
 }  // namespace planish

@@ -20,6 +20,12 @@ bool rewrite(Graph& graph, Rule rule);
 /// facts come from the inputs' facts alone. Throws one error that lists every unsupported or invalid node.
 void normalise(Graph& graph);
 
+/// A rewrite frees such a constant as soon as it loses its last reader, so that a pass which replaces every
+/// weight never holds the model twice.
+inline bool is_large_constant(const Tensor& tensor) {
+  return tensor.byte_size() >= (size_t{256} << 10);
+}
+
 /// Appends nodes to a graph, inferring their facts and evaluating those whose inputs are all constant.
 class Builder {
  public:
@@ -58,6 +64,8 @@ class Builder {
   struct Use {
     size_t readers = 0;
     size_t producer = SIZE_MAX;
+    /// A large constant whose contents are gone.
+    bool is_freed = false;
   };
 
   ValueId add_value(Fact fact);
@@ -68,6 +76,9 @@ class Builder {
   /// A node is live while any of its outputs has a reader, and only a live node counts as a reader.
   void add_readers(ValueId id, size_t count);
   void remove_reader(ValueId id, std::vector<size_t>& died);
+  void free_if_large(ValueId id);
+  /// Whether computing these values would need a constant that has been freed.
+  bool needs_freed(Ids values) const;
 
   Graph& graph_;
   std::vector<Use> uses_;

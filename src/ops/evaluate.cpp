@@ -174,27 +174,31 @@ std::vector<Value> evaluate(const Node& node, std::span<const Value> inputs, Env
   return outputs;
 }
 
+/// The place in the file tells nodes apart in any build of the model, whatever order it runs them in.
+uint64_t Seeds::mixed_with_place(uint64_t key, const Node& node) {
+  if (!node.origin) return key;
+  key += static_cast<uint64_t>(node.origin->index);
+  for (const std::string& level : node.origin->path) {
+    for (const char c : level) key = mix(key + static_cast<uint8_t>(c));
+  }
+  return key;
+}
+
 uint64_t Seeds::start_of(const Node& node) {
   if (const Attribute* own = node.attrs.find("seed")) {
     return own->floats.empty() ? static_cast<uint64_t>(node.attrs.get_int("seed"))
                                : std::bit_cast<uint32_t>(own->floats[0]);
   }
   if (!seed_) seed_ = std::random_device()();
-  uint64_t start = mix(*seed_);
-  if (!node.origin) return start;
-  // The place in the file tells nodes apart whatever order a build runs them in.
-  start += static_cast<uint64_t>(node.origin->index);
-  for (const std::string& level : node.origin->path) {
-    for (const char c : level) start = mix(start + static_cast<uint8_t>(c));
-  }
-  return start;
+  return mixed_with_place(mix(*seed_), node);
 }
 
 uint64_t Seeds::next(const Node& node) {
   const std::lock_guard lock(mutex_);
-  const Series wanted{node.attrs.has("seed") ? &node : nullptr, start_of(node)};
-  auto series = std::ranges::find_if(
-      series_, [&](const Series& other) { return other.node == wanted.node && other.start == wanted.start; });
+  const Series wanted{mixed_with_place(0, node), start_of(node)};
+  auto series = std::ranges::find_if(series_, [&](const Series& other) {
+    return other.place == wanted.place && other.start == wanted.start;
+  });
   if (series == series_.end()) series = series_.insert(series, wanted);
   return mix(mix(series->start + 1) + ++series->draws);
 }

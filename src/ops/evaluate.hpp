@@ -27,12 +27,13 @@ class Seeds {
 
  private:
   struct Series {
-    /// Null unless it has a seed of its own. Other nodes that would start alike take turns at one series.
-    const Node* node;
+    /// Nodes from one place in the file take turns at one series.
+    uint64_t place;
     uint64_t start;
     uint64_t draws = 0;
   };
 
+  static uint64_t mixed_with_place(uint64_t key, const Node& node);
   uint64_t start_of(const Node& node);
 
   std::mutex mutex_;

@@ -6,6 +6,7 @@
 
 #include "base/cancellation.hpp"
 #include "base/log.hpp"
+#include "base/snapshot.hpp"
 #include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
 #include "ops/registry.hpp"
@@ -137,7 +138,10 @@ class Rebuilder {
     builder_.fold_bytes_ = SIZE_MAX;
     try {
       Ids results = rule(builder_, node);
-      if (!results.empty()) check_stand_ins(node.outputs, results);
+      if (results.empty()) return results;
+      check_stand_ins(node.outputs, results);
+      // A rule that remembers values from earlier nodes can name one that has lost its readers since.
+      require(!builder_.needs_freed(results), "it reads a constant that has been freed");
       return results;
     } catch (const Undetermined&) {
       return {};
@@ -226,7 +230,10 @@ void normalise(Graph& graph) {
     }
   }
   for (ValueInfo& value : graph.values) {
-    if (value.fact.constant) value.fact = Fact::of(aligned(value.fact.constant));
+    const Tensor original = value.fact.constant;
+    if (!original) continue;
+    value.fact = Fact::of(aligned(original));
+    if (is_large_constant(original)) evict(original.owner());
   }
   std::vector<Diagnostic> problems = unknown_attributes(graph);
   Rebuilder(graph).normalise(std::move(problems));

@@ -13,13 +13,13 @@
 namespace planish {
 namespace {
 
-/// These take values in the model's own type: they store or compare its bits, or pass it to other code.
+/// These take values in the model's own type: they store, compare or draw its bits, or pass it to other code.
 bool keeps_type(const Node& node) {
   if (is_deferred(node)) return false;
   return node.has_subgraphs() || (node.def->takes_containers && !node.def->is_view) || is_plugin(*node.def) ||
          is_internal_domain(node.domain) ||
          is_any_of(node, {"BitCast", "IsInf", "Range", "Unique", "QuantizeLinear", "DequantizeLinear",
-                          "QLinearConv", "QLinearMatMul"});
+                          "QLinearConv", "QLinearMatMul", "RandomNormalLike", "RandomUniformLike"});
 }
 
 /// These follow their data: a table of halves is read as it is, and only the rows picked are widened.

@@ -57,7 +57,7 @@ INDEPENDENT = {
 }
 DEPENDENT = {
     "dynamic quantisation": "q, s, z = DynamicQuantizeLinear(x) y = DequantizeLinear(q, s, z)",
-    "mean of the batch": "m = ReduceMean<axes=[0]>(x) y = Sub(x, m)",
+    "mean of the batch": "m = ReduceMean(x, first) y = Sub(x, m)",
     "mean of everything": "m = ReduceMean(x) y = Sub(x, m)",
     "softmax": "y = Softmax<axis=0>(x)",
     "running sum": "y = CumSum(x, zero)",

@@ -3,6 +3,7 @@
 
 #include "base/file.hpp"
 #include "base/folders.hpp"
+#include "base/save.hpp"
 #include "planish/engine.hpp"
 #include "planish/nnef.hpp"
 #include "planish/quantize.hpp"

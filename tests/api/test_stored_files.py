@@ -63,3 +63,8 @@ def test_options_that_no_longer_exist_are_ignored_with_a_warning(caplog):
     assert "retired_option" in caplog.text
     assert "retired-pass" in caplog.text
     assert engine.serialize().count(b"compiled/") == 1
+
+
+def test_an_input_with_a_default_can_be_fed():
+    engine = planish.load(STORED / "default-input.planish")
+    assert_close(engine.run({"x": X, "gain": [5]}), expected(gain=5))

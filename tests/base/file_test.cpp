@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "base/save.hpp"
 #include "support/files.hpp"
 
 namespace planish {

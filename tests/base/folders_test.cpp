@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "base/file.hpp"
+#include "base/save.hpp"
 #include "support/files.hpp"
 
 namespace planish {

@@ -42,7 +42,7 @@ TEST(LocalSizes, KeepAnOutlyingRowApartInEveryColumn) {
   const auto sizes = sizes_in_matrix([](int64_t row, int64_t column, double noise) {
     return row != 7 ? noise : column == 9 ? 1 : 1e20 * noise;
   });
-  EXPECT_LT(sizes[8 * kSide], 5);
+  EXPECT_LT(sizes[8 * kSide], 4 * 2.5) << "4 times its row, in a column that may be twice the usual size";
   EXPECT_GT(sizes[7 * kSide + 9], 1e19) << "a sum of huge terms that cancel has a huge error";
 }
 

@@ -1,5 +1,7 @@
 #include <cstdlib>
 
+#include "base/convert.hpp"
+#include "formats/overridable.hpp"
 #include "ops/builder.hpp"
 #include "support/allocations.hpp"
 #include "support/files.hpp"
@@ -33,6 +35,29 @@ TEST(C, DescribesModelsAndEngines) {
   ok(planish_engine_output_index(engine, "y0", &index));
   EXPECT_EQ(index, 0U);
   EXPECT_EQ(code_of(planish_engine_input_index(engine, "y0", &index)), PLANISH_ERROR_INVALID_INPUT);
+}
+
+TEST(C, AnInputWithADefaultMayBeSetAndUnset) {
+  Model model = network_of("x = float32[n,2]; gain = float32[1]; x * gain").impl().model;
+  restore_defaults(model, {{"x1", scalar_tensor(2.0, DType::float32).reshaped({1})}});
+  const std::vector<std::byte> bytes = make_network(std::move(model)).serialize();
+  const PlanishSource source{sizeof source, nullptr, bytes.data(), bytes.size()};
+  OwnedEngine engine;
+  ok(planish_build(&source, nullptr, &engine.handle));
+  const PlanishSignature& signature = *planish_engine_info(engine)->signature;
+  ASSERT_EQ(signature.overridable_input_count, 1U);
+  size_t index = 0;
+  ok(planish_engine_input_index(engine, signature.overridable_inputs[0]->name, &index));
+  EXPECT_EQ(index, signature.input_count);
+
+  OwnedContext context;
+  ok(planish_context_new(engine, nullptr, &context.handle));
+  const float ten = 10;
+  const PlanishTensor gain{.dtype = PLANISH_FLOAT32, .rank = 1, .shape = {1}, .data = &ten};
+  ok(planish_context_set_input(context, index, &gain));
+  EXPECT_EQ(run_on(context, {1, 2}), (Floats{10, 20}));
+  ok(planish_context_set_input(context, index, nullptr));
+  EXPECT_EQ(run_on(context, {1, 2}), (Floats{2, 4}));
 }
 
 TEST(C, SavesLoadsAndLogs) {

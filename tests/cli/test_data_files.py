@@ -250,6 +250,36 @@ def test_sequences_are_a_file_for_each_item():
     assert_same(np.load("out/y.1.npy"), normal(3, 1))
 
 
+def test_a_shorter_sequence_leaves_no_items_of_an_earlier_run():
+    model = saved(from_nodes([node("Identity", "x")], {"x": [normal(1)]}))
+    np.save("item.npy", normal(2))
+    command("run", model, *["-i", "x=item.npy"] * 3, "-o", "out")
+    Path("out/y.notes.npy").touch()
+    command("run", model, "-i", "x=item.npy", "-o", "out", "--force")
+    assert sorted(os.listdir("out")) == ["y.0.npy", "y.notes.npy"]
+
+
+def test_files_may_override_a_default():
+    text = "g (float[n] x, float[1] gain) => (y) { y = Mul(x, gain) }"
+    model = saved(from_text(text, {"gain": np.float32([2])}))
+    x, gain = np.float32([1, 3]), np.float32([10])
+    np.save("x.npy", x)
+    np.save("gain.npy", gain)
+    np.savez("gain.npz", gain=gain)
+    np.savez("both.npz", x=x, gain=gain)
+    for files, factor in [
+        ("x.npy", 2),
+        ("x.npy gain=gain.npy", 10),
+        ("x.npy gain.npz", 10),
+        ("both.npz", 10),
+    ]:
+        inputs = [f"--input={file}" for file in files.split()]
+        command("run", model, *inputs, "-o", "out", "--force")
+        assert_same(np.load("out/y.npy"), x * factor)
+        command("verify", model, *inputs)
+    assert 'no data for input "x"' in command("run", model, "-i", "gain.npz", status=1).stderr
+
+
 def test_a_classifiers_maps_are_keys_and_a_matrix():
     zip_map = node("ai.onnx.ml::ZipMap", "x", classlabels_strings=["cat", "dog"])
     np.save("x.npy", normal(3, 2))

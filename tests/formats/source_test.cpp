@@ -7,6 +7,7 @@
 
 #include "api/network_impl.hpp"
 #include "base/convert.hpp"
+#include "base/save.hpp"
 #include "formats/onnx/writer.hpp"
 #include "support/files.hpp"
 
@@ -59,10 +60,12 @@ TEST(Source, AFailedStreamIsNotAnEmptyFile) {
   EXPECT_EQ(code_thrown_by([&] { parse(stream); }), ErrorCode::io_error);
 }
 
-TEST(Source, BytesAreCopiedUnlessTheyHaveAnOwner) {
+TEST(Source, BytesAreCopiedUnlessTheyAreLent) {
   const auto bytes = std::make_shared<std::vector<std::byte>>(make_network(constants()).serialize());
   const Network copied = parse(std::span<const std::byte>(*bytes));
-  EXPECT_EQ(source_blobs(parse({*bytes, bytes})).front().bytes.data(), as_text(*bytes).data());
+  EXPECT_EQ(source_blobs(parse({*bytes, nullptr})).front().bytes.data(), as_text(*bytes).data());
+  const Network from_shared = parse({*bytes, bytes});
+  expect_constants(from_shared);
   std::ranges::fill(*bytes, std::byte{0});
   expect_constants(copied);
 }
@@ -74,8 +77,8 @@ TEST(Writer, WeightsThatDoNotFitGoIntoADataFile) {
   expect_constants(network_from_blobs({{"model", written.model.join()}, {"weights", written.data.join()}}));
 
   const TemporaryFolder folder;
-  write_file(folder / "model", written.model.pieces());
-  write_file(folder / "weights", written.data.pieces());
+  write_file(folder / "model", written.model);
+  write_file(folder / "weights", written.data);
   expect_constants(parse(std::filesystem::path(folder / "model")));
   EXPECT_EQ(code_thrown_by([&] { onnx::write_model(model, "weights", 10); }), ErrorCode::limit_exceeded);
 }

@@ -59,14 +59,15 @@ FORGERIES = {
 @pytest.mark.parametrize("op", FORGERIES)
 def test_a_stray_attribute_does_not_reach_a_fast_kernel(op):
     inputs, options, stray = FORGERIES[op]
-    assert_close(run(*one_node(op, *inputs, **options, **stray)), run(*one_node(op, *inputs, **options)))
+    refuses("has no attribute", op, *inputs, **options, **stray)
 
 
 def test_a_stray_subgraph_is_refused():
     body = onnx.parser.parse_graph("b () => (z) { z = Identity(x0) }")
-    refuses("takes no subgraph named extra", "Relu", normal(2), extra=body)
+    stray = {"__extra": body}
+    refuses("takes no subgraph named __extra", "Relu", normal(2), **stray)
     refuses(
-        "takes no subgraph named extra", "If", np.array(True), then_branch=body, else_branch=body, extra=body
+        "takes no subgraph named __extra", "If", np.array(True), then_branch=body, else_branch=body, **stray
     )
 
 

@@ -21,7 +21,7 @@ Checksum& Checksum::add(std::string_view bytes) {
 }
 
 Checksum& Checksum::add(const Rope& rope) {
-  for (const std::string_view piece : rope.pieces()) add(piece);
+  rope.scan([&](std::string_view piece) { add(piece); });
   return *this;
 }
 

@@ -13,6 +13,8 @@ struct Compiled {
   std::vector<TensorInfo> inputs;
   std::vector<TensorInfo> outputs;
   std::shared_ptr<const Graph> graph;
+  /// To the graph, these are constants.
+  std::vector<TensorInfo> overridable_inputs{};
   /// Stands for what the build learnt from the rules of plugins; empty if the model uses none.
   std::string plugin_digest{};
 };

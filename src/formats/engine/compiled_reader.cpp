@@ -49,6 +49,7 @@ class Reader {
     Compiled compiled{.inputs = get_infos(),
                       .outputs = get_infos(),
                       .graph = get_graph(),
+                      .overridable_inputs = get_infos(),
                       .plugin_digest = in_.get_string()};
     expect(compiled.inputs.size() == compiled.graph->inputs.size() &&
                compiled.outputs.size() == compiled.graph->outputs.size(),

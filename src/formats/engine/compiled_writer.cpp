@@ -13,6 +13,7 @@ class Writer {
     put_infos(compiled.inputs);
     put_infos(compiled.outputs);
     put_graph(*compiled.graph);
+    put_infos(compiled.overridable_inputs);
     out_.put(compiled.plugin_digest);
     Encoder size;
     size.put<uint64_t>(out_.bytes().size());

@@ -84,6 +84,12 @@ Container::Container(const OpenSource& source) : source_(source) {
   for (const Entry& entry : entries_) check_range(entry.offset, entry.size);
 }
 
+Container Container::retained() const {
+  Container kept = *this;
+  kept.source_ = source_.retained();
+  return kept;
+}
+
 const Container::Entry* Container::find(std::string_view name) const {
   const auto found = std::ranges::find(entries_, name, &Entry::name);
   return found == entries_.end() ? nullptr : &*found;
@@ -101,6 +107,14 @@ Bytes Container::read(const Entry& entry, FunctionRef<void(double)> progress) co
     done += piece.size();
     if (done % kBytesPerReport < piece.size() && done >= kBytesPerReport) progress(1.0 * done / entry.size);
   });
+  verify(entry, checksum.value());
+  return bytes;
+}
+
+Bytes Container::snapshot(const Entry& entry) const {
+  Checksum checksum;
+  Bytes bytes =
+      source_.snapshot(entry.offset, entry.size, [&](std::string_view piece) { checksum.add(piece); });
   verify(entry, checksum.value());
   return bytes;
 }

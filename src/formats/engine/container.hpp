@@ -26,15 +26,18 @@ class Container {
     uint64_t checksum = 0;
   };
 
-  /// The source must outlive it.
   explicit Container(const OpenSource& source);
 
+  /// The same file, in a form that is cheap to keep: see `OpenSource::retained`.
+  Container retained() const;
+  const OpenSource& source() const { return source_; }
   const std::vector<Entry>& entries() const { return entries_; }
   /// Null if there is none.
   const Entry* find(std::string_view name) const;
 
-  /// A section that has passed its checksum: in memory that outlasts the file, or mapped.
+  /// A section that has passed its checksum: in memory that outlasts the file, in a snapshot, or mapped.
   Bytes read(const Entry& entry) const;
+  Bytes snapshot(const Entry& entry) const;
   Bytes map(const Entry& entry) const;
   /// Tells `progress` now and then what fraction it has read.
   Bytes read(const Entry& entry, FunctionRef<void(double)> progress) const;
@@ -44,7 +47,7 @@ class Container {
  private:
   void verify(const Entry& entry, uint64_t checksum) const;
 
-  const OpenSource& source_;
+  OpenSource source_;
   std::vector<Entry> entries_;
 };
 

@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/folders.hpp"
+#include "base/save.hpp"
 
 namespace planish::nnef {
 namespace {
@@ -32,21 +33,6 @@ void check_replaceable(const std::string& folder, bool overwrite) {
          folder);
   }
 }
-
-/// A new folder beside `folder`, which goes away with whatever is left in it.
-class Scratch {
- public:
-  explicit Scratch(const std::string& folder) {
-    for (int i = 0; path_.empty() || !fs::create_directory(path_); ++i) path_ = text("{}.{}.tmp", folder, i);
-  }
-  Scratch(const Scratch&) = delete;
-  Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { remove_tree(path_); }
-  const std::string& path() const { return path_; }
-
- private:
-  std::string path_;
-};
 
 }  // namespace
 
@@ -90,14 +76,9 @@ Members read_folder(const std::string& path) {
 void write_folder(const std::string& path, const Members& files, bool overwrite) try {
   const std::string existing = real_path(path);
   if (!existing.empty()) check_replaceable(existing, overwrite);
-  const fs::path folder = existing.empty() ? path.substr(0, path.find_last_not_of('/') + 1) : existing;
-  const Scratch fresh(folder.string());
-  for (const auto& [name, content] : files) write_file(join_path(fresh.path(), name), content.view);
-  const Scratch old(folder.string());
-  // Made now, since nothing may fail between the two renames.
-  const fs::path fresh_path = fresh.path();
-  if (!existing.empty()) fs::rename(folder, old.path());
-  fs::rename(fresh_path, folder);
+  std::vector<NamedContent> contents;
+  for (const auto& [name, content] : files) contents.push_back({name, Rope(content)});
+  replace_folder(existing.empty() ? path.substr(0, path.find_last_not_of('/') + 1) : existing, contents);
 } catch (const fs::filesystem_error& error) {
   fail(ErrorCode::io_error, "cannot write {}: {}", path, error.code().message());
 }

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "formats/names.hpp"
+#include "formats/overridable.hpp"
 #include "formats/wiring.hpp"
 #include "ops/attribute_check.hpp"
 #include "ops/builder.hpp"
@@ -120,6 +121,8 @@ Model with_normalised_graph(Model model, Graph graph) {
     raise(model.opsets, node.domain, oldest_opset(node));
   });
   model.graph = std::move(graph);
+  // Their defaults may have been folded into other constants.
+  model.overridable.clear();
   relabel(model.graph, model.opsets);
   drop_withdrawn_attributes(model.graph);
   return model;
@@ -147,7 +150,13 @@ Model unify_opsets(Model model) {
         text("cannot be written beside nodes of opset {}, since the network cannot be converted to one opset",
              model.opsets.at(obstacle->domain)))};
     try {
-      return with_normalised_graph(model, upgraded(model.graph));
+      // As inputs, the overridable initializers come through unfolded.
+      std::vector<std::string> names;
+      for (const ValueInfo& declared : model.overridable) names.push_back(declared.name);
+      const std::map<std::string, Tensor> defaults = make_inputs(model, names);
+      Model unified = with_normalised_graph(model, upgraded(model.graph));
+      restore_defaults(unified, defaults);
+      return unified;
     } catch (const Error& error) {
       problems.insert(problems.end(), error.diagnostics().begin(), error.diagnostics().end());
       throw Error(std::move(problems));

@@ -1,8 +1,11 @@
 #include "formats/onnx/reader.hpp"
 
+#include <unordered_set>
+
 #include "base/log.hpp"
 #include "formats/onnx/graph_reader.hpp"
 #include "formats/onnx/schema.hpp"
+#include "formats/onnx/types.hpp"
 #include "formats/onnx/wire.hpp"
 #include "ops/registry.hpp"
 
@@ -66,6 +69,17 @@ void warn_of_newer(std::string_view name, const Model& model) {
   }
 }
 
+/// The inputs of the file that `read_graph` has made constants of.
+std::vector<ValueInfo> overridable_inputs(const GraphProto& proto, const Graph& graph) {
+  std::unordered_set<std::string_view> seen;
+  for (const ValueId id : graph.inputs) seen.insert(graph.values[id].name);
+  std::vector<ValueInfo> declared;
+  for (const ValueInfoProto& input : proto.inputs) {
+    if (seen.insert(input.name).second) declared.push_back({std::string(input.name), read_type(input.type)});
+  }
+  return declared;
+}
+
 Model read_fields(std::string_view file, TensorReader& tensors) {
   Model model;
   GraphProto graph;
@@ -88,6 +102,7 @@ Model read_fields(std::string_view file, TensorReader& tensors) {
   }
   if (model.opsets.empty()) model.opsets[""] = 1;
   model.graph = read_graph(graph, model.opsets, functions, tensors);
+  if (model.ir_version >= kFirstIrWithDefaults) model.overridable = overridable_inputs(graph, model.graph);
   return model;
 }
 

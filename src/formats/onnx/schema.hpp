@@ -8,6 +8,9 @@ namespace planish::onnx {
 
 inline constexpr int64_t kLatestIrVersion = 14;
 
+/// Before this version, every initializer had to be listed as an input, and none could be overridden.
+inline constexpr int64_t kFirstIrWithDefaults = 4;
+
 /// Protobuf's own limit. Larger models keep their weights in data files.
 inline constexpr uint64_t kMostFileBytes = INT32_MAX;
 

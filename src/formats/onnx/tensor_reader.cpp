@@ -7,6 +7,7 @@
 #include "base/dtype.hpp"
 #include "formats/onnx/packing.hpp"
 #include "formats/onnx/schema.hpp"
+#include "formats/onnx/tensor_search.hpp"
 #include "formats/onnx/wire.hpp"
 
 namespace planish::onnx {
@@ -163,14 +164,23 @@ Bytes TensorReader::read_external(const Header& header, uint64_t size) {
     fail(ErrorCode::external_data, "its shape {} needs {} bytes, but its external data has {}", header.shape,
          size, length);
   }
-  const Bytes& file = data_files_->get(location);
-  if (offset > file.size() || size > file.size() - offset) {
-    fail(ErrorCode::external_data,
-         "it needs {} bytes at offset {} of {}, which has only {}; that file is cut short, or is another "
-         "model's",
-         size, offset, location, file.size());
-  }
-  return file.slice(offset, size);
+  if (external_ranges_.empty()) list_external_ranges();
+  return data_files_->read(location, {offset, size}, external_ranges_[location]);
+}
+
+void TensorReader::list_external_ranges() {
+  for_each_tensor(file_.view, [&](std::string_view message) {
+    const Header header(message);
+    if (!header.is_external) return;
+    try {
+      const uint64_t size = packed_size(header.dtype(), element_count(header.shape));
+      const ByteRange range{parse_size("offset", header.offset), size};
+      if (size > 0) external_ranges_[normalise_location(header.location)].push_back(range);
+    } catch (const Error&) {
+      // Reading this tensor will fail in the same way, and name it.
+      return;
+    }
+  });
 }
 
 Tensor TensorReader::read_typed(const Header& header, std::string_view message) const {

@@ -37,12 +37,15 @@ class TensorReader {
 
   Tensor read_data(const Header& header, std::string_view message);
   Bytes read_external(const Header& header, uint64_t size);
+  void list_external_ranges();
   Tensor read_typed(const Header& header, std::string_view message) const;
 
   Bytes file_;
   DataFiles* data_files_;
   /// By position in the file, so that every call of a function shares its constants.
   std::unordered_map<const char*, NamedTensor> known_;
+  /// By data file, all that the model refers to. Filled when the first external tensor is met.
+  std::map<std::string, std::vector<ByteRange>> external_ranges_;
   uint64_t densified_bytes_ = 0;
   WeightTotals totals_;
 };

@@ -12,8 +12,6 @@
 namespace planish::onnx {
 namespace {
 
-// Before this version, initializers had to be listed as inputs too.
-constexpr int64_t kLeastIrVersion = 4;
 // Shape inference in other tools reads small tensors only if they are in the model's own file.
 constexpr size_t kLeastExternalBytes = 1024;
 // ONNX asks for offsets that can be mapped.
@@ -38,7 +36,7 @@ class Writer {
 
   WrittenModel write() {
     Message message;
-    message.add(model_field::ir_version, std::max(model_.ir_version, kLeastIrVersion))
+    message.add(model_field::ir_version, std::max(model_.ir_version, kFirstIrWithDefaults))
         .add(model_field::producer_name, model_.producer_name)
         .add(model_field::producer_version, model_.producer_version)
         .add(model_field::domain, model_.domain)
@@ -81,6 +79,10 @@ class Writer {
       roles[id] = Role::input;
       if (i + captures.size() < graph.inputs.size())
         message.add(graph_field::input, write_value_info(names[id], graph.fact(id)));
+    }
+    if (&graph == &model_.graph) {
+      for (const auto& [name, fact] : model_.overridable)
+        message.add(graph_field::input, write_value_info(name, fact));
     }
     for (const Node& node : graph.nodes) {
       message.add(graph_field::node, write_node(node, names));

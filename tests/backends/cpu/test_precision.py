@@ -111,20 +111,23 @@ def test_fp16_leaves_weights_that_it_cannot_hold(factor):
     assert_close(run(model, inputs, precision="fp16"), run(model, inputs), 0)
 
 
-def test_fp16_halves_tables_and_winograd_weights():
-    constants = {"table": normal(1024, 64), "w": normal(64, 64, 3, 3), "shape": np.int64([1, 64, 32, 32])}
-    nodes = [node("Gather", "table x", "a"), node("Reshape", "a shape", "b"), node("Conv", "b w")]
-    inputs = {"x": np.arange(1024)}
+def test_fp16_halves_tables_and_the_weights_of_small_winograd_tiles():
+    constants = {"table": normal(1024, 128), "w": normal(128, 128, 3, 3), "shape": np.int64([1, 128, 6, 6])}
+    nodes = [
+        node("Gather", "table x", "a"),
+        node("Reshape", "a shape", "b"),
+        node("Conv", "b w", pads=[1] * 4),
+    ]
+    inputs = {"x": np.arange(36)}
     model = from_nodes(nodes, inputs, "y", constants)
     assert_close(run(model, inputs, precision="fp16"), run(model, inputs), 5e-3)
     assert compiled_bytes(model, precision="fp16") < 0.55 * compiled_bytes(model)
 
 
-def test_fp16_halves_the_weights_of_one_dimensional_winograd():
+def test_fp16_leaves_the_weights_of_large_winograd_tiles():
     inputs = {"x": normal(2, 160, 200)}
     model = from_nodes([node("Conv", "x w", dilations=[2])], inputs, "y", {"w": normal(80, 160, 7)})
-    assert_close(run(model, inputs, precision="fp16"), run(model, inputs), 5e-3)
-    assert compiled_bytes(model, precision="fp16") < 0.55 * compiled_bytes(model)
+    assert_close(run(model, inputs, precision="fp16"), run(model, inputs), 0)
 
 
 def test_named_nodes_stay_fp32(tmp_path):

@@ -6,7 +6,7 @@ import pytest
 import planish
 from support import from_nodes, node, normal
 
-BAD_VALUES = [np.nan, np.inf, 300, -9999, 1e6, 1e20, -3.4028235e38]
+BAD_VALUES = [np.nan, np.inf, 300, 3000, -9999, 1e6, 1e20, -3.4028235e38]
 
 # The input's shape, the weights' shape, Conv's attributes, and the kernel that is to run.
 LAYERS = {
@@ -108,14 +108,15 @@ def test_winograd_beside_zeros():
     assert_only_readers_move(convolution(x, weights, **attributes), readers, x, usual_size=1e-30)
 
 
-@pytest.mark.parametrize("name", ["F(4,3)", "groups of 24", "causal 7 by 3"])
-def test_winograd_with_float16_weights(name):
+@pytest.mark.parametrize("name", ["F(4,3)", "F(2,3)", "groups of 24", "causal 7 by 3"])
+def test_winograd_at_fp16_precision(name):
     x_shape, weights_shape, attributes, _ = LAYERS[name]
     x, weights = normal(*x_shape), scaled_weights(weights_shape)
     readers = convolution(x, np.ones_like(weights), **attributes)
-    assert_only_readers_move(
-        convolution(x, weights, **attributes), readers, x, tolerance=0.05, precision="fp16"
-    )
+    # Only F(2,3) rounds its weights, and that alone costs about 1e-3.
+    tolerance = 1e-2 if name == "F(2,3)" else 1e-3
+    model = convolution(x, weights, **attributes)
+    assert_only_readers_move(model, readers, x, tolerance=tolerance, precision="fp16")
 
 
 @pytest.mark.parametrize(("kernel", "strides"), [((3, 3), (2, 2)), ((5, 4), (3, 2)), ((7,), (4,))])

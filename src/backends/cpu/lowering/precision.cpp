@@ -85,14 +85,16 @@ class Narrower {
   }
 
   DType format_for(const Node& node, const Tensor& weights) const {
-    const bool is_winograd =
-        node.is(ops::kConv) && static_cast<ConvMethod>(node.attrs.get_int("method")) != ConvMethod::indirect;
-    const bool is_product = node.is(ops::kDense) || (node.is(ops::kConv) && !is_winograd);
+    const ConvMethod method =
+        node.is(ops::kConv) ? static_cast<ConvMethod>(node.attrs.get_int("method")) : ConvMethod::indirect;
+    const bool is_product = node.is(ops::kDense) || (node.is(ops::kConv) && method == ConvMethod::indirect);
     if (node.is(ops::kDepthwise)) return DType::float32;
     if (is_product && asks_for("bf16", node)) return kPairType;
     for (const DType dtype : {DType::bfloat16, DType::float16}) {
       if (had_halves_ && is_exact_in(dtype, weights)) return dtype;
     }
+    // Tiles of six points cancel the inputs that an output does not read, and rounded weights would not.
+    if (method == ConvMethod::winograd4 || method == ConvMethod::winograd_line) return DType::float32;
     return asks_for("fp16", node) && fits_float16(weights) ? DType::float16 : DType::float32;
   }
 

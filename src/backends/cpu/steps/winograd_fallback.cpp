@@ -15,13 +15,16 @@ constexpr int64_t kMaxTerms = 16;
 constexpr int64_t kRecoveredAtOnce = 256;
 
 /// Rounding errors, as a share of the root of a tile's energy, grow with the root of a sum's length, up to
-/// that of a slice. These put the largest measured error at about half of the 1e-3 that is promised.
+/// that of a slice; the transforms add as much as 96 more terms would. These put the largest measured error
+/// at about half of the 1e-3 that is promised.
 float noise_floor(int64_t sum_length, bool has_half_weights) {
   constexpr float kPerTerm = 8e-9F;
+  constexpr int64_t kTransformTerms = 96;
   // The rounding of such weights is itself near 1e-3. A stricter test would reject ordinary data.
   constexpr float kOfHalves = 1e-5F;
-  return has_half_weights ? kOfHalves
-                          : kPerTerm * static_cast<float>(std::clamp<int64_t>(sum_length, 32, kDepthBlock));
+  return has_half_weights
+             ? kOfHalves
+             : kPerTerm * static_cast<float>(std::min<int64_t>(sum_length, kDepthBlock) + kTransformTerms);
 }
 
 /// What each point's transformed weight is multiplied by to give one tap of a kernel of `taps`. The first
