@@ -168,7 +168,12 @@ struct WindowKernels {
   void (*mean_of)(const float* const* pixels, int64_t count, int64_t channels, float divisor, float* out);
 };
 
-/// Where Winograd's results go, for a group of at most 64 channels: clamp(sum + bias + residual).
+/// Transformed weights are [groups of this many output channels][point][packed matrix], so that a task reads
+/// them straight through.
+inline constexpr int64_t kWinogradColumns = 64;
+
+/// Where Winograd's results go, for a group of at most `kWinogradColumns` channels: clamp(sum + bias +
+/// residual).
 struct WinogradStore {
   /// The group's first channel in the first pixel of the batch. A pixel's `position` counts from here.
   float* out = nullptr;

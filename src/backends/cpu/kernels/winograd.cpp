@@ -74,7 +74,9 @@ HWY_INLINE int64_t store_guarded(const ForEachOutput& for_each_output, Vec energ
   Vec least_square = splat(kInfinity);
   for_each_output([&](int64_t, Vec sums)
                       PLANISH_INLINE { least_square = hn::Min(least_square, sums * sums); });
-  if (HWY_LIKELY(is_plainly_sound(least_square, energy, guard, channel))) {
+  const Vec gains = load(guard.gains + channel);
+  if (HWY_LIKELY(
+          is_plainly_sound(least_square, gains, noise_limit(Floats(), energy, gains, guard.noise_floor)))) {
     for_each_output([&](int64_t position, Vec sums)
                         PLANISH_INLINE { store_result(Floats(), sums, to, position, channel); });
     return listed;
@@ -151,6 +153,34 @@ void line_input(const LineTiles& given, const float* line, const float* padding)
   }
 }
 
+/// Stores a whole tile if it passes the quick test, and says whether it did. A tile of a line is little work,
+/// so its channels share one limit, which is no less than that of any segment.
+template <int kSize>
+HWY_INLINE bool store_if_sound(const LineTiles& tiles, const float* products, int64_t position, int64_t step,
+                               const WinogradStore& to, const WinogradGuard& guard) {
+  HWY_ALIGN float results[kSize][kWinogradColumns], least_squares[kWinogradColumns];
+  Vec energy = splat(0);
+  for (int64_t channel = 0; channel < tiles.channels; channel += kLanes) {
+    Vec points[kLinePoints], sums[kSize];
+    energy = fma(load_products(products + channel, tiles.point_stride, points), load(guard.gains + channel),
+                 energy);
+    from_points(points, sums);
+    Vec least_square = sums[0] * sums[0];
+    PLANISH_UNROLL for (int i = 1; i < kSize; ++i) least_square = hn::Min(least_square, sums[i] * sums[i]);
+    store(least_square, least_squares + channel);
+    PLANISH_UNROLL for (int i = 0; i < kSize; ++i) store(sums[i], results[i] + channel);
+  }
+  const Vec limit = noise_limit(Floats(), energy, splat(1), guard.noise_floor);
+  for (int64_t channel = 0; channel < tiles.channels; channel += kLanes) {
+    if (!is_plainly_sound(load(least_squares + channel), load(guard.gains + channel), limit)) return false;
+  }
+  for (int64_t channel = 0; channel < tiles.channels; channel += kLanes) {
+    PLANISH_UNROLL for (int i = 0; i < kSize; ++i)
+        store_result(Floats(), load(results[i] + channel), to, position + i * step, channel);
+  }
+  return true;
+}
+
 /// Returns the new end of the list of rejected outputs.
 template <int kSize>
 RejectedOutput* line_output_of(const LineTiles tiles, int64_t position, int64_t pixel_stride,
@@ -158,6 +188,10 @@ RejectedOutput* line_output_of(const LineTiles tiles, int64_t position, int64_t 
   for (int64_t tile = 0; tile < tiles.count; ++tile) {
     const float* const products = tiles.points + tile * tiles.channels;
     const int64_t start = tiles.starts[tile];
+    const bool is_whole = start + (kSize - 1) * tiles.dilation < tiles.length;
+    if (is_whole && store_if_sound<kSize>(tiles, products, position + start * pixel_stride,
+                                          tiles.dilation * pixel_stride, to, guard))
+      continue;
     int64_t listed = 0;
     for (int64_t channel = 0; channel < tiles.channels; channel += kLanes) {
       Vec points[kLinePoints], sums[kSize];

@@ -31,9 +31,8 @@ HWY_INLINE auto reaches(V square, V gains, V limit) {
 
 /// A quick test that nearly all tiles pass, and no tile with an output to reject: each segment has a channel
 /// in which even the least square of an output reaches the limit.
-HWY_INLINE bool is_plainly_sound(Vec least_square, Vec energy, const WinogradGuard& guard, int64_t channel) {
-  const Vec gains = load(guard.gains + channel);
-  const auto passes = reaches(least_square, gains, noise_limit(Floats(), energy, gains, guard.noise_floor));
+HWY_INLINE bool is_plainly_sound(Vec least_square, Vec gains, Vec limit) {
+  const auto passes = reaches(least_square, gains, limit);
   if constexpr (kLanes == kSegmentLanes) return !hn::AllFalse(Floats(), passes);
   std::array<uint8_t, 8> segments{};
   hn::StoreMaskBits(Floats(), passes, segments.data());

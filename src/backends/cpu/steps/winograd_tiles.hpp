@@ -7,10 +7,6 @@
 
 namespace planish::cpu {
 
-/// Transformed weights are [groups of this many output channels][point][packed matrix], so that a task reads
-/// them straight through.
-inline constexpr int64_t kWinogradColumns = 64;
-
 /// The same for a convolution that has groups of its own: whole ones, in whole panels. 0 if none fits.
 inline int64_t winograd_columns(int64_t columns, int64_t groups) {
   const int64_t unit = groups == 1 ? kPanel : std::lcm(columns / groups, kPanel);
