@@ -74,7 +74,8 @@ def _is_only_rounded(before: Array, after: Array) -> bool:
         import ml_dtypes
 
         # Some of these types have no infinity, and give their largest value instead.
-        if (np.isfinite(before) & (np.abs(before) > float(ml_dtypes.finfo(after.dtype).max))).any():
+        largest = float(ml_dtypes.finfo(after.dtype).max)  # type: ignore[no-untyped-call]
+        if (np.isfinite(before) & (np.abs(before) > largest)).any():
             return False
     special = ~(np.isfinite(before) & np.isfinite(after))
     return not special.any() or np.array_equal(before[special], after[special].astype(float), equal_nan=True)

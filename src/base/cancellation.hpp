@@ -34,7 +34,8 @@ inline constinit thread_local int64_t work_before_check = kWorkBetweenChecks;
 /// `check_cancelled` for inner loops, which checks only once enough work has added up. An operation is
 /// roughly one on a scalar or a vector.
 inline void count_work(int64_t operations) {
-  if ((detail::work_before_check -= operations) > 0) [[likely]]
+  detail::work_before_check -= operations;
+  if (detail::work_before_check > 0) [[likely]]
     return;
   detail::work_before_check = detail::kWorkBetweenChecks;
   check_cancelled();

@@ -17,6 +17,7 @@ class FunctionRef<Result(Args...)> {
              std::is_invocable_r_v<Result, const Callable&, Args...>)
   FunctionRef(const Callable& callable)  // NOLINT(google-explicit-constructor)
       : callable_(reinterpret_cast<const void*>(&callable)),
+        // NOLINTNEXTLINE(performance-unnecessary-value-param): some callables take them by value.
         call_([](const void* target, Args... args) -> Result {
           return (*reinterpret_cast<const Callable*>(const_cast<void*>(target)))(std::forward<Args>(args)...);
         }) {}

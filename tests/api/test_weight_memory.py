@@ -106,7 +106,8 @@ def test_a_loaded_engine_whose_file_is_cut_short_says_so(tmp_path):
 
 def test_a_limit_on_the_size_of_files_does_not_stop_a_build(tmp_path):
     onnx.save(DENSE, tmp_path / "model.onnx")
-    code = "import planish, signal, sys; signal.signal(signal.SIGXFSZ, signal.SIG_DFL); planish.build(sys.argv[1])"
+    code = "import planish, signal, sys; signal.signal(signal.SIGXFSZ, signal.SIG_DFL)"
+    code += "; planish.build(sys.argv[1])"
     subprocess.run(
         [sys.executable, "-B", "-c", code, tmp_path / "model.onnx"], check=True, **capped(FSIZE=4096)
     )

@@ -139,7 +139,7 @@ def test_qmoe(bits, block, has_zero_points):
         z2,
     ] * has_zero_points
     attributes = SWIGLU | {"k": 2, "normalize_routing_weights": 1, "expert_weight_bits": bits}
-    # For these, ONNX Runtime's kernels round the activations. The next test holds them to the usual tolerance.
+    # For these, ONNX Runtime rounds the activations. The next test holds them to the usual tolerance.
     tolerance = 2e-2 if (bits == 8 and block) or (bits, block) == (2, 32) else 1e-4
     matches(
         "QMoE",

@@ -63,7 +63,8 @@ def test_decoder_masked_cross_attention():
             "Attention<num_heads=2>(x, w, bias, counts, , extra)",
         ),
         (
-            "PackedMultiHeadAttention<num_heads=2, scale=0.3>(tokens, tokens, tokens, bias, offsets, ends, extra)",
+            "PackedMultiHeadAttention<num_heads=2, scale=0.3>"
+            "(tokens, tokens, tokens, bias, offsets, ends, extra)",
             "MultiHeadAttention<num_heads=2, scale=0.3>(x, x, x, bias, counts, extra)",
         ),
     ],

@@ -16,12 +16,15 @@ DENSE = from_text(
     {"w": normal(16, 16) / 4, "v": normal(16, 16, seed=1) / 4, "bias": normal(16)},
 )
 RECURRENT = from_text(
-    'g (float[t,n,8] x) => (float[t,2,n,6] y) { y = LSTM<hidden_size=6, direction="bidirectional">(x, w, r, bias) }',
+    """g (float[t,n,8] x) => (float[t,2,n,6] y) {
+        y = LSTM<hidden_size=6, direction="bidirectional">(x, w, r, bias)
+    }""",
     {"w": normal(2, 24, 8) / 4, "r": normal(2, 24, 6) / 4, "bias": normal(2, 48)},
 )
 ENCODER = from_text(
     """g (int32[n,s] ids, int32[n,s] segments, int32[n,s] mask) => (float[n,s,8] y) {
-        x, lengths = com.microsoft.EmbedLayerNormalization(ids, segments, words, places, kinds, gamma, beta, mask)
+        x, lengths = com.microsoft.EmbedLayerNormalization(
+            ids, segments, words, places, kinds, gamma, beta, mask)
         y = com.microsoft.Attention<num_heads=2>(x, w, bias, lengths)
     }""",
     {
