@@ -10,12 +10,15 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
 add_library(planish_command STATIC ${sources})
 target_include_directories(planish_command PUBLIC .)
-target_link_libraries(planish_command PRIVATE planish CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+target_link_libraries(planish_command PRIVATE planish CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
+                                              ${UTF8PROC_LIBRARY})
+target_include_directories(planish_command SYSTEM PRIVATE ${UTF8PROC_INCLUDE})
 
-# Optimising these two libraries would double the time that they take to compile, and gain nothing.
-set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# The command only parses and prints. Optimising CLI11 and the JSON library would double the time to compile it.
+target_compile_options(planish_command PRIVATE -O0)
+set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 planish_compile_by_folder(planish_command)
-target_precompile_headers(planish_command PRIVATE ${PLANISH_COMMON_HEADERS})
+target_precompile_headers(planish_command PRIVATE ${PLANISH_COMMON_HEADERS} <nlohmann/json.hpp>)
 
 # In a wheel the command is part of the extension module.
 if(SKBUILD)

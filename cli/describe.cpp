@@ -75,14 +75,14 @@ std::string machine_text(const Context& context) {
   return fmt::format("{} ({}), {}", engine.backend(), engine.target(), counted(context.threads(), "thread"));
 }
 
-Json machine_json(const Context& context, const Json::Members& more) {
+Json machine_json(const Context& context, const Json& more) {
   const Engine& engine = context.engine();
-  Json::Members members{{"backend", engine.backend()},
-                        {"target", engine.target()},
-                        {"threads", context.threads()},
-                        {"fallback_events", to_json(engine.fallback_events())}};
-  members.insert(members.end(), more.begin(), more.end());
-  return Json::object(members);
+  Json members{{"backend", engine.backend()},
+               {"target", engine.target()},
+               {"threads", context.threads()},
+               {"fallback_events", to_json(engine.fallback_events())}};
+  members.update(more);
+  return members;
 }
 
 bool is_real(DType dtype) {

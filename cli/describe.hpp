@@ -20,7 +20,7 @@ std::string interface_text(const std::vector<TensorInfo>& inputs,
 /// "cpu (avx2), 2 threads".
 std::string machine_text(const Context& context);
 /// The same as members, and then these.
-Json machine_json(const Context& context, const Json::Members& more);
+Json machine_json(const Context& context, const Json& more);
 
 /// Whether it is one of the floating-point types.
 bool is_real(DType dtype);

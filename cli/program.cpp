@@ -45,7 +45,7 @@ int report_failure(const Error& error, bool as_json) {
     const Json failure = Json::object({{"code", to_string(error.code())},
                                        {"message", error.what()},
                                        {"diagnostics", to_json(error.diagnostics())}});
-    std::fputs(Json::object({{"error", failure}}).text().c_str(), stdout);
+    std::fputs(json_text({{"error", failure}}).c_str(), stdout);
   }
   return error.code() == ErrorCode::invalid_option ? kWrongUsage : kFailed;
 }
@@ -64,7 +64,7 @@ int dispatch(const std::vector<std::string>& arguments, CommonSettings& common) 
   const Logging logging(common.least_logged);
   for (const std::string& path : common.plugins) load_plugin(path);
   const Report report = commands[*request.command]->run();
-  print_result(common.json ? report.json.text() : report.text);
+  print_result(common.json ? json_text(report.json) : report.text);
   return report.passed ? kDone : kFailed;
 }
 

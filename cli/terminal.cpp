@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <fmt/format.h>
+#include <utf8proc.h>
 #include <algorithm>
 #include <array>
 #include <bit>
@@ -22,23 +24,21 @@ void write_line(std::string_view line) {
   std::fputs(whole.c_str(), stderr);
 }
 
-bool is_continuation(char byte) {
-  return (byte & 0xC0) == 0x80;
+/// The first character and its bytes. A byte that is not UTF-8 is the character -1.
+std::pair<utf8proc_int32_t, size_t> first_character(std::string_view raw) {
+  utf8proc_int32_t code = 0;
+  const auto length = utf8proc_iterate(reinterpret_cast<const uint8_t*>(raw.data()), std::ssize(raw), &code);
+  return {code, std::max<utf8proc_ssize_t>(length, 1)};
 }
 
-size_t display_width(std::string_view utf8) {
-  return utf8.size() - std::ranges::count_if(utf8, is_continuation);
-}
-
-/// The bytes of the first character; 0 if it is a control, or is not UTF-8.
-size_t visible_length(std::string_view raw) {
-  const auto first = static_cast<uint8_t>(raw.front());
-  if (first < 0x80) return first >= 0x20 && first != 0x7F ? 1 : 0;
-  const size_t length = std::countl_one(first);
-  if (first < 0xC2 || first > 0xF4 || raw.size() < length) return 0;
-  // Terminals also obey the controls from U+0080 to U+009F.
-  const bool is_control = first == 0xC2 && static_cast<uint8_t>(raw[1]) < 0xA0;
-  return !is_control && std::ranges::all_of(raw.substr(1, length - 1), is_continuation) ? length : 0;
+size_t display_width(std::string_view words) {
+  size_t width = 0;
+  while (!words.empty()) {
+    const auto [code, length] = first_character(words);
+    width += utf8proc_charwidth(code);
+    words.remove_prefix(length);
+  }
+  return width;
 }
 
 /// Three digits, in the largest unit that keeps the number from 1 up.
@@ -54,10 +54,11 @@ std::string scaled(double value, double step, std::initializer_list<std::string_
 std::string printable(std::string_view raw) {
   std::string result;
   while (!raw.empty()) {
-    const size_t length = visible_length(raw);
-    result += length > 0 ? std::string(raw.substr(0, length))
-                         : fmt::format("\\x{:02x}", static_cast<uint8_t>(raw.front()));
-    raw.remove_prefix(std::max<size_t>(length, 1));
+    const auto [code, length] = first_character(raw);
+    const bool is_visible = code >= 0 && utf8proc_category(code) != UTF8PROC_CATEGORY_CC;
+    result +=
+        is_visible ? raw.substr(0, length) : fmt::format("\\x{:02x}", static_cast<uint8_t>(raw.front()));
+    raw.remove_prefix(is_visible ? length : 1);
   }
   return result;
 }
@@ -75,9 +76,7 @@ std::string counted(size_t count, std::string_view noun) {
 }
 
 std::string joined(const std::vector<std::string>& items, std::string_view separator) {
-  std::string result;
-  for (size_t i = 0; i < items.size(); ++i) result.append(i == 0 ? "" : separator).append(items[i]);
-  return result;
+  return fmt::to_string(fmt::join(items, separator));
 }
 
 void Table::add(std::vector<std::string> cells) {

@@ -20,7 +20,7 @@ add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-
 
 # Parsing these is half the work of a typical file.
 set(PLANISH_COMMON_HEADERS <algorithm> <array> <atomic> <chrono> <cmath> <deque> <filesystem> <functional> <map>
-                           <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <vector> <fmt/core.h>)
+                           <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <vector> <fmt/format.h>)
 
 # Compiles each folder of a target as one unit, which takes less than half the time. So the private names of a
 # folder's files must differ. A file with options of its own stays apart.

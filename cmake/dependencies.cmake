@@ -20,6 +20,8 @@ planish_find_package(nlohmann_json nlohmann-json3-dev)
 planish_find_header(PROTOZERO_INCLUDE protozero/pbf_reader.hpp libprotozero-dev)
 planish_find_header(XXHASH_INCLUDE xxhash.h libxxhash-dev)
 find_library(XXHASH_LIBRARY xxhash REQUIRED)
+planish_find_header(UTF8PROC_INCLUDE utf8proc.h libutf8proc-dev)
+find_library(UTF8PROC_LIBRARY utf8proc REQUIRED)
 
 option(PLANISH_ARCHIVES "Read and write archives, such as .npz and NNEF, through libarchive" ON)
 if(PLANISH_ARCHIVES)

@@ -40,7 +40,7 @@ Description: ${PROJECT_DESCRIPTION}
 Version: ${PROJECT_VERSION}
 Cflags: -I\${includedir}
 Libs: -L\${libdir} -lplanish
-Libs.private: -lfmt -lhwy -lxxhash ${pc_optional} -lstdc++ -lm -ldl -pthread
+Libs.private: -lfmt -lhwy -lxxhash -lutf8proc ${pc_optional} -lstdc++ -lm -ldl -pthread
 ")
 install(FILES ${PROJECT_BINARY_DIR}/planish.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 

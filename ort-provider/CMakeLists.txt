@@ -5,7 +5,10 @@ endif()
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(planish_ort_provider MODULE ${sources})
 target_include_directories(planish_ort_provider SYSTEM PRIVATE ${PLANISH_ORT_INCLUDE} ${PROTOZERO_INCLUDE})
-target_link_libraries(planish_ort_provider PRIVATE planish)
+target_include_directories(planish_ort_provider PRIVATE ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(planish_ort_provider PRIVATE planish fmt::fmt)
+# It uses names that the rest of the provider has for other things.
+set_source_files_properties(to_network.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 planish_compile_by_folder(planish_ort_provider)
 # It lies in the Python package, where `planish.ort` finds it.
 set_target_properties(planish_ort_provider PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/python/planish)

@@ -6,7 +6,7 @@
 
 #include "context_node.hpp"
 #include "planish/engine.hpp"
-#include "to_onnx.hpp"
+#include "to_network.hpp"
 
 namespace planish::provider {
 namespace {
@@ -90,7 +90,7 @@ class Partitioner {
   /// Empty if it can be built.
   std::string obstacle(const Part& part) const {
     try {
-      const std::vector<Diagnostic> problems = check(to_onnx(graph_, part, Weights::left_out));
+      const std::vector<Diagnostic> problems = check(to_network(graph_, part, Weights::left_out));
       return problems.empty() ? "" : problems.front().message;
     } catch (const Error& error) {
       return error.what();

@@ -5,7 +5,7 @@
 #include "context_node.hpp"
 #include "partition.hpp"
 #include "planish/epcontext.hpp"
-#include "to_onnx.hpp"
+#include "to_network.hpp"
 
 namespace planish::provider {
 namespace {
@@ -75,7 +75,7 @@ Part Provider::part_of(const OrtGraph* graph, const OrtNode* fused_node) const {
 }
 
 Kernel::Builder Provider::builder_for(const OrtGraph* graph, const Part& part) const {
-  return [model = to_onnx(graph, part, Weights::included), options = settings_.build,
+  return [model = to_network(graph, part, Weights::included), options = settings_.build,
           wiring = Wiring{names_of(part.inputs), names_of(part.outputs)}] {
     return WiredEngine{build(model, options), wiring};
   };

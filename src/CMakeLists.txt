@@ -10,10 +10,10 @@ add_library(planish::planish ALIAS planish)
 
 target_compile_features(planish PUBLIC cxx_std_20)
 target_include_directories(planish PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> PRIVATE .)
-target_include_directories(planish SYSTEM PRIVATE ${PROTOZERO_INCLUDE} ${XXHASH_INCLUDE})
+target_include_directories(planish SYSTEM PRIVATE ${PROTOZERO_INCLUDE} ${XXHASH_INCLUDE} ${UTF8PROC_INCLUDE})
 target_link_libraries(planish PRIVATE fmt::fmt hwy::hwy $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
                                       Threads::Threads ${CMAKE_DL_LIBS})
-target_link_libraries(planish PRIVATE ${XXHASH_LIBRARY})
+target_link_libraries(planish PRIVATE ${XXHASH_LIBRARY} ${UTF8PROC_LIBRARY})
 
 # Compiled engines are keyed by the code that made them. Only this one small file changes when that code does.
 file(GLOB_RECURSE keyed CONFIGURE_DEPENDS *.cpp *.hpp *.h ${PROJECT_SOURCE_DIR}/include/*)

@@ -18,14 +18,15 @@ MAY_USE = {
     "src/c": ["src/base/fail.hpp", "src/base/function_ref.hpp", "src/agents/turn.hpp"],
     "cli": [],
     "python": ["cli/program.hpp"],
-    "ort-provider": [],
+    # It converts ONNX Runtime's graph to ours, as the reader of a format does.
+    "ort-provider": [*FRAME, "src/api/network_impl.hpp"],
 }
 # Where a quoted header is looked for, after the folder of the file that names it.
 INCLUDE_PATH = ["include", "src", "cli"]
 # Headers named as C names them, which are not the operating system's.
 LIBRARIES = re.compile(
-    r"(fmt|hwy|libexif|re2|stb|nanobind|numpy)/.*"
-    r"|(archive|cublas|cuda_|cudnn|mma|jerror|jpeglib|onnxruntime_|xxh|std(def|int|bool)|\w+intrin)\w*\.h"
+    r"(sanitizer|fmt|hwy|libexif|re2|stb|nanobind|numpy)/.*"
+    r"|(archive|cublas|cuda_|cudnn|mma|jerror|jpeglib|onnxruntime_|utf8proc|xxh|std(def|int|bool)|\w+intrin)\w*\.h"
 )
 
 
@@ -53,13 +54,12 @@ def test_a_part_includes_only_what_lies_above_it(part):
     assert breaches == []
 
 
-def test_only_base_speaks_to_the_operating_system():
+def test_only_one_folder_speaks_to_the_operating_system():
     found = [
         f"{path.relative_to(ROOT)}: {header}"
         for part in MAY_USE
-        if part != "src/base"
         for path, header in includes(part, "<")
-        if header.endswith(".h") and not LIBRARIES.fullmatch(header)
+        if header.endswith(".h") and path.parent != ROOT / "src/base/os" and not LIBRARIES.fullmatch(header)
     ]
     # The command asks whether it writes to a terminal, which is no business of the library's.
     assert found == ["cli/terminal.cpp: unistd.h"]

@@ -71,17 +71,17 @@ class Bench final : public Command {
           static_cast<double>(times.size()) / std::accumulate(times.begin(), times.end(), 0.0);
       const double sample_rate = rate * static_cast<double>(batch.value_or(1));
       std::vector<std::string> cells{std::to_string(times.size())};
-      Json::Members latency;
+      Json latency = Json::object();
       for (const auto& [name, fraction] : kPercentiles) {
         cells.push_back(format_seconds(percentile(times, fraction)));
-        latency.emplace_back(name, percentile(times, fraction));
+        latency[name] = percentile(times, fraction);
       }
       cells.push_back(fmt::format("{:.{}f}", sample_rate, sample_rate < 100 ? 2 : 0));
       if (batch) cells.insert(cells.begin(), std::to_string(*batch));
       table.add(cells);
       rows.push_back(Json::object({{"batch", batch ? Json(*batch) : Json()},
                                    {"runs", times.size()},
-                                   {"latency_seconds", Json::object(latency)},
+                                   {"latency_seconds", latency},
                                    {"runs_per_second", rate},
                                    {"samples_per_second", batch ? Json(sample_rate) : Json()},
                                    {"workspace_bytes", context.workspace_bytes()}}));

@@ -46,7 +46,7 @@ std::string operators_text(const ModelInfo& info) {
   return table.text();
 }
 
-Json::Members members_of(const ModelInfo& info) {
+Json members_of(const ModelInfo& info) {
   std::vector<Json> contexts;
   for (const EpContextInfo& context : info.ep_contexts) {
     contexts.push_back(Json::object({{"provider", context.provider},
@@ -58,14 +58,14 @@ Json::Members members_of(const ModelInfo& info) {
   return {{"format", to_string(info.format)},
           {"ir_version", info.ir_version},
           {"ir_version_string", info.ir_version_string()},
-          {"opsets", Json::object_of(info.opsets)},
+          {"opsets", info.opsets},
           {"producer_name", info.producer_name},
           {"producer_version", info.producer_version},
-          {"metadata", Json::object_of(info.metadata)},
+          {"metadata", info.metadata},
           {"inputs", to_json(info.inputs)},
           {"overridable_inputs", to_json(info.overridable_inputs)},
           {"outputs", to_json(info.outputs)},
-          {"operators", Json::object_of(info.operators)},
+          {"operators", info.operators},
           {"parameter_count", info.parameter_count},
           {"weight_bytes", info.weight_bytes},
           {"file_bytes", info.file_bytes},
@@ -73,7 +73,7 @@ Json::Members members_of(const ModelInfo& info) {
           {"ep_contexts", contexts}};
 }
 
-void add_placement(const std::vector<PlacedStep>& steps, std::string& text, Json::Members& members) {
+void add_placement(const std::vector<PlacedStep>& steps, std::string& text, Json& members) {
   Table table("lll");
   table.add({"runs on", "operators", "first node"});
   std::vector<Json> entries;
@@ -87,7 +87,7 @@ void add_placement(const std::vector<PlacedStep>& steps, std::string& text, Json
         Json::object({{"device", device}, {"op", step.op}, {"operators", ops}, {"first_node", first}}));
   }
   text += "\n" + table.text();
-  members.emplace_back("steps", entries);
+  members["steps"] = entries;
 }
 
 class Inspect final : public Command {
@@ -109,16 +109,16 @@ class Inspect final : public Command {
         joined({facts_text(info), interface_text(info.inputs, info.overridable_inputs, info.outputs),
                 operators_text(info)},
                "\n");
-    Json::Members members = members_of(info);
+    Json members = members_of(info);
     if (!backend_.empty())
       add_placement(placement(parse(source), {.dims = model_.dims(), .backend = {backend_}}), text, members);
     if (shows_graph_) {
       const std::string graph = to_string(parse(source));
       for (const std::string& line : split(graph, '\n')) text += "\n" + printable(line);
       if (!text.ends_with('\n')) text += '\n';
-      members.emplace_back("graph", graph);
+      members["graph"] = graph;
     }
-    return {text, Json::object(members)};
+    return {text, members};
   }
 
  private:

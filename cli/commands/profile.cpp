@@ -36,13 +36,13 @@ class ProfileCommand final : public Command {
     const RunInputs inputs = settings_.inputs(engine);
     const Profile result = profile(context, inputs.values, options_);
     const std::string machine = machine_text(context);
-    if (!trace_path_.empty()) destination_.write(trace_path_, profile_trace(result).text());
+    if (!trace_path_.empty()) destination_.write(trace_path_, json_text(profile_trace(result)));
     if (!page_path_.empty()) {
       const MachineRates rates = measure_machine(settings_.context_options());
       destination_.write(page_path_, profile_page(result, rates, settings_.model().path(), machine));
     }
-    Json::Members members = profile_members(result);
-    members.emplace_back("random_inputs", inputs.random);
+    Json members = profile_members(result);
+    members["random_inputs"] = inputs.random;
     return {profile_text(result, machine), machine_json(context, members)};
   }
 

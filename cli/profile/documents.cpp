@@ -9,7 +9,7 @@ Json rate_json(double amount, const ProfileStep& step) {
   return amount > 0 ? Json(giga_rate(amount, step)) : Json();
 }
 
-Json::Members measured_members(const ProfileStep& step) {
+Json measured_members(const ProfileStep& step) {
   return {{"kernel", kernel_label(step)},
           {"is_reference", step.is_reference},
           {"calls", step.calls},
@@ -26,19 +26,18 @@ Json step_json(const ProfileStep& step) {
   for (const SourceNode& node : step.nodes) {
     nodes.push_back(Json::object({{"index", node.index}, {"name", node.name}, {"op", node.op}}));
   }
-  Json::Members members = measured_members(step);
-  members.insert(members.end(), {{"op", step.op}, {"nodes", nodes}, {"output_shapes", step.output_shapes}});
-  return Json::object(members);
+  Json members = measured_members(step);
+  members.update({{"op", step.op}, {"nodes", nodes}, {"output_shapes", step.output_shapes}});
+  return members;
 }
 
 }  // namespace
 
-Json::Members profile_members(const Profile& profile) {
+Json profile_members(const Profile& profile) {
   std::vector<Json> steps;
   for (const ProfileStep& step : profile.steps) steps.push_back(step_json(step));
   std::vector<Json> kernels;
-  for (const ProfileStep& total : totals_by_kernel(profile))
-    kernels.push_back(Json::object(measured_members(total)));
+  for (const ProfileStep& total : totals_by_kernel(profile)) kernels.push_back(measured_members(total));
   return {{"runs", profile.runs},
           {"median_seconds", profile.median_seconds},
           {"fastest_seconds", profile.fastest_seconds},

@@ -9,7 +9,7 @@ namespace planish::cli {
 /// Tables of the steps and of their totals by kernel.
 std::string profile_text(const Profile& profile, const std::string& machine);
 
-Json::Members profile_members(const Profile& profile);
+Json profile_members(const Profile& profile);
 
 /// In the Trace Event Format, which Perfetto and chrome://tracing open.
 Json profile_trace(const Profile& profile);

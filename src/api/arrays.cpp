@@ -5,8 +5,8 @@
 
 #include "base/convert.hpp"
 #include "base/fail.hpp"
-#include "base/folders.hpp"
 #include "base/log.hpp"
+#include "base/path.hpp"
 #include "base/rope.hpp"
 #include "base/save.hpp"
 #include "formats/npy/npy.hpp"
@@ -81,7 +81,7 @@ void save_files(const std::string& folder, const std::vector<FileContent>& files
                 const std::vector<std::string>& obsolete, bool overwrite) {
   checking_memory([&] {
     const auto check_name = [&](const std::string& name) {
-      if (!name.empty() && split_path(name).folder.empty()) return;
+      if (!name.empty() && !fs::path(name).has_parent_path()) return;
       fail(ErrorCode::invalid_option, "\"{}\" is not the name of a file in {}", name, folder);
     };
     std::ranges::for_each(obsolete, check_name);

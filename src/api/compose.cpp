@@ -1,12 +1,12 @@
 // Joining two networks.
 #include <algorithm>
+#include <ranges>
 #include <unordered_map>
 #include <utility>
 
 #include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
-#include "base/joined.hpp"
 #include "formats/names.hpp"
 #include "formats/overridable.hpp"
 #include "formats/wiring.hpp"
@@ -24,7 +24,9 @@ ValueId find_named(const Graph& graph, const Ids& ids, std::string_view name) {
 ValueId require_named(const Graph& graph, const Ids& ids, std::string_view name, std::string_view lack) {
   const ValueId id = find_named(graph, ids, name);
   if (id != kNoValue) return id;
-  const std::string real_ones = joined(ids, [&](ValueId other) { return graph.values[other].name; });
+  const std::string real_ones = text(
+      "{}",
+      fmt::join(ids | std::views::transform([&](ValueId other) { return graph.values[other].name; }), ", "));
   fail(ErrorCode::invalid_option, "{} \"{}\"; it has {}", lack, name, ids.empty() ? "none" : real_ones);
 }
 

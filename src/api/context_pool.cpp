@@ -29,8 +29,6 @@ class ContextPool::Shelf {
       check_cancelled();
       lock.lock();
     }
-    // Giving a context back must not fail for want of room.
-    idle_.reserve(kMostContexts);
     ++borrowed_;
     if (idle_.empty()) return std::nullopt;
     Context context = std::move(idle_.back());

@@ -10,7 +10,7 @@
 #include "api/tensorrt_export.hpp"
 #include "backends/onnxruntime/providers.hpp"
 #include "base/fail.hpp"
-#include "base/folders.hpp"
+#include "base/path.hpp"
 #include "base/release.hpp"
 #include "base/save.hpp"
 #include "planish/epcontext.hpp"
@@ -85,12 +85,12 @@ void Engine::save_epcontext(const std::string& path, bool embed, bool overwrite)
     if (embed) return write_file(path, embedded_model(*this).view, overwrite);
     epcontext::WrapperParts parts = parts_of(*this);
     const bool is_ours = parts.provider == kProviderName;
-    const auto [folder, name] = split_path(path);
+    const std::string name = fs::path(path).filename();
     parts.file = name + (is_ours ? ".planish" : ".engine");
     if (is_ours) prove_export(*this, parts.engine);
     const std::vector<NamedContent> files{{parts.file, Rope(parts.engine)},
                                           {name, epcontext::write_wrapper(parts)}};
-    write_files(folder, files, {}, overwrite);
+    write_files(fs::path(path).parent_path(), files, {}, overwrite);
   });
 }
 

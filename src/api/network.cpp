@@ -3,8 +3,8 @@
 
 #include "api/engine_impl.hpp"
 #include "api/network_impl.hpp"
-#include "base/folders.hpp"
 #include "base/log.hpp"
+#include "base/path.hpp"
 #include "base/save.hpp"
 #include "base/snapshot.hpp"
 #include "formats/epcontext.hpp"
@@ -142,12 +142,12 @@ std::vector<std::byte> Network::serialize() const {
 
 void Network::save(const std::string& path, bool overwrite) const {
   checking_memory([&] {
-    const auto [folder, name] = split_path(path);
+    const std::string name = fs::path(path).filename();
     const std::string data_name = name + ".data";
     const onnx::WrittenModel written = onnx::write_model(onnx::unify_opsets(impl_->model), data_name);
     if (written.data.size() == 0) return write_file(path, written.model, overwrite);
-    write_files(folder, std::vector<NamedContent>{{data_name, written.data}, {name, written.model}}, {},
-                overwrite);
+    write_files(fs::path(path).parent_path(),
+                std::vector<NamedContent>{{data_name, written.data}, {name, written.model}}, {}, overwrite);
   });
 }
 

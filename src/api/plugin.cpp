@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <mutex>
 
-#include "base/shared_library.hpp"
+#include "base/os/os.hpp"
 #include "ops/plugin.hpp"
 #include "ops/registry.hpp"
 
@@ -60,7 +60,7 @@ void register_plugin(const PlanishPlugin& plugin) {
 }
 
 void load_plugin(const std::string& path) {
-  const auto table = reinterpret_cast<decltype(&planish_plugin)>(load_symbol(path, "planish_plugin"));
+  const auto table = reinterpret_cast<decltype(&planish_plugin)>(os::load_symbol(path, "planish_plugin"));
   const PlanishPlugin* const plugin = table != nullptr ? table() : nullptr;
   if (plugin == nullptr) {
     fail(ErrorCode::invalid_option, "{} is no plugin: it has no planish_plugin function that gives a table",

@@ -1,7 +1,7 @@
 #include "api/run_limits.hpp"
 
 #include "base/cancellation.hpp"
-#include "base/clock.hpp"
+#include "base/os/os.hpp"
 
 namespace planish {
 namespace {
@@ -14,7 +14,7 @@ constexpr double kSecondsBetweenPolls = 0.1;
 RunLimits::RunLimits(const RunOptions& options) : options_(options) {
   if (options.poll) {
     caller_ = std::this_thread::get_id();
-    next_poll_ = coarse_seconds() + kSecondsBetweenPolls;
+    next_poll_ = os::coarse_seconds() + kSecondsBetweenPolls;
   }
   if (!options.timeout) return;
   if (!(*options.timeout >= 0)) {
@@ -27,8 +27,8 @@ void RunLimits::check() {
   if (options_.timeout && now() > deadline_) {
     fail(ErrorCode::timeout, "the run was stopped by its timeout of {:.3g} s", *options_.timeout);
   }
-  if (!options_.poll || std::this_thread::get_id() != caller_ || coarse_seconds() < next_poll_) return;
-  next_poll_ = coarse_seconds() + kSecondsBetweenPolls;
+  if (!options_.poll || std::this_thread::get_id() != caller_ || os::coarse_seconds() < next_poll_) return;
+  next_poll_ = os::coarse_seconds() + kSecondsBetweenPolls;
   options_.poll();
 }
 

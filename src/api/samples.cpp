@@ -5,14 +5,12 @@
 
 #include "api/inputs.hpp"
 #include "base/fail.hpp"
-#include "base/folders.hpp"
 #include "base/log.hpp"
+#include "base/path.hpp"
 #include "planish/quantize.hpp"
 
 namespace planish {
 namespace {
-
-namespace fs = std::filesystem;
 
 // With some that cannot be decoded, since an error is better than calibrating on half of the images.
 constexpr std::string_view kSampleSuffixes[] = {".npy", ".npz", ".jpg", ".jpeg", ".png",  ".bmp", ".pbm",
@@ -24,21 +22,19 @@ bool is_sample(const fs::path& file) {
   return std::ranges::count(kSampleSuffixes, suffix) > 0;
 }
 
-bool is_visible(const std::string& path) {
-  return !fs::path(path).filename().string().starts_with('.');
-}
-
 std::vector<std::string> sample_files(const std::string& folder) {
   std::vector<std::string> files;
   size_t others = 0;
-  for (const FolderEntry& entry : list_folder(folder, is_visible)) {
-    if (entry.is_folder || !is_visible(entry.path)) continue;
-    if (is_sample(entry.path)) {
-      files.push_back(join_path(folder, entry.path));
-    } else {
-      ++others;
+  acting_on_path("list", folder, [&] {
+    for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+      if (entry->path().filename().string().starts_with('.')) {
+        entry.disable_recursion_pending();
+      } else if (!entry->is_directory()) {
+        is_sample(entry->path()) ? files.push_back(entry->path()) : void(++others);
+      }
     }
-  }
+  });
+  std::ranges::sort(files);
   if (files.empty())
     fail(ErrorCode::invalid_input, "the folder {} holds no .npy, .npz or image files", folder);
   if (others > 0)

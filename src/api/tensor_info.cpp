@@ -5,7 +5,6 @@
 
 #include "api/network_impl.hpp"
 #include "base/fail.hpp"
-#include "base/joined.hpp"
 #include "formats/overridable.hpp"
 
 namespace planish {
@@ -103,7 +102,7 @@ void fix_dims(const std::map<std::string, int64_t>& dims, std::vector<TensorInfo
     if (size < 0) fail(ErrorCode::invalid_option, "the dimension {} cannot be {}", name, size);
     if (symbols.contains(name)) continue;
     fail(ErrorCode::invalid_option, "the model has no dimension named \"{}\"; it has {}", name,
-         symbols.empty() ? "no symbolic dimensions" : joined(symbols));
+         symbols.empty() ? "no symbolic dimensions" : text("{}", fmt::join(symbols, ", ")));
   }
 }
 

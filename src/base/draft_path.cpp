@@ -1,13 +1,10 @@
 #include "base/draft_path.hpp"
 
-#include <unistd.h>
-
 #include <atomic>
 #include <chrono>
-#include <csignal>
 
 #include "base/fail.hpp"
-#include "base/folders.hpp"
+#include "base/os/os.hpp"
 #include "planish/file.hpp"
 
 namespace planish {
@@ -18,9 +15,7 @@ std::atomic<int> waiting_signal = 0;
 
 void end_if_signalled() {
   const int signal = waiting_signal;
-  if (signal == 0 || open_drafts > 0) return;
-  std::signal(signal, SIG_DFL);
-  kill(getpid(), signal);
+  if (signal != 0 && open_drafts == 0) os::end_by_signal(signal);
 }
 
 void on_termination(int signal) {
@@ -30,16 +25,17 @@ void on_termination(int signal) {
 
 }  // namespace
 
-DraftPath::DraftPath(std::string_view folder, std::string_view suffix) {
+DraftPath::DraftPath(const fs::path& folder, std::string_view suffix) {
   // The time tells apart processes that have one id in different containers.
   static std::atomic<uint64_t> count;
   const auto now = static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());
-  path_ = join_path(folder, text(".planish-{}-{}-{:x}{}", getpid(), count++, now, suffix));
+  path_ = folder / text(".planish-{}-{}-{:x}{}", os::process_id(), count++, now, suffix);
   ++open_drafts;
 }
 
 DraftPath::~DraftPath() {
-  if (!is_kept_) remove_tree(path_);
+  std::error_code ignored;
+  if (!is_kept_) fs::remove_all(path_, ignored);
   --open_drafts;
   end_if_signalled();
 }
@@ -49,13 +45,7 @@ void check_for_termination() {
 }
 
 void remove_drafts_on_signals() {
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction action{};
-    if (sigaction(signal, nullptr, &action) != 0 || action.sa_handler != SIG_DFL) continue;
-    action.sa_handler = on_termination;
-    action.sa_flags = SA_RESTART;
-    sigaction(signal, &action, nullptr);
-  }
+  os::handle_termination_signals(on_termination);
 }
 
 }  // namespace planish

@@ -1,7 +1,6 @@
 #pragma once
 
-#include <string>
-#include <string_view>
+#include "base/path.hpp"
 
 namespace planish {
 
@@ -9,17 +8,17 @@ namespace planish {
 /// name is removed with this object.
 class DraftPath {
  public:
-  explicit DraftPath(std::string_view folder, std::string_view suffix = ".tmp");
+  explicit DraftPath(const fs::path& folder, std::string_view suffix = ".tmp");
   DraftPath(const DraftPath&) = delete;
   DraftPath& operator=(const DraftPath&) = delete;
   ~DraftPath();
 
-  const std::string& path() const { return path_; }
+  const fs::path& path() const { return path_; }
   /// Whether to leave it in place after all.
   void keep(bool is_kept = true) { is_kept_ = is_kept; }
 
  private:
-  std::string path_;
+  fs::path path_;
   bool is_kept_ = false;
 };
 

@@ -1,7 +1,7 @@
 // Formatted errors and log messages. Element types, shapes and dimensions can be passed as they are.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <new>
 #include <string>

@@ -1,14 +1,11 @@
 #include "base/file.hpp"
 
-#include <sys/mman.h>
-#include <sys/stat.h>
-
 #include <utility>
 #include <vector>
 
-#include "base/descriptor.hpp"
 #include "base/fail.hpp"
 #include "base/memory.hpp"
+#include "base/path.hpp"
 
 namespace planish {
 namespace {
@@ -21,22 +18,6 @@ void check_range(std::string_view what, uint64_t size, uint64_t offset, uint64_t
   if (offset <= size && length <= size - offset) return;
   fail(ErrorCode::truncated_file, "{} is cut short: it has {} bytes, and {} are wanted at offset {}", what,
        size, length, offset);
-}
-
-/// Copies from a mapped file through a pipe. If the file has been cut short, the kernel reports that as an
-/// error, where a plain copy would kill the process.
-ssize_t read_mapped(std::string_view from, std::span<char> to) {
-  int ends[2];
-  if (pipe2(ends, O_CLOEXEC | O_NONBLOCK) != 0) return -1;
-  const Descriptor reader(ends[0]), writer(ends[1]);
-  const ssize_t count = write(writer.get(), from.data(), std::min(from.size(), to.size()));
-  if (count <= 0) return count == 0 || errno == EFAULT ? 0 : -1;
-  return read(reader.get(), to.data(), count);
-}
-
-/// Pages of a mapping that have been read would otherwise go on counting as the process's memory.
-void drop_pages(const Bytes& mapping) {
-  if (mapping.size() > 0) madvise(const_cast<char*>(mapping.data()), mapping.size(), MADV_DONTNEED);
 }
 
 }  // namespace
@@ -61,34 +42,19 @@ Bytes Bytes::slice(uint64_t offset, uint64_t length) const {
   return {view.substr(offset, length), owner};
 }
 
-File::File(std::string path) : path_(std::move(path)) {
-  // Opening a pipe would otherwise wait for its writer.
-  Descriptor file(path_, O_RDONLY | O_NONBLOCK);
-  struct stat status{};
-  if (!file.is_open() || fstat(file.get(), &status) != 0) fail_on_path("read", path_);
-  if (S_ISDIR(status.st_mode)) fail_on_path("read", path_, EISDIR);
-  if (!S_ISREG(status.st_mode)) fail(ErrorCode::io_error, "cannot read {}: it is not a regular file", path_);
-  size_ = status.st_size;
-  descriptor_ = file.release();
-}
+File::File(std::string path)
+    : path_(std::move(path)), handle_(os::Handle::open_regular(path_)), size_(handle_->size()) {}
 
 File::File(std::string path, Bytes mapping)
     : path_(std::move(path)), mapping_(std::move(mapping)), size_(mapping_.size()) {}
 
-File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
-std::shared_ptr<const File> File::without_descriptor() const {
+std::shared_ptr<const File> File::without_handle() const {
   return std::shared_ptr<const File>(new File(path_, map()));
 }
 
 size_t File::read_some(uint64_t offset, std::span<char> to) const {
-  const ssize_t count = uninterrupted([&] {
-    return descriptor_ >= 0 ? pread(descriptor_, to.data(), to.size(), static_cast<off_t>(offset))
-                            : read_mapped(mapping_.view.substr(offset), to);
-  });
-  if (count < 0) fail_on_path("read", path_);
+  const size_t count =
+      handle_ ? handle_->read_at(offset, to) : os::read_mapped(mapping_.view.substr(offset), to);
   if (count == 0) fail(ErrorCode::truncated_file, "{} was cut short while it was being read", path_);
   return count;
 }
@@ -107,7 +73,7 @@ Bytes File::read(uint64_t offset, uint64_t length, PieceVisitor visit) const {
       done += count;
     }
   });
-  drop_pages(mapping_);
+  os::drop_pages(mapping_.view);
   return bytes;
 }
 
@@ -120,20 +86,19 @@ void File::scan(uint64_t offset, uint64_t length, PieceVisitor visit) const {
     visit({buffer.data(), count});
     done += count;
   }
-  drop_pages(mapping_);
+  os::drop_pages(mapping_.view);
 }
 
 Bytes File::map() const {
-  if (size_ == 0 || descriptor_ < 0) return mapping_;
-  void* const start = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, descriptor_, 0);
-  if (start == MAP_FAILED) fail_on_path("map", path_);
-  const std::shared_ptr<void> mapping(start, [size = size_](void* address) { munmap(address, size); });
-  return {{static_cast<const char*>(start), size_}, mapping};
+  if (size_ == 0 || !handle_) return mapping_;
+  const std::shared_ptr<void> mapping = handle_->map(size_);
+  if (!mapping) fail_on_path("map", path_, std::errc::not_enough_memory);
+  return {{static_cast<const char*>(mapping.get()), size_}, mapping};
 }
 
 bool is_pipe(const std::string& path) {
-  struct stat status{};
-  return stat(c_path(path), &status) == 0 && S_ISFIFO(status.st_mode);
+  std::error_code ignored;
+  return fs::is_fifo(checked_path(path), ignored);
 }
 
 Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read, StreamLimit limit) {
@@ -167,14 +132,8 @@ Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read, StreamLimit limit) {
 
 Bytes read_file(const std::string& path, StreamLimit limit) {
   if (!is_pipe(path)) return File(path).read();
-  const Descriptor pipe(path, O_RDONLY);
-  if (!pipe.is_open()) fail_on_path("read", path);
-  const auto read_some = [&](char* to, size_t room) {
-    const ssize_t count = uninterrupted([&] { return read(pipe.get(), to, room); });
-    if (count < 0) fail_on_path("read", path);
-    return static_cast<size_t>(count);
-  };
-  return read_to_end(read_some, limit);
+  const os::Handle pipe = os::Handle::open_for_reading(path);
+  return read_to_end([&](char* to, size_t room) { return pipe.read({to, room}); }, limit);
 }
 
 }  // namespace planish

@@ -9,6 +9,7 @@
 #include <string_view>
 
 #include "base/function_ref.hpp"
+#include "base/os/os.hpp"
 
 namespace planish {
 
@@ -41,9 +42,6 @@ class File {
  public:
   /// Throws `file_not_found`, `is_a_directory` or `io_error`.
   explicit File(std::string path);
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File();
 
   uint64_t size() const { return size_; }
   /// Into owned memory, aligned to `kAlignment`. Throws `truncated_file` unless the range is inside.
@@ -58,7 +56,7 @@ class File {
 
   /// The same file, held by a mapping, of which a process may have far more than it may have open files. It
   /// is slower to read, and as safe.
-  std::shared_ptr<const File> without_descriptor() const;
+  std::shared_ptr<const File> without_handle() const;
 
  private:
   File(std::string path, Bytes mapping);
@@ -66,8 +64,8 @@ class File {
   size_t read_some(uint64_t offset, std::span<char> to) const;
 
   std::string path_;
-  int descriptor_ = -1;
-  /// Takes the place of the descriptor, where there is none.
+  std::optional<os::Handle> handle_;
+  /// Takes the place of the handle, where there is none.
   Bytes mapping_;
   uint64_t size_ = 0;
 };

@@ -14,21 +14,21 @@ namespace planish {
 /// links. After a kill at any point, all names lead to old contents or all lead to new ones.
 class FileSetSwitch {
  public:
-  FileSetSwitch(std::string folder, std::vector<std::string> names);
+  FileSetSwitch(const fs::path& folder, std::vector<std::string> names);
 
   /// Where to write a new file. A name that gets none is removed.
-  std::string new_path(const std::string& name) const { return staged("new", name); }
+  fs::path new_path(const std::string& name) const { return staged("new") / name; }
   void commit();
 
  private:
-  std::string staged(std::string_view side, std::string_view name = {}) const;
+  fs::path staged(const char* name) const { return stage_.path() / name; }
   bool link_old_files() const;
-  bool put_link(const std::string& target, const std::string& path) const;
-  bool switch_by_links() const;
-  bool move_old_files() const;
-  bool settle(std::string_view side) const;
+  void put_link(const fs::path& target, const fs::path& path) const;
+  void switch_by_links() const;
+  void move_old_files() const;
+  void settle(const fs::path& side) const;
 
-  std::string folder_;
+  fs::path folder_;
   std::vector<std::string> names_;
   DraftPath stage_;
 };

@@ -1,8 +1,6 @@
 #include "base/fork.hpp"
 
-#ifndef _WIN32
-#include <pthread.h>
-#endif
+#include "base/os/os.hpp"
 
 namespace planish {
 namespace {
@@ -10,13 +8,14 @@ namespace {
 uint64_t forks = 0;
 std::mutex mutex;
 
-#ifndef _WIN32
-[[maybe_unused]] const int kHandlers = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                                                      [] {
-                                                        ++forks;
-                                                        mutex.unlock();
-                                                      });
-#endif
+[[maybe_unused]] const bool kIsRegistered = [] {
+  os::on_fork([] { mutex.lock(); }, [] { mutex.unlock(); },
+              [] {
+                ++forks;
+                mutex.unlock();
+              });
+  return true;
+}();
 
 }  // namespace
 

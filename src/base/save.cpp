@@ -1,14 +1,8 @@
 #include "base/save.hpp"
 
-#include <sys/stat.h>
-
-#include <algorithm>
-#include <cstdio>
-#include <optional>
-
-#include "base/descriptor.hpp"
 #include "base/draft_path.hpp"
 #include "base/file_set_switch.hpp"
+#include "base/os/os.hpp"
 
 namespace planish {
 namespace {
@@ -16,61 +10,54 @@ namespace {
 // A signal is noticed between writes of this size.
 constexpr size_t kMaxWriteBytes = size_t{8} << 20;
 
-/// The type and permissions of what the path leads to, if it exists.
-std::optional<mode_t> mode_of(const std::string& path) {
-  struct stat status{};
-  return stat(c_path(path), &status) == 0 ? std::optional(status.st_mode) : std::nullopt;
+/// Of what the path leads to. One that cannot be examined counts as missing, and fails when it is written.
+fs::file_status status_of(const fs::path& path) {
+  std::error_code ignored;
+  return fs::status(checked_path(path), ignored);
 }
 
-bool is_special(const std::string& path) {
-  return !S_ISREG(mode_of(path).value_or(S_IFREG));
-}
-
-void check_vacant(const std::string& path) {
-  if (mode_of(path)) fail_on_path("write", path, EEXIST);
-}
-
-void write_content(const Descriptor& file, const Rope& content, const std::string& path) {
-  if (!file.is_open()) fail_on_path("write", path);
+void write_content(const os::Handle& file, const Rope& content) {
   content.scan([&](std::string_view piece) {
     for (size_t done = 0; done < piece.size(); done += kMaxWriteBytes) {
       check_for_termination();
-      file.write_all(piece.substr(done, kMaxWriteBytes), path);
+      file.write(piece.substr(done, kMaxWriteBytes));
     }
   });
 }
 
 /// Writes and syncs the file that is to take the place of `path`.
-void write_draft(const std::string& draft, const Rope& content, const std::string& path) {
-  const std::optional<mode_t> old_mode = mode_of(path);
-  const Descriptor file(draft, O_WRONLY | O_CREAT | O_EXCL);
+void write_draft(const fs::path& draft, const Rope& content, const fs::path& path) {
+  const fs::file_status old = status_of(path);
+  const os::Handle file = os::Handle::create(draft, path);
   // A file that was private stays so.
-  if (old_mode && file.is_open()) fchmod(file.get(), *old_mode & 0777);
-  write_content(file, content, path);
-  if (fsync(file.get()) != 0) fail_on_path("write", path);
+  std::error_code ignored;
+  if (fs::exists(old)) fs::permissions(draft, old.permissions() & fs::perms::all, ignored);
+  write_content(file, content);
+  file.sync();
   check_for_termination();
 }
 
-void publish(const std::string& draft, const std::string& path, bool overwrite) {
-  if (!overwrite) {
-    // Unlike a rename, a link fails if the name is taken. Some file systems have no links.
-    if (link(draft.c_str(), path.c_str()) == 0) return;
-    if (errno == EEXIST) fail_on_path("write", path);
-  }
-  if (rename(draft.c_str(), path.c_str()) != 0) fail_on_path("write", path);
+void publish(const fs::path& draft, const fs::path& path, bool overwrite) {
+  std::error_code error;
+  // Unlike a rename, a link fails if the name is taken. Some file systems have no links.
+  if (!overwrite) fs::create_hard_link(draft, path, error);
+  if (overwrite || (error && error != std::errc::file_exists)) fs::rename(draft, path, error);
+  if (error) fail_on_path("write", path, error);
 }
 
 }  // namespace
 
-void write_file(const std::string& path, const Rope& content, bool overwrite) {
-  if (is_special(path)) return write_content(Descriptor(path, O_WRONLY), content, path);
-  if (!overwrite) check_vacant(path);
-  const DraftPath draft(split_path(path).folder);
+void write_file(const fs::path& path, const Rope& content, bool overwrite) {
+  const fs::file_status status = status_of(path);
+  if (fs::exists(status) && !fs::is_regular_file(status))
+    return write_content(os::Handle::open_for_writing(path), content);
+  if (fs::exists(status) && !overwrite) fail_on_path("write", path, std::errc::file_exists);
+  const DraftPath draft(path.parent_path());
   write_draft(draft.path(), content, path);
   publish(draft.path(), path, overwrite);
 }
 
-void write_files(const std::string& folder, std::span<const NamedContent> files,
+void write_files(const fs::path& folder, std::span<const NamedContent> files,
                  std::span<const std::string> obsolete, bool overwrite) {
   std::vector<std::string> names;
   for (const NamedContent& file : files) names.push_back(file.name);
@@ -78,42 +65,39 @@ void write_files(const std::string& folder, std::span<const NamedContent> files,
   bool has_special = false;
   bool replaces = false;
   for (const std::string& name : names) {
-    const std::string path = join_path(folder, name);
-    const std::optional<mode_t> mode = mode_of(path);
-    if (!mode) continue;
-    if (S_ISDIR(*mode)) fail_on_path("write", path, EISDIR);
-    if (S_ISREG(*mode) && !overwrite) fail_on_path("write", path, EEXIST);
-    (S_ISREG(*mode) ? replaces : has_special) = true;
+    const fs::file_status status = status_of(folder / name);
+    if (fs::is_directory(status)) fail_on_path("write", folder / name, std::errc::is_a_directory);
+    if (fs::is_regular_file(status) && !overwrite)
+      fail_on_path("write", folder / name, std::errc::file_exists);
+    if (fs::exists(status)) (fs::is_regular_file(status) ? replaces : has_special) = true;
   }
   if (has_special || (files.size() == 1 && obsolete.empty())) {
-    for (const auto& [name, content] : files) write_file(join_path(folder, name), content, overwrite);
+    for (const auto& [name, content] : files) write_file(folder / name, content, overwrite);
     return;
   }
   FileSetSwitch change(folder, names);
-  for (const auto& [name, content] : files)
-    write_draft(change.new_path(name), content, join_path(folder, name));
+  for (const auto& [name, content] : files) write_draft(change.new_path(name), content, folder / name);
   if (replaces) return change.commit();
-  for (const NamedContent& file : files)
-    publish(change.new_path(file.name), join_path(folder, file.name), overwrite);
+  for (const NamedContent& file : files) publish(change.new_path(file.name), folder / file.name, overwrite);
 }
 
-void replace_folder(const std::string& path, std::span<const NamedContent> files) {
-  const std::string parent = split_path(path).folder;
-  const DraftPath fresh(parent);
-  if (mkdir(c_path(fresh.path()), 0777) != 0) fail_on_path("write", path);
-  for (const auto& [name, content] : files)
-    write_draft(join_path(fresh.path(), name), content, join_path(path, name));
-  if (renameat2(AT_FDCWD, fresh.path().c_str(), AT_FDCWD, path.c_str(), RENAME_EXCHANGE) == 0) return;
-  if (errno != ENOENT && errno != EINVAL) fail_on_path("write", path);
+void replace_folder(const fs::path& path, std::span<const NamedContent> files) {
+  acting_on_path("write", path, [&] {
+    const DraftPath fresh(path.parent_path());
+    fs::create_directory(fresh.path());
+    for (const auto& [name, content] : files) write_draft(fresh.path() / name, content, path / name);
+    if (os::exchange(fresh.path(), path)) return;
 
-  // There is no old folder, or the file system cannot exchange two, as NFS cannot.
-  DraftPath old(parent, ".old");
-  const bool had_old = mode_of(path).has_value();
-  if (had_old && rename(path.c_str(), old.path().c_str()) != 0) fail_on_path("write", path);
-  if (rename(fresh.path().c_str(), path.c_str()) == 0) return;
-  const int cause = errno;
-  if (had_old && rename(old.path().c_str(), path.c_str()) != 0) old.keep();
-  fail_on_path("write", path, cause);
+    // There is no old folder, or the file system cannot exchange two, as NFS cannot.
+    DraftPath old(path.parent_path(), ".old");
+    if (fs::exists(path)) fs::rename(path, old.path());
+    std::error_code cause, unrestored;
+    fs::rename(fresh.path(), path, cause);
+    if (!cause) return;
+    fs::rename(old.path(), path, unrestored);
+    old.keep(static_cast<bool>(unrestored));
+    fail_on_path("write", path, cause);
+  });
 }
 
 }  // namespace planish

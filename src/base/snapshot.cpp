@@ -1,13 +1,8 @@
 #include "base/snapshot.hpp"
 
-#include <sys/mman.h>
-#include <sys/resource.h>
-#include <sys/statvfs.h>
-
-#include <cstdlib>
 #include <optional>
 
-#include "base/descriptor.hpp"
+#include "base/os/os.hpp"
 
 namespace planish {
 namespace {
@@ -15,40 +10,22 @@ namespace {
 // Below this, a file and a mapping cost more than the memory that they save.
 constexpr uint64_t kMinSnapshotBytes = uint64_t{128} << 10;
 
+/// As the deleter of a snapshot's owner, it tells that from other owners.
 struct SnapshotMapping {
-  void* start;
+  std::shared_ptr<void> mapping;
   size_t size;
 
-  void operator()(void* /*start*/) const { munmap(start, size); }
+  std::string_view view() const { return {static_cast<const char*>(mapping.get()), size}; }
+  void operator()(void* /*start*/) { mapping.reset(); }
 };
 
-/// Unlike /tmp, which is often held in memory, /var/tmp is on a disk.
-std::string snapshot_folder() {
-  const char* const chosen = std::getenv("TMPDIR");
-  return chosen != nullptr && *chosen != '\0' ? chosen : "/var/tmp";
-}
-
-/// Leaves half of the free space to others. Passing the limit on a file's size would kill the process.
-bool reserve_space(const Descriptor& file, uint64_t size) {
-  struct statvfs disk{};
-  rlimit file_size{};
-  return fstatvfs(file.get(), &disk) == 0 && size <= uint64_t{disk.f_bavail} * disk.f_frsize / 2 &&
-         getrlimit(RLIMIT_FSIZE, &file_size) == 0 && size <= file_size.rlim_cur &&
-         uninterrupted([&] { return fallocate(file.get(), 0, 0, static_cast<off_t>(size)); }) == 0;
-}
-
 std::optional<Bytes> snapshot_on_disk(uint64_t size, FunctionRef<void(PieceVisitor)> produce) {
-  if (size < kMinSnapshotBytes) return std::nullopt;
-  const std::string folder = snapshot_folder();
-  // O_EXCL keeps the file from ever being given a name.
-  const Descriptor file(folder, O_TMPFILE | O_EXCL | O_RDWR, 0600);
-  if (!file.is_open() || !reserve_space(file, size)) return std::nullopt;
-  void* const start = mmap(nullptr, size, PROT_READ, MAP_SHARED, file.get(), 0);
-  if (start == MAP_FAILED) return std::nullopt;
-  const std::shared_ptr<void> mapping(start, SnapshotMapping{start, size});
-  const std::string description = "a temporary file in " + folder;
-  produce([&](std::string_view piece) { file.write_all(piece, description); });
-  return Bytes{{static_cast<const char*>(start), size}, mapping};
+  const std::optional<os::Handle> file =
+      size >= kMinSnapshotBytes ? os::Handle::create_nameless(size) : std::nullopt;
+  const SnapshotMapping mapped{file ? file->map(size) : nullptr, size};
+  if (!mapped.mapping) return std::nullopt;
+  produce([&](std::string_view piece) { file->write(piece); });
+  return Bytes{mapped.view(), std::shared_ptr<void>(mapped.mapping.get(), mapped)};
 }
 
 }  // namespace
@@ -69,9 +46,7 @@ bool is_snapshot(const std::shared_ptr<const void>& owner) {
 }
 
 void evict(const std::shared_ptr<const void>& owner) {
-  if (const auto* mapping = std::get_deleter<SnapshotMapping>(owner)) {
-    madvise(mapping->start, mapping->size, MADV_DONTNEED);
-  }
+  if (const auto* mapping = std::get_deleter<SnapshotMapping>(owner)) os::drop_pages(mapping->view());
 }
 
 }  // namespace planish

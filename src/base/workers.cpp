@@ -2,19 +2,12 @@
 
 #include <algorithm>
 #include <chrono>
-#include <fstream>
 #include <memory>
 #include <system_error>
 #include <thread>
 
-#ifdef __linux__
-#include <sched.h>
-#endif
-#ifndef _WIN32
-#include <pthread.h>
-
 #include "base/cancellation.hpp"
-#endif
+#include "base/os/os.hpp"
 
 namespace planish {
 namespace {
@@ -92,10 +85,8 @@ class Pool {
  public:
   static Pool& instance() {
     static Pool* pool = [] {
-#ifndef _WIN32
       // A forked child has none of the threads.
-      pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
-#endif
+      os::on_fork(nullptr, nullptr, [] { pool = new Pool; });
       return new Pool;
     }();
     return *pool;
@@ -115,6 +106,7 @@ class Pool {
  private:
   size_t hire(size_t wanted) {
     try {
+      // A helper cannot be destroyed once its thread runs.
       helpers_.reserve(wanted);
       while (helpers_.size() < wanted) helpers_.push_back(std::make_unique<Helper>(helpers_.size() + 1));
     } catch (const std::exception&) {
@@ -126,23 +118,6 @@ class Pool {
   std::atomic_flag busy_;
   std::vector<std::unique_ptr<Helper>> helpers_;
 };
-
-size_t count_cores() {
-  size_t cores = std::thread::hardware_concurrency();
-#ifdef __linux__
-  if (cpu_set_t mask; sched_getaffinity(0, sizeof mask, &mask) == 0)
-    cores = static_cast<size_t>(CPU_COUNT(&mask));
-  // Without a quota, cgroup v2 says "max" and v1 says -1.
-  int64_t quota = 0;
-  int64_t period = 0;
-  if (!(std::ifstream("/sys/fs/cgroup/cpu.max") >> quota >> period)) {
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_quota_us") >> quota;
-    std::ifstream("/sys/fs/cgroup/cpu/cpu.cfs_period_us") >> period;
-  }
-  if (quota > 0 && period > 0) cores = std::min(cores, static_cast<size_t>((quota + period - 1) / period));
-#endif
-  return std::max<size_t>(cores, 1);
-}
 
 size_t thread_count(size_t threads, const Executor* executor) {
   if (threads == 0) threads = executor != nullptr ? executor->concurrency() : available_cores();
@@ -166,7 +141,7 @@ int64_t take(std::atomic<uint64_t>& range, bool from_front) {
 }  // namespace
 
 size_t available_cores() {
-  static const size_t cores = count_cores();
+  static const size_t cores = os::usable_cores();
   return cores;
 }
 

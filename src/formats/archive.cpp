@@ -11,7 +11,7 @@
 #include <memory>
 #include <utility>
 
-#include "base/utf8_locale.hpp"
+#include "base/os/os.hpp"
 
 namespace planish {
 namespace {
@@ -31,12 +31,8 @@ la_ssize_t append_to(struct archive* /*writer*/, void* file, const void* data, s
   }
 }
 
-}  // namespace
-
-void for_each_member(std::string_view archive, std::string_view name,
-                     FunctionRef<void(std::string, std::string_view)> visit) {
-  // libarchive converts names to the locale's character set, and drops those that it cannot.
-  const Utf8Locale locale;
+void read_members(std::string_view archive, std::string_view name,
+                  FunctionRef<void(std::string, std::string_view)> visit) {
   const std::unique_ptr<struct archive, decltype(&archive_read_free)> reader(archive_read_new(),
                                                                              archive_read_free);
   const auto expect = [&](bool condition) {
@@ -72,8 +68,7 @@ void for_each_member(std::string_view archive, std::string_view name,
   }
 }
 
-std::string write_tar(const Members& members, std::string_view first, bool gzip) {
-  const Utf8Locale locale;
+std::string written_tar(const Members& members, std::string_view first, bool gzip) {
   std::string file;
   const std::unique_ptr<struct archive, decltype(&archive_write_free)> writer(archive_write_new(),
                                                                               archive_write_free);
@@ -102,6 +97,20 @@ std::string write_tar(const Members& members, std::string_view first, bool gzip)
     }
   }
   expect(archive_write_close(writer.get()) == ARCHIVE_OK);
+  return file;
+}
+
+}  // namespace
+
+// libarchive converts names to the locale's character set, and drops those that it cannot.
+void for_each_member(std::string_view archive, std::string_view name,
+                     FunctionRef<void(std::string, std::string_view)> visit) {
+  os::with_utf8_locale([&] { read_members(archive, name, visit); });
+}
+
+std::string write_tar(const Members& members, std::string_view first, bool gzip) {
+  std::string file;
+  os::with_utf8_locale([&] { file = written_tar(members, first, gzip); });
   return file;
 }
 

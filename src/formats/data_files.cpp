@@ -4,15 +4,15 @@
 #include <filesystem>
 
 #include "base/fail.hpp"
-#include "base/folders.hpp"
+#include "base/path.hpp"
 #include "base/snapshot.hpp"
 
 namespace planish {
 namespace {
 
 /// Of two real paths. A folder is inside itself.
-bool is_inside(const std::string& path, const std::string& folder) {
-  return !folder.empty() && join_path(path, "").starts_with(join_path(folder, ""));
+bool is_inside(const fs::path& path, const fs::path& folder) {
+  return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
 // No data file can have such a name, since locations are normalised.
@@ -39,7 +39,7 @@ auto as_external_data_error(const Work& work) try {
 std::string normalise_location(std::string_view location) {
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
-  std::string path = tidy_path(portable);
+  std::string path = fs::path(portable).lexically_normal().generic_string();
   if (portable.empty() || portable.find('\0') != std::string::npos) {
     fail(ErrorCode::external_data, "its external data has no valid location");
   }
@@ -55,14 +55,12 @@ std::string find_data_file(const OpenSource& source, const std::string& location
          "the model keeps weights in the file {}; read it from a path, or give the folder of its data",
          location);
   }
-  const std::string& folder = source.data_folder();
-  const std::string path = join_path(folder, location);
+  const fs::path folder = source.data_folder();
+  const std::string path = folder / location;
   // The Hugging Face cache makes both the model and its data links, into one folder of blobs.
-  const std::string home = source.is_data_folder_given()
-                               ? folder
-                               : std::filesystem::path(real_path(source.name())).parent_path().string();
-  std::string found = real_path(path);
-  if (found.empty() && !home.empty()) found = real_path(join_path(home, location));
+  const fs::path home = source.is_data_folder_given() ? folder : real_path(source.name()).parent_path();
+  fs::path found = real_path(path);
+  if (found.empty() && !home.empty()) found = real_path(home / location);
   if (found.empty()) {
     fail(ErrorCode::external_data, "the data file {} is missing; it must be copied along with the model",
          path);

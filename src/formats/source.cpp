@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
-#include "base/folders.hpp"
+#include "base/path.hpp"
 #include "base/snapshot.hpp"
 #include "formats/crvo.hpp"
 #include "formats/nnef/files.hpp"
@@ -102,7 +102,7 @@ OpenSource::OpenSource(const Source& source)
   } else {
     file_ = open_file(name_);
     size_in_file_ = file_->size();
-    if (data_folder_.empty()) data_folder_ = split_path(name_).folder;
+    if (data_folder_.empty()) data_folder_ = fs::path(name_).parent_path();
     if (data_folder_.empty()) data_folder_ = ".";
   }
   const Bytes head = read(0, std::min<uint64_t>(size(), kHeadBytes));
@@ -141,7 +141,7 @@ Bytes OpenSource::snapshot(uint64_t offset, uint64_t length, PieceVisitor visit)
 
 OpenSource OpenSource::retained() const {
   OpenSource kept = *this;
-  if (file_) kept.file_ = file_->without_descriptor();
+  if (file_) kept.file_ = file_->without_handle();
   kept.bytes_ = planish::snapshot(bytes_);
   return kept;
 }

@@ -1,10 +1,10 @@
 #include "graph/printer.hpp"
 
+#include <ranges>
 #include <utility>
 
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
-#include "base/joined.hpp"
 
 namespace planish {
 namespace {
@@ -32,7 +32,7 @@ std::string listed(size_t count, bool is_list, FunctionRef<std::string(size_t)> 
   if (count > kMostElements) return text("<{} values>", count);
   std::vector<std::string> items(count);
   for (size_t i = 0; i < count; ++i) items[i] = item(i);
-  return is_list ? text("[{}]", joined(items)) : joined(items);
+  return is_list ? text("[{}]", fmt::join(items, ", ")) : text("{}", fmt::join(items, ", "));
 }
 
 /// " = [1, -1]" for a scalar or a few integers, which say what a node does; nothing for weights.
@@ -108,7 +108,7 @@ class Printer {
   }
 
   std::string names(std::span<const ValueId> ids) const {
-    return joined(ids, [&](ValueId id) { return name(id); });
+    return text("{}", fmt::join(ids | std::views::transform([&](ValueId id) { return name(id); }), ", "));
   }
 
   std::string declaration(ValueId id) const {
@@ -117,7 +117,8 @@ class Printer {
   }
 
   std::string declarations(const Ids& ids) const {
-    return joined(ids, [&](ValueId id) { return declaration(id); });
+    return text("{}",
+                fmt::join(ids | std::views::transform([&](ValueId id) { return declaration(id); }), ", "));
   }
 
   const Graph& graph_;

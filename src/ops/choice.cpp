@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/fail.hpp"
-#include "base/joined.hpp"
 
 namespace planish {
 
@@ -11,7 +10,7 @@ size_t choice_of(std::string_view what, std::string_view value,
                  std::initializer_list<std::string_view> choices) {
   const auto* found = std::ranges::find(choices, value);
   if (found == choices.end()) {
-    fail(ErrorCode::invalid_node, "{} must be one of {}, not '{}'", what, joined(choices), value);
+    fail(ErrorCode::invalid_node, "{} must be one of {}, not '{}'", what, fmt::join(choices, ", "), value);
   }
   return found - choices.begin();
 }

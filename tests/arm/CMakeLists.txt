@@ -31,4 +31,5 @@ target_compile_features(arm_tests PRIVATE cxx_std_20)
 target_include_directories(arm_tests PRIVATE ${root}/include ${root}/src ${root}/tests ${googletest})
 planish_compile_by_folder(arm_tests)
 target_precompile_headers(arm_tests PRIVATE ${PLANISH_COMMON_HEADERS})
-target_link_options(arm_tests PRIVATE -static)
+# The text operators, which are not run here, call utf8proc.
+target_link_options(arm_tests PRIVATE -static LINKER:--unresolved-symbols=ignore-in-object-files)

@@ -161,6 +161,26 @@ def test_memory_that_the_system_refuses_is_an_error():
     assert command_json("run", "model", status=1, **CAPS)["error"]["code"] == "out_of_memory"
 
 
+@pytest.mark.unsanitized("a sanitizer cannot start under a cap on the address space")
+def test_an_arena_that_the_system_refuses_is_an_error():
+    text = "g (float[n,1] x, float[1,n] z) => (y) { p = MatMul(x, z)  y = MatMul(p, x) }"
+    error = command_json("run", saved(from_text(text)), "--dim", "n=20000", status=1, **CAPS)["error"]
+    assert error["code"] == "out_of_memory"
+
+
+@pytest.mark.unsanitized("a sanitizer cannot start under a cap on the address space")
+def test_a_weight_that_the_system_refuses_is_an_error():
+    model = from_text("g (float[1,16384] x) => (y) { y = MatMul(x, w) }")
+    weights = model.graph.initializer.add(name="w", data_type=onnx.TensorProto.FLOAT, dims=[16384, 2560])
+    weights.data_location = onnx.TensorProto.EXTERNAL
+    weights.external_data.add(key="location", value="weights")
+    with open("weights", "wb") as file:
+        file.truncate(16384 * 2560 * 4)
+    result = command_json("build", saved(model), "-o", "engine", status=1, **capped(AS=256 << 20))
+    assert result["error"]["code"] == "out_of_memory"
+    assert not Path("engine").exists()
+
+
 def test_thousands_of_values_alive_at_once():
     count = 15_000
     nodes = [node("LeakyRelu", "x", f"v{i}", alpha=i / count) for i in range(count)]

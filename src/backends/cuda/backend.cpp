@@ -8,8 +8,8 @@
 #include "backends/cuda/steps/recipe.hpp"
 #include "backends/cuda/tuning.hpp"
 #include "base/log.hpp"
+#include "base/os/os.hpp"
 #include "base/release.hpp"
-#include "base/shared_library.hpp"
 #include "ops/builder.hpp"
 #include "ops/input_facts.hpp"
 
@@ -93,7 +93,7 @@ class CudaBackend final : public Backend {
 Gpu& load_module() {
   const Module* module = nullptr;
   try {
-    module = static_cast<const Module*>(find_symbol(kModule, "planish_cuda_module"));
+    module = static_cast<const Module*>(os::find_symbol(kModule, "planish_cuda_module"));
   } catch (const Error& error) {
     fail(ErrorCode::backend_unavailable, "the cuda backend needs its module, CUDA 13 and cuDNN 9: {}",
          error.what());

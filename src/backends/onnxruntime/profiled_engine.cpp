@@ -1,32 +1,33 @@
 #include "backends/onnxruntime/profiled_engine.hpp"
 
+#include <nlohmann/json.hpp>
 #include <set>
 
 #include "backends/onnxruntime/providers.hpp"
 #include "base/fail.hpp"
-#include "base/folders.hpp"
-#include "formats/json.hpp"
+#include "base/path.hpp"
 
 namespace planish::ort {
 namespace {
 
+using Json = nlohmann::json;
+
 /// Null unless `object` is one, and has a string under this key.
 const std::string* string_at(const Json& object, const char* key) {
-  const Json* const found = object.find(key);
-  return found != nullptr && found->kind == Json::Kind::string ? &found->text : nullptr;
+  return object.contains(key) ? object[key].get_ptr<const std::string*>() : nullptr;
 }
 
 void check_one_partition(const std::string& path) {
-  const std::optional<Json> events = parse_json(read_file(path).view);
-  if (!events || events->kind != Json::Kind::array) {
+  const Json events = Json::parse(read_file(path).view, nullptr, false);
+  if (!events.is_array()) {
     fail(ErrorCode::invalid_input, "{} is not a whole profile from ONNX Runtime, which is a JSON array",
          path);
   }
   std::set<std::string> partitions;
-  for (const Json& event : events->items) {
+  for (const Json& event : events) {
     const std::string* const category = string_at(event, "cat");
-    const Json* const arguments = event.find("args");
-    const std::string* const provider = arguments != nullptr ? string_at(*arguments, "provider") : nullptr;
+    const std::string* const provider =
+        event.contains("args") ? string_at(event["args"], "provider") : nullptr;
     if (category == nullptr || *category != "Node" || provider == nullptr) continue;
     const std::string* const name = string_at(event, "name");
     if (name == nullptr) fail(ErrorCode::invalid_input, "the profile {} has a node with no name", path);
@@ -47,9 +48,11 @@ void check_one_partition(const std::string& path) {
 
 std::string only_engine_in(const std::string& folder) {
   std::vector<std::string> engines;
-  for (const FolderEntry& entry : list_folder(folder)) {
-    if (!entry.is_folder && entry.path.ends_with(".engine")) engines.push_back(join_path(folder, entry.path));
-  }
+  acting_on_path("list", folder, [&] {
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      if (!entry.is_directory() && entry.path().extension() == ".engine") engines.push_back(entry.path());
+    }
+  });
   if (engines.size() != 1) {
     fail(ErrorCode::invalid_model, "the cache folder {} must hold exactly one .engine file, but has {}",
          folder, engines.size());

@@ -4,17 +4,14 @@
 #include <filesystem>
 
 #include "base/fail.hpp"
-#include "base/folders.hpp"
+#include "base/path.hpp"
 #include "base/save.hpp"
 
 namespace planish::nnef {
 namespace {
 
-namespace fs = std::filesystem;
-
 std::string member_name(std::string_view path) {
-  const std::string name = tidy_path(path);
-  return name.substr(name.starts_with('/') ? 1 : 0);
+  return fs::path(path).lexically_normal().relative_path().generic_string();
 }
 
 bool is_part_of_model(const fs::path& path) {
@@ -22,13 +19,12 @@ bool is_part_of_model(const fs::path& path) {
 }
 
 void check_replaceable(const std::string& folder, bool overwrite) {
-  const bool is_folder = fs::is_directory(folder);
-  if (is_folder && list_folder(folder).empty()) return;
+  if (fs::is_directory(folder) && fs::is_empty(folder)) return;
   if (!overwrite) fail(ErrorCode::file_exists, "{} already exists", folder);
-  const auto is_ours = [](const FolderEntry& entry) {
-    return entry.is_folder || is_part_of_model(entry.path);
+  const auto is_ours = [](const fs::directory_entry& entry) {
+    return entry.is_directory() || is_part_of_model(entry.path());
   };
-  if (!is_model_folder(folder) || !std::ranges::all_of(list_tree(folder), is_ours)) {
+  if (!is_model_folder(folder) || !std::ranges::all_of(fs::recursive_directory_iterator(folder), is_ours)) {
     fail(ErrorCode::file_exists, "{} holds something other than an NNEF model, and so is not replaced",
          folder);
   }
@@ -59,17 +55,19 @@ Members unpack(std::string_view name, std::string_view archive) {
 
 bool is_model_folder(const std::string& path) {
   std::error_code ignored;
-  return fs::exists(join_path(path, kGraphFile), ignored);
+  return fs::exists(fs::path(path) / kGraphFile, ignored);
 }
 
 Members read_folder(const std::string& path) {
   Members files;
-  for (const FolderEntry& entry : list_tree(path)) {
-    if (entry.is_folder || !is_part_of_model(entry.path)) continue;
-    const std::string file = join_path(path, entry.path);
-    if (entry.is_link) fail(ErrorCode::external_data, "{} is a link; put the file itself there", file);
-    files[entry.path] = File(file).read();
-  }
+  acting_on_path("list", path, [&] {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
+      const std::string file = entry.path();
+      if (entry.is_directory() || !is_part_of_model(file)) continue;
+      if (entry.is_symlink()) fail(ErrorCode::external_data, "{} is a link; put the file itself there", file);
+      files[entry.path().lexically_relative(path).generic_string()] = File(file).read();
+    }
+  });
   return files;
 }
 

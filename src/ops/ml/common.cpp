@@ -4,7 +4,6 @@
 #include <cmath>
 
 #include "base/convert.hpp"
-#include "base/joined.hpp"
 
 namespace planish {
 namespace {
@@ -26,10 +25,11 @@ Tensor listed_tensor(const Attributes& attrs, std::initializer_list<std::string_
     if (attribute == nullptr) continue;
     // Some converters write the other lists too, empty.
     Tensor listed = as_vector(*attribute);
-    require(found.size() == 0 || listed.size() == 0, "takes only one of the attributes {}", joined(names));
+    require(found.size() == 0 || listed.size() == 0, "takes only one of the attributes {}",
+            fmt::join(names, ", "));
     if (found.size() == 0) found = std::move(listed);
   }
-  require(static_cast<bool>(found), "needs one of the attributes {}", joined(names));
+  require(static_cast<bool>(found), "needs one of the attributes {}", fmt::join(names, ", "));
   return found;
 }
 

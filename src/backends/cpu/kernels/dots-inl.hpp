@@ -7,7 +7,7 @@
 #endif
 
 #include "backends/cpu/kernels/integer-inl.hpp"
-#include "base/processor.hpp"
+#include "base/os/os.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -17,10 +17,10 @@ namespace planish::cpu::HWY_NAMESPACE {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
 #if HWY_TARGET == HWY_AVX2
 #define PLANISH_VNNI(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw))
-inline constexpr Extension kDotProducts = Extension::avx_vnni;
+inline constexpr os::Extension kDotProducts = os::Extension::avx_vnni;
 #else
 #define PLANISH_VNNI(name) asm(name " %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw))
-inline constexpr Extension kDotProducts = Extension::avx512_vnni;
+inline constexpr os::Extension kDotProducts = os::Extension::avx512_vnni;
 #endif
 inline constexpr int32_t kByteOffset = 0;
 
@@ -72,7 +72,7 @@ HWY_INLINE void dot_fused_row(IntVec (&sums)[2], const std::byte* a, const IntVe
 }
 #endif
 inline bool has_dot_products() {
-  return has_extension(kDotProducts);
+  return os::has_extension(kDotProducts);
 }
 
 #elif HWY_TARGET == HWY_NEON
@@ -94,7 +94,7 @@ HWY_INLINE void dot_tame_bytes(IntVec& sum, IntVec a, IntVec b) {
 }
 inline constexpr auto dot_words_fused = dot_words;
 inline bool has_dot_products() {
-  return has_extension(Extension::neon_dot);
+  return os::has_extension(os::Extension::neon_dot);
 }
 
 #else

@@ -1,6 +1,6 @@
 // The matrix product of bfloat16 values, summed in float32.
 #include "backends/cpu/kernels/targets.hpp"
-#include "base/processor.hpp"
+#include "base/os/os.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/kernels/pairs.cpp"
@@ -63,7 +63,7 @@ namespace {
 
 PairKernels make_table() {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
-  if (has_extension(Extension::bfloat16_dot)) return {native::multiply, true};
+  if (os::has_extension(os::Extension::bfloat16_dot)) return {native::multiply, true};
 #endif
   return {plain::multiply, false};
 }

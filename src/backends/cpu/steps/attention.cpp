@@ -4,7 +4,7 @@
 #include "backends/cpu/steps/epilogue.hpp"
 #include "backends/cpu/steps/matrices.hpp"
 #include "backends/cpu/steps/steps.hpp"
-#include "base/caches.hpp"
+#include "base/os/os.hpp"
 #include "ops/matmul.hpp"
 #include "passes/queries.hpp"
 #include "runtime/spaced.hpp"
@@ -112,10 +112,10 @@ struct Attention {
         kTileRows);
     owns_cache = queries.count() == 1 && group == 1 && appends[0].heads == heads && appends[1].heads == heads;
     score_stride = round_up(keys, kPanel);
-    block_rows =
-        std::clamp<int64_t>(
-            level2_cache_bytes() / 4 / kFloatBytes / std::max<int64_t>(score_stride, 1) / kTileRows, 2, 8) *
-        kTileRows;
+    block_rows = std::clamp<int64_t>(os::level2_cache_bytes() / 4 / kFloatBytes /
+                                         std::max<int64_t>(score_stride, 1) / kTileRows,
+                                     2, 8) *
+                 kTileRows;
     size_t bytes = 0;
     scores = ScratchArray<float>(bytes, block_rows * score_stride);
     sums = ScratchArray<float>(bytes, block_rows);

@@ -2,8 +2,8 @@
 #include "backends/cpu/steps/integer_layer.hpp"
 #include "backends/cpu/steps/steps.hpp"
 #include "backends/cpu/steps/stretches.hpp"
-#include "base/caches.hpp"
 #include "base/dtype.hpp"
+#include "base/os/os.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -59,7 +59,7 @@ struct IntegerProduct {
         threads_for(static_cast<double>(std::max(m, kTileRows) * layer.columns()) *
                         static_cast<double>(depth_groups * kGroupBytes) / kByteProductsPerCycle,
                     request.threads));
-    const int64_t fitting = std::clamp(level2_cache_bytes() / 2 / row_stride, 4 * kTileRows, kMostRows);
+    const int64_t fitting = std::clamp(os::level2_cache_bytes() / 2 / row_stride, 4 * kTileRows, kMostRows);
     const int64_t least_blocks = ceil_div(m, fitting);
     rows = Parts(m, m >= threads * 8 * kTileRows ? round_up(least_blocks, threads) : least_blocks, kTileRows);
     const int64_t blocks = groups * rows.count();

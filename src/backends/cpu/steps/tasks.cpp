@@ -1,7 +1,7 @@
 #include "backends/cpu/steps/tasks.hpp"
 
 #include "backends/cpu/kernels/kernels.hpp"
-#include "base/caches.hpp"
+#include "base/os/os.hpp"
 
 #ifdef __x86_64__
 #include <xmmintrin.h>
@@ -73,7 +73,7 @@ bool skips_zeros(const BindRequest& request) {
 }
 
 ProductBlocks::ProductBlocks(int64_t m, int64_t n, int64_t k, size_t available_threads, bool is_sparse) {
-  const int64_t cache_floats = level2_cache_bytes() / kFloatBytes;
+  const int64_t cache_floats = os::level2_cache_bytes() / kFloatBytes;
   const int64_t tile_columns =
       is_sparse && m >= kLeastSparseRows ? kSparseColumns : gemm_kernels().tile_columns;
   // With fewer rows than a tile has, loading the weights is what takes the time.

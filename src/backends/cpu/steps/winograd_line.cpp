@@ -7,7 +7,7 @@
 #include "backends/cpu/steps/weights.hpp"
 #include "backends/cpu/steps/winograd.hpp"
 #include "backends/cpu/steps/winograd_fallback.hpp"
-#include "base/caches.hpp"
+#include "base/os/os.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -26,7 +26,7 @@ struct WinogradLine {
     const int64_t width = std::min(columns, kWinogradColumns);
     const size_t threads = threads_for(convolution_flops(sweep, request.node.attrs) / 48, request.threads);
     // Every block reads all the weights, so it is taller where they are large.
-    const int64_t fitting = level2_cache_bytes() / 4 / (kLinePoints * (channels + width) * kFloatBytes);
+    const int64_t fitting = os::level2_cache_bytes() / 4 / (kLinePoints * (channels + width) * kFloatBytes);
     const int64_t least = channels * columns > 128 * 128 ? 12 * kTileRows : 4 * kTileRows;
     blocks = Parts(tiles, ceil_div(tiles, std::max(least, fitting)), kTileRows);
     const bool has_enough_blocks = lines * blocks.count() >= 4 * static_cast<int64_t>(threads);

@@ -1,7 +1,7 @@
 #include "backends/cpu/steps/winograd_tiles.hpp"
 
 #include "backends/cpu/kernels/kernels.hpp"
-#include "base/caches.hpp"
+#include "base/os/os.hpp"
 
 namespace planish::cpu {
 
@@ -25,7 +25,7 @@ WinogradTiles::WinogradTiles(const BindRequest& request, const Sweep& geometry, 
   // Every block reads all the weights, so a block is as tall as the cache allows, and taller if they are
   // large.
   const int64_t fitting =
-      level2_cache_bytes() * 3 / 4 / (points * (channels * point_bytes + width * kFloatBytes));
+      os::level2_cache_bytes() * 3 / 4 / (points * (channels * point_bytes + width * kFloatBytes));
   const int64_t least = matrix > 128 * 128 ? 9 * kTileRows : 3 * kTileRows;
   blocks_ = Parts(tiles, ceil_div(tiles, std::max(least, fitting / kTileRows * kTileRows)), kTileRows);
   shares_points_ = !is_grouped_ && tiles < 3 * kTileRows * threads && threads > 1 &&

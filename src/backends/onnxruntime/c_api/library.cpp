@@ -4,7 +4,7 @@
 #include <map>
 #include <mutex>
 
-#include "base/shared_library.hpp"
+#include "base/os/os.hpp"
 
 namespace planish::ort {
 namespace {
@@ -17,7 +17,8 @@ void* entry_point() {
   const char* const path = std::getenv("ORT_DYLIB_PATH");
   const bool is_named = path != nullptr && *path != '\0';
   try {
-    void* const symbol = is_named ? load_symbol(path, kName) : find_symbol("libonnxruntime.so", kName);
+    void* const symbol =
+        is_named ? os::load_symbol(path, kName) : os::find_symbol("libonnxruntime.so", kName);
     if (symbol == nullptr) fail(ErrorCode::io_error, "the library has no {}", kName);
     return symbol;
   } catch (const Error& error) {

@@ -1,5 +1,6 @@
 // The call that stands for each operator that moves elements or computes on them.
 #include <algorithm>
+#include <ranges>
 
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
@@ -96,7 +97,9 @@ std::string slice(Statements& statements, const Node& node, const std::string& x
 }
 
 std::string operands(Statements& statements, const Node& node) {
-  return joined(node.inputs, [&](ValueId id) { return statements.name(id); });
+  return text(
+      "{}",
+      fmt::join(node.inputs | std::views::transform([&](ValueId id) { return statements.name(id); }), ", "));
 }
 
 /// Empty for an operator that does more than move elements.

@@ -53,12 +53,13 @@ void write_scan(Statements& statements, const Node& node) {
     for (std::string& word : *declared) word += ": tensor<scalar>";
   }
   const std::string fragment = output.names.claim("scan_body");
-  output.fragments += text("fragment {}({}) -> ({})\n{{\n{}}}\n\n", fragment, joined(parameters),
-                           joined(results), inner.body());
+  output.fragments += text("fragment {}({}) -> ({})\n{{\n{}}}\n\n", fragment, fmt::join(parameters, ", "),
+                           fmt::join(results, ", "), inner.body());
   statements.emit(text("tract_core_scan(body = '{}', scan = [{}], full = [{}], state = [{}], output = [{}], "
                        "reset_every_turn = true)",
-                       fragment, joined(scanned), joined(whole), joined(carried), joined(outputs)),
-                  targets.size() == 1 ? targets[0] : "(" + joined(targets) + ")");
+                       fragment, fmt::join(scanned, ", "), fmt::join(whole, ", "), fmt::join(carried, ", "),
+                       fmt::join(outputs, ", ")),
+                  targets.size() == 1 ? targets[0] : text("({})", fmt::join(targets, ", ")));
 }
 
 }  // namespace planish::nnef

@@ -19,7 +19,7 @@ std::string list(const Dims& sizes) {
     need(words.back().find_first_of("?(/") == std::string::npos,
          "a size that is no sum or product of the inputs' sizes");
   }
-  return "[" + joined(words) + "]";
+  return text("[{}]", fmt::join(words, ", "));
 }
 
 std::string list(const Ints& values) {

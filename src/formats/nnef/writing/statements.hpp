@@ -1,7 +1,6 @@
 // The statements of one graph or fragment, as they are written.
 #pragma once
 
-#include "base/joined.hpp"
 #include "formats/archive.hpp"
 #include "formats/names.hpp"
 #include "graph/graph.hpp"

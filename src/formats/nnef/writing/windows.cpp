@@ -18,7 +18,7 @@ std::string padding(const Ints& pads, size_t unpadded = 0) {
   for (size_t i = 0; i < pads.size() / 2; ++i)
     pairs.push_back(text("({}, {})", pads[i], pads[i + pads.size() / 2]));
   need(std::ranges::all_of(pads, [](int64_t pad) { return pad >= 0; }), "negative padding");
-  return "[" + joined(pairs) + "]";
+  return text("[{}]", fmt::join(pairs, ", "));
 }
 
 /// A real needs its point, and tract takes no "+" in an exponent.
@@ -65,8 +65,9 @@ std::string convolution(Statements& statements, const Node& node, const std::str
                                 : statements.emit(text("unsqueeze({}, axes = [0])", statements.name(bias))));
   }
   return text("{}({}, border = 'constant', padding = {}, stride = {}, dilation = {}, groups = {})",
-              is_transposed ? "deconv" : "conv", joined(operands), padding(pads_of(statements, node, window)),
-              list(window.strides), list(window.dilations), groups);
+              is_transposed ? "deconv" : "conv", fmt::join(operands, ", "),
+              padding(pads_of(statements, node, window)), list(window.strides), list(window.dilations),
+              groups);
 }
 
 std::string pool(Statements& statements, const Node& node, std::string x) {

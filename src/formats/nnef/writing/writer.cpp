@@ -47,7 +47,7 @@ Members write_model(Graph graph, const std::vector<std::string>& names, NnefDial
   for (const std::string& symbol : symbols) head += text("extension tract_symbol {};\n", symbol);
   output.files[kGraphFile] =
       Bytes::of(text("version 1.0;\n{}\n{}graph network({}) -> ({})\n{{\n{}}}\n", head, output.fragments,
-                     joined(inputs), joined(outputs), statements.body()));
+                     fmt::join(inputs, ", "), fmt::join(outputs, ", "), statements.body()));
   return std::move(output.files);
 }
 

@@ -1,8 +1,8 @@
-// Part of ONNX Runtime's graph as an ONNX model, which is what Planish builds and what an engine keeps.
+// Part of ONNX Runtime's graph as a network, which owns copies of its weights.
 #pragma once
 
 #include "graph.hpp"
-#include "planish/source.hpp"
+#include "planish/network.hpp"
 
 namespace planish::provider {
 
@@ -13,6 +13,6 @@ enum class Weights : uint8_t {
 };
 
 /// Throws if ONNX Runtime cannot show something in it, such as an attribute that is a type.
-Source to_onnx(const OrtGraph* graph, const Part& part, Weights weights);
+Network to_network(const OrtGraph* graph, const Part& part, Weights weights);
 
 }  // namespace planish::provider
