@@ -9,7 +9,7 @@
 namespace planish::cli {
 namespace {
 
-constexpr int64_t kMostThreads = 1024;
+constexpr int64_t kMaxThreads = 1024;
 
 /// Chooses the shapes of the inputs that no file gives.
 class Sizes {
@@ -104,7 +104,7 @@ class Sizes {
 
 void declare_threads(Options& options, size_t& threads) {
   options.optional("--threads", "N", "The cores available by default",
-                   [&threads](const std::string& value) { threads = parse_integer(value, 0, kMostThreads); });
+                   [&threads](const std::string& value) { threads = parse_integer(value, 0, kMaxThreads); });
 }
 
 void RunSettings::declare(Options& options) {

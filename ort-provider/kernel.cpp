@@ -8,7 +8,7 @@ namespace planish::provider {
 namespace {
 
 // Comparing less than this costs too little to be worth avoiding.
-constexpr size_t kLeastRememberedBytes = 4096;
+constexpr size_t kMinRememberedBytes = 4096;
 
 }  // namespace
 
@@ -21,7 +21,7 @@ bool Kernel::Default::is_overridden(OrtKernelContext* call) {
   const TensorView given = view_of(ask<const OrtValue*>(ort->KernelContext_GetInput, call, node_input_));
   if (!std::ranges::equal(given.shape(), content_.shape())) return true;
   const size_t bytes = content_.byte_size();
-  const bool is_home = given.raw() == home_ && bytes >= kLeastRememberedBytes;
+  const bool is_home = given.raw() == home_ && bytes >= kMinRememberedBytes;
   if (bytes == 0 || (is_home && stays_home_)) return false;
   if (std::memcmp(given.raw(), content_.raw(), bytes) != 0) return true;
   if (is_home) stays_home_ = true;

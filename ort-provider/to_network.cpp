@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <deque>
 
-#include "api/network_impl.hpp"
 #include "base/snapshot.hpp"
+#include "compiler/network_impl.hpp"
 #include "formats/onnx/packing.hpp"
 #include "formats/onnx/scope.hpp"
 #include "ops/registry.hpp"

@@ -41,8 +41,8 @@ if(PLANISH_ORT_INCLUDE)
   set_property(SOURCE backends/onnxruntime/session.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLANISH_ORT)
 endif()
 
-file(GLOB hot_sources CONFIGURE_DEPENDS backends/cpu/kernels/*.cpp base/convert.cpp base/shape.cpp base/workers.cpp
-     ops/ml/forest.cpp ops/signal/fourier.cpp ops/vision/regions.cpp)
+file(GLOB hot_sources CONFIGURE_DEPENDS backends/cpu/*/kernels/*.cpp backends/cpu/simd/*.cpp base/convert.cpp
+     base/shape.cpp base/workers.cpp ops/ml/forest.cpp ops/signal/fourier.cpp ops/vision/regions.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "${PLANISH_KERNEL_OPTIONS}")
 
 if(PLANISH_ARCHIVES)
@@ -52,8 +52,8 @@ endif()
 
 # GCC interleaves independent chains of instructions only when asked.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
-  set_property(SOURCE backends/cpu/kernels/map.cpp backends/cpu/kernels/rows.cpp APPEND PROPERTY COMPILE_OPTIONS
-               -fschedule-insns -fsched-pressure)
+  set_property(SOURCE backends/cpu/elementwise/kernels/map.cpp backends/cpu/reduction/kernels/rows.cpp APPEND
+               PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 
 # The prefetch for writing; processors that lack it take it as a no-op.

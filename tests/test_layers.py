@@ -6,20 +6,23 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).parents[1]
-FRAME = [f"src/{name}" for name in ("base", "graph", "ops", "passes", "quantize", "formats", "runtime")]
+FRAME = [f"src/{name}" for name in ("base", "graph", "ops", "passes", "formats", "runtime")]
 BACKENDS = [f"src/backends/{name}" for name in ("cpu", "cuda", "onnxruntime")]
 # What each part may include besides itself and the public headers.
 MAY_USE = {
     "include": [],
     **{part: FRAME[:i] for i, part in enumerate(FRAME)},
     **dict.fromkeys(BACKENDS, FRAME),
-    "src/api": FRAME + BACKENDS,
+    "src/backends": FRAME,
+    "src/compiler": [*FRAME, "src/backends"],
+    "src/api": [*FRAME, "src/backends", "src/compiler"],
+    "src/tools": [*FRAME, "src/backends", "src/compiler", "src/api"],
     "src/agents": [],
     "src/c": ["src/base/fail.hpp", "src/base/function_ref.hpp", "src/agents/turn.hpp"],
     "cli": [],
     "python": ["cli/program.hpp"],
     # It converts ONNX Runtime's graph to ours, as the reader of a format does.
-    "ort-provider": [*FRAME, "src/api/network_impl.hpp"],
+    "ort-provider": [*FRAME, "src/compiler/network_impl.hpp"],
 }
 # Where a quoted header is looked for, after the folder of the file that names it.
 INCLUDE_PATH = ["include", "src", "cli"]
@@ -38,7 +41,7 @@ def includes(part, opening):
 
 
 def test_every_folder_has_its_place():
-    folders = {*ROOT.glob("src/*/"), *ROOT.glob("src/backends/*/")} - {ROOT / "src/backends"}
+    folders = {*ROOT.glob("src/*/"), *ROOT.glob("src/backends/*/")}
     assert folders == {ROOT / part for part in MAY_USE if part.startswith("src/")}
 
 
@@ -52,6 +55,16 @@ def test_a_part_includes_only_what_lies_above_it(part):
         if found is None or not any(found.is_relative_to(place.resolve()) for place in allowed):
             breaches.append(f"{path.relative_to(ROOT)}: {header}")
     assert breaches == []
+
+
+def test_the_public_classes_stay_thin():
+    assert len(list(ROOT.glob("src/api/*"))) <= 30
+
+
+def test_the_runtime_names_no_device_of_its_own():
+    assert [
+        path.name for path in ROOT.glob("src/runtime/**/*.?pp") if "Device::cuda" in path.read_text()
+    ] == []
 
 
 def test_only_one_folder_speaks_to_the_operating_system():

@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kFewestRuns = 5;
 // Every time is kept, to be sorted.
-constexpr size_t kMostRuns = 10'000'000;
+constexpr size_t kMaxRuns = 10'000'000;
 constexpr double kWarmUpShare = 0.1;
 
 struct Percentile {
@@ -44,7 +44,7 @@ class Bench final : public Command {
     usage.options.optional("--seconds", "TIME", "How long to measure each row; 1 by default",
                            [this](const std::string& value) { seconds_ = parse_real(value); });
     usage.options.optional("--runs", "N", "Measure exactly this many runs instead",
-                           [this](const std::string& value) { runs_ = parse_integer(value, 1, kMostRuns); });
+                           [this](const std::string& value) { runs_ = parse_integer(value, 1, kMaxRuns); });
     return usage;
   }
 
@@ -101,7 +101,7 @@ class Bench final : public Command {
 
     std::vector<double> times;
     const size_t fewest = runs_ > 0 ? runs_ : kFewestRuns;
-    const size_t most = runs_ > 0 ? runs_ : kMostRuns;
+    const size_t most = runs_ > 0 ? runs_ : kMaxRuns;
     for (double spent = 0; times.size() < fewest || (times.size() < most && spent < seconds_);) {
       const Stopwatch stopwatch;
       context.run();

@@ -17,8 +17,8 @@ std::string context_text(const EpContextInfo& context) {
 
 /// Some exporters store a whole training configuration.
 std::string brief(const std::string& value) {
-  constexpr size_t kMostBytes = 200;
-  return value.size() <= kMostBytes
+  constexpr size_t kMaxBytes = 200;
+  return value.size() <= kMaxBytes
              ? value
              : fmt::format("({} of text; --json gives it)", format_bytes(std::ssize(value)));
 }

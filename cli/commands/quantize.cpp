@@ -11,7 +11,7 @@
 namespace planish::cli {
 namespace {
 
-constexpr size_t kMostLayersShown = 10;
+constexpr size_t kMaxLayersShown = 10;
 
 std::string percent(double fraction) {
   return fmt::format("{:.2f}%", 100 * fraction);
@@ -27,7 +27,7 @@ std::string errors_text(const Quantization& result) {
   Table layers("llr");
   layers.add({"layer", "operator", "error alone"});
   for (const LayerError& layer :
-       std::span(result.layers).first(std::min(result.layers.size(), kMostLayersShown))) {
+       std::span(result.layers).first(std::min(result.layers.size(), kMaxLayersShown))) {
     layers.add({layer.name, layer.op, percent(layer.error)});
   }
   return fmt::format("{}\n{}--exclude keeps a layer in float32\n", outputs.text(), layers.text());

@@ -15,7 +15,7 @@
 namespace planish::cli {
 namespace {
 
-constexpr int64_t kMostShown = 6;
+constexpr int64_t kMaxShown = 6;
 
 /// The tensors that the outputs come to, each of which is one file.
 struct Arrays {
@@ -97,9 +97,9 @@ bool is_complex(DType dtype) {
 struct Summary {
   explicit Summary(const Tensor& tensor) {
     if (is_complex(tensor.dtype())) return;
-    const Tensor head(tensor.dtype(), {std::min(tensor.size(), kMostShown)}, tensor.raw(), nullptr);
+    const Tensor head(tensor.dtype(), {std::min(tensor.size(), kMaxShown)}, tensor.raw(), nullptr);
     const std::vector<std::string> first = spelt(head);
-    text = fmt::format("[{}{}]", joined(first, " "), tensor.size() > kMostShown ? " ..." : "");
+    text = fmt::format("[{}{}]", joined(first, " "), tensor.size() > kMaxShown ? " ..." : "");
     if (tensor.dtype() == DType::string) return;
 
     double sum = 0;
@@ -114,7 +114,7 @@ struct Summary {
       sum += real;
     }
     mean = sum / static_cast<double>(tensor.size() - not_finite);
-    if (tensor.size() <= kMostShown) return;
+    if (tensor.size() <= kMaxShown) return;
     text += fmt::format("  min {:.4g}, mean {:.4g}, max {:.4g}", least, mean, most);
     if (not_finite > 0) text += fmt::format(", {} not finite", not_finite);
   }

@@ -7,7 +7,7 @@
 namespace planish::cli {
 namespace {
 
-constexpr size_t kMostOperators = 5;
+constexpr size_t kMaxOperators = 5;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ std::string kernel_label(const ProfileStep& step) {
 std::string nodes_label(const ProfileStep& step) {
   if (step.nodes.empty()) return step.op;
   std::vector<std::string> ops;
-  for (size_t i = 0; i < std::min(step.nodes.size(), kMostOperators); ++i) ops.push_back(step.nodes[i].op);
+  for (size_t i = 0; i < std::min(step.nodes.size(), kMaxOperators); ++i) ops.push_back(step.nodes[i].op);
   if (step.nodes.size() > ops.size()) ops.push_back(fmt::format("{} more", step.nodes.size() - ops.size()));
   const SourceNode& first = step.nodes.front();
   return joined(ops, "+") + " " + (first.name.empty() ? fmt::format("#{}", first.index) : first.name);

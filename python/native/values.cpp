@@ -15,7 +15,7 @@ static_assert(sizeof(npy_intp) == sizeof(int64_t));
 
 constexpr size_t kDTypeCount = static_cast<size_t>(DType::float6e3m2) + 1;
 // Sharing takes three allocations, which cost as much as copying this from the cache.
-constexpr size_t kMostCopiedBytes = 8 << 10;
+constexpr size_t kMaxCopiedBytes = 8 << 10;
 
 PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
@@ -62,7 +62,7 @@ nb::object make_array(DType dtype, std::span<const int64_t> shape, const void* m
 
 nb::object from_tensor(const Tensor& tensor) {
   const DType dtype = tensor.dtype();
-  if (is_plain(dtype) && tensor.byte_size() > kMostCopiedBytes) {
+  if (is_plain(dtype) && tensor.byte_size() > kMaxCopiedBytes) {
     using Owner = std::shared_ptr<const void>;
     nb::capsule base(new Owner(tensor.owner()),
                      [](void* owner) noexcept { delete static_cast<Owner*>(owner); });
@@ -181,7 +181,7 @@ std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, const std::ve
 }
 
 bool is_cheap_to_copy(const Value& value) {
-  return value.is_tensor() && value.tensor().byte_size() <= kMostCopiedBytes;
+  return value.is_tensor() && value.tensor().byte_size() <= kMaxCopiedBytes;
 }
 
 nb::object from_value(const Value& value) {

@@ -8,7 +8,7 @@
 namespace planish::agents {
 namespace {
 
-constexpr size_t kMostContexts = 1024;
+constexpr size_t kMaxContexts = 1024;
 
 Value copy_of(const Value& value) {
   switch (value.kind()) {
@@ -31,8 +31,8 @@ Value copy_of(const Value& value) {
 class AsyncRunner::Impl {
  public:
   Impl(const Engine& engine, const AsyncOptions& options) : capacity_(options.capacity) {
-    if (options.contexts == 0 || options.contexts > kMostContexts || options.capacity == 0) {
-      refuse(ErrorCode::invalid_option, "there must be 1 to {} contexts, and room for a run", kMostContexts);
+    if (options.contexts == 0 || options.contexts > kMaxContexts || options.capacity == 0) {
+      refuse(ErrorCode::invalid_option, "there must be 1 to {} contexts, and room for a run", kMaxContexts);
     }
     if (!options.context.state.empty()) {
       refuse(ErrorCode::invalid_option, "any context may take any run, so they cannot keep state");

@@ -7,7 +7,7 @@ namespace planish::agents {
 namespace {
 
 // A context keeps this many bindings.
-constexpr size_t kMostSizes = 32;
+constexpr size_t kMaxSizes = 32;
 
 // Any batch up to 256 takes at most three runs, and larger runs are no faster for each row.
 constexpr std::array<size_t, 25> kDynamicSizes{2,  3,  4,  5,  6,  7,  8,  9,   10,  11,  12,  13, 14,
@@ -37,12 +37,12 @@ std::vector<size_t> distinct_sizes(std::vector<size_t> sizes) {
   sizes.push_back(1);
   std::ranges::sort(sizes);
   sizes.erase(std::unique(sizes.begin(), sizes.end()), sizes.end());
-  if (sizes.front() == 0 || sizes.back() > kMostRows) {
-    refuse(ErrorCode::invalid_option, "batch sizes must be from 1 to {}", kMostRows);
+  if (sizes.front() == 0 || sizes.back() > kMaxRows) {
+    refuse(ErrorCode::invalid_option, "batch sizes must be from 1 to {}", kMaxRows);
   }
-  if (sizes.size() > kMostSizes) {
-    refuse(ErrorCode::limit_exceeded, "at most {} batch sizes stay prepared, 1 among them; got {}",
-           kMostSizes, sizes.size());
+  if (sizes.size() > kMaxSizes) {
+    refuse(ErrorCode::limit_exceeded, "at most {} batch sizes stay prepared, 1 among them; got {}", kMaxSizes,
+           sizes.size());
   }
   return sizes;
 }

@@ -33,7 +33,7 @@ Queue::~Queue() {
 
 /// Leaves the results where they are: the caller may be reading them while it pushes.
 void Queue::reserve(size_t rows) {
-  if (rows > kMostRows) refuse(ErrorCode::limit_exceeded, "a queue holds at most {} rows", kMostRows);
+  if (rows > kMaxRows) refuse(ErrorCode::limit_exceeded, "a queue holds at most {} rows", kMaxRows);
   for (Column& column : inputs_) column.reserve(rows);
   agents_.reserve(rows);
   tickets_.reserve(rows);

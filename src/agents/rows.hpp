@@ -8,7 +8,7 @@
 namespace planish::agents {
 
 /// In a run or a queue.
-inline constexpr size_t kMostRows = size_t{1} << 24;
+inline constexpr size_t kMaxRows = size_t{1} << 24;
 
 template <class... Args>
 [[noreturn, gnu::cold, gnu::noinline]] void refuse(ErrorCode code, fmt::format_string<const Args&...> pattern,

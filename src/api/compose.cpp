@@ -4,9 +4,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "api/engine_impl.hpp"
-#include "api/network_impl.hpp"
 #include "base/fail.hpp"
+#include "compiler/engine_impl.hpp"
+#include "compiler/network_impl.hpp"
 #include "formats/names.hpp"
 #include "formats/overridable.hpp"
 #include "formats/wiring.hpp"

@@ -2,9 +2,9 @@
 #include <utility>
 
 #include "api/context_impl.hpp"
-#include "api/engine_impl.hpp"
-#include "api/names.hpp"
-#include "api/signature.hpp"
+#include "compiler/engine_impl.hpp"
+#include "runtime/names.hpp"
+#include "runtime/signature.hpp"
 
 namespace planish {
 namespace {

@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <utility>
 
-#include "api/delegate.hpp"
-#include "api/self_check.hpp"
-#include "api/signature.hpp"
 #include "base/cancellation.hpp"
 #include "base/log.hpp"
+#include "compiler/engine_impl.hpp"
+#include "compiler/self_check.hpp"
 #include "ops/evaluate.hpp"
+#include "runtime/signature.hpp"
 
 namespace planish {
 namespace {
@@ -51,7 +51,7 @@ Context::Impl::Impl(Engine engine, const ContextOptions& options)
       seeds_(std::make_shared<Seeds>(options.seed)),
       overrides_(engine_, options.state),
       lane_{overrides_.base().engine},
-      state_(overrides_.base(), options.state),
+      state_(overrides_.base().engine, overrides_.base().defaults, options.state),
       inputs_(engine_.inputs().size()),
       values_(inputs_.size()),
       buffers_(engine_.outputs().size()),
@@ -80,8 +80,7 @@ void Context::Impl::use(const Engine::Impl& engine) {
     fail(ErrorCode::run_failed, "inputs or outputs are in the device's memory, which {} cannot reach",
          engine.backend);
   }
-  lane_.runner = std::make_unique<Runner>(
-      engine.delegate ? engine.delegate->plan(runner_options_.threads) : engine.plan, runner_options_);
+  lane_.runner = std::make_unique<Runner>(engine.plan_for(runner_options_.threads), runner_options_);
   lane_.in_use = &engine;
   lane_.runner->share_seeds(seeds_);
   give_bindings();

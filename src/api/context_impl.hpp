@@ -2,9 +2,9 @@
 
 #include <atomic>
 
-#include "api/carried_state.hpp"
 #include "api/overrides.hpp"
 #include "api/run_limits.hpp"
+#include "runtime/state/carried_state.hpp"
 
 namespace planish {
 

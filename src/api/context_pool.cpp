@@ -19,11 +19,11 @@ class ContextPool::Shelf {
 
   /// An idle context, or else the right to make one.
   std::optional<Context> borrow(const RunOptions& options) {
-    static const size_t kMostContexts = std::max<size_t>(2, available_cores());
+    static const size_t kMaxContexts = std::max<size_t>(2, available_cores());
     RunLimits limits(options);
     std::unique_lock lock(mutex_);
     const std::chrono::milliseconds patience(5);
-    while (!returned_.wait_for(lock, patience, [&] { return borrowed_ < kMostContexts; })) {
+    while (!returned_.wait_for(lock, patience, [&] { return borrowed_ < kMaxContexts; })) {
       lock.unlock();
       limits.check();
       check_cancelled();

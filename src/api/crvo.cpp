@@ -1,6 +1,6 @@
 #include "planish/crvo.hpp"
 
-#include "api/network_impl.hpp"
+#include "compiler/network_impl.hpp"
 #include "formats/crvo.hpp"
 #include "formats/nnef/files.hpp"
 

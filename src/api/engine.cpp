@@ -1,23 +1,16 @@
 #include <utility>
 
-#include "api/engine_file.hpp"
-#include "api/names.hpp"
+#include "api/context_pool.hpp"
 #include "base/release.hpp"
 #include "base/save.hpp"
+#include "compiler/engine_file.hpp"
+#include "runtime/names.hpp"
 
 namespace planish {
 
-Engine::Impl::Impl(Compiled compiled_graph, BuildOptions build_options, const Backend* runs_on)
-    : compiled(std::move(compiled_graph)),
-      options(std::move(build_options)),
-      plan(std::make_shared<const Plan>(compiled.graph, runs_on)),
-      target(runs_on != nullptr ? runs_on->native_target() : kReferenceTarget) {
-  if (runs_on != nullptr) backend = runs_on->name();
-  options.cache.clear();
-  options.progress = nullptr;
+Engine::Engine(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {
+  if (!impl_->pool) impl_->pool = std::make_shared<ContextPool>();
 }
-
-Engine::Engine(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {}
 
 const std::vector<TensorInfo>& Engine::inputs() const {
   return impl_->compiled.inputs;
@@ -74,7 +67,7 @@ Context Engine::context(const ContextOptions& options) const {
 }
 
 Outputs Engine::run(const std::vector<Input>& inputs, const RunOptions& options) const {
-  return checking_memory([&] { return impl_->pool.run(*impl_, inputs, options); });
+  return checking_memory([&] { return impl_->pool->run(*impl_, inputs, options); });
 }
 
 void Engine::save(const std::string& path, bool overwrite) const {

@@ -1,9 +1,9 @@
 #include "planish/nnef.hpp"
 
-#include "api/engine_impl.hpp"
-#include "api/network_impl.hpp"
 #include "base/fail.hpp"
 #include "base/save.hpp"
+#include "compiler/engine_impl.hpp"
+#include "compiler/network_impl.hpp"
 #include "formats/names.hpp"
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/identifiers.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "api/variants.hpp"
+#include "compiler/variants.hpp"
 #include "runtime/runner.hpp"
 
 namespace planish {

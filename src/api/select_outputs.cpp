@@ -3,9 +3,9 @@
 #include <unordered_map>
 #include <utility>
 
-#include "api/engine_impl.hpp"
-#include "api/network_impl.hpp"
 #include "base/log.hpp"
+#include "compiler/engine_impl.hpp"
+#include "compiler/network_impl.hpp"
 #include "ops/builder.hpp"
 
 namespace planish {

@@ -13,7 +13,7 @@ namespace {
 
 // Longer expressions are given up as unknown, so that a deep network cannot make them grow without bound.
 constexpr size_t kLongestText = 400;
-constexpr size_t kMostTerms = 16;
+constexpr size_t kMaxTerms = 16;
 constexpr size_t kHighestDegree = 16;
 
 /// A factor that arithmetic cannot look into: a symbol, or a function of other dimensions.
@@ -96,7 +96,7 @@ struct Polynomial {
   }
 
   Dim close() && {
-    if (overflowed || terms.size() > kMostTerms) return {};
+    if (overflowed || terms.size() > kMaxTerms) return {};
     if (terms.empty()) return 0;
     if (terms.size() == 1 && terms.begin()->first.empty()) return terms.begin()->second;
     Dim result = 0;

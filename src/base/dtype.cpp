@@ -75,7 +75,7 @@ bool is_wide_float(DType dtype) {
 bool is_narrow_float(DType dtype) {
   return is_float(dtype) && !is_wide_float(dtype);
 }
-bool is_half(DType dtype) {
+bool is_16_bit_float(DType dtype) {
   return dtype == DType::float16 || dtype == DType::bfloat16;
 }
 bool is_complex(DType dtype) {

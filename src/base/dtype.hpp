@@ -18,7 +18,7 @@ bool is_wide_float(DType dtype);
 /// Any other float.
 bool is_narrow_float(DType dtype);
 /// float16 or bfloat16.
-bool is_half(DType dtype);
+bool is_16_bit_float(DType dtype);
 bool is_complex(DType dtype);
 bool is_integer(DType dtype);
 bool is_signed_integer(DType dtype);

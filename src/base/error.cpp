@@ -7,13 +7,13 @@ namespace planish {
 namespace {
 
 // A model that lacks one operator can have it thousands of times; `diagnostics()` still holds them all.
-constexpr size_t kMostListed = 50;
+constexpr size_t kMaxListed = 50;
 
 std::string summary(const std::vector<Diagnostic>& diagnostics) {
   if (diagnostics.size() == 1) return to_string(diagnostics.front());
   std::string result = text("{} problems:", diagnostics.size());
-  for (size_t i = 0; i < diagnostics.size() && i < kMostListed; ++i) result += text("\n  {}", diagnostics[i]);
-  if (diagnostics.size() > kMostListed) result += text("\n  and {} more", diagnostics.size() - kMostListed);
+  for (size_t i = 0; i < diagnostics.size() && i < kMaxListed; ++i) result += text("\n  {}", diagnostics[i]);
+  if (diagnostics.size() > kMaxListed) result += text("\n  and {} more", diagnostics.size() - kMaxListed);
   return result;
 }
 

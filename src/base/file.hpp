@@ -74,7 +74,7 @@ class File {
 bool is_pipe(const std::string& path);
 
 /// A stream has no size to check beforehand, and may never end.
-inline constexpr uint64_t kMostStreamBytes = uint64_t{16} << 30;
+inline constexpr uint64_t kMaxStreamBytes = uint64_t{16} << 30;
 
 /// Sees the first mebibyte of a stream that is not shorter. Throws if nothing that starts so is of use, and
 /// otherwise says how long it may be.
@@ -87,7 +87,7 @@ Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read, StreamLimit limit);
 Bytes read_file(const std::string& path, StreamLimit limit);
 
 inline Bytes read_file(const std::string& path) {
-  return read_file(path, [](std::string_view) { return kMostStreamBytes; });
+  return read_file(path, [](std::string_view) { return kMaxStreamBytes; });
 }
 
 }  // namespace planish

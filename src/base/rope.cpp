@@ -9,7 +9,7 @@ namespace planish {
 namespace {
 
 // Below this a piece is cheaper to copy than to write by itself.
-constexpr size_t kLeastShared = 4096;
+constexpr size_t kMinShared = 4096;
 
 }  // namespace
 
@@ -19,7 +19,7 @@ void Rope::append(std::string_view small) {
 }
 
 void Rope::append(Bytes bytes) {
-  if (bytes.size() < kLeastShared) return append(bytes.view);
+  if (bytes.size() < kMinShared) return append(bytes.view);
   if (!tail_.empty()) finished_.push_back(Bytes::of(std::exchange(tail_, {})));
   size_ += bytes.size();
   finished_.push_back(std::move(bytes));

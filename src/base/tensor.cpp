@@ -12,7 +12,7 @@ namespace planish {
 namespace {
 
 // Leaves room to multiply by an element size and add up many tensors without overflow.
-constexpr int64_t kMostElements = int64_t{1} << 48;
+constexpr int64_t kMaxElements = int64_t{1} << 48;
 // An empty tensor takes no memory, so nothing else bounds the work of a kernel that walks along such an axis.
 constexpr int64_t kLongestEmptyAxis = int64_t{1} << 24;
 
@@ -35,7 +35,7 @@ int64_t element_count(std::span<const int64_t> shape) {
   for (const int64_t dim : shape) {
     if (dim < 0) fail(ErrorCode::invalid_input, "the shape {} has a negative dimension", shape);
     empty = empty || dim == 0;
-    if (dim > 0 && (__builtin_mul_overflow(extent, dim, &extent) || extent > kMostElements)) {
+    if (dim > 0 && (__builtin_mul_overflow(extent, dim, &extent) || extent > kMaxElements)) {
       fail(ErrorCode::limit_exceeded, "the shape {} is above the limit of 2^48 elements", shape);
     }
   }

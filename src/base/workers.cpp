@@ -12,7 +12,7 @@
 namespace planish {
 namespace {
 
-constexpr size_t kMostThreads = 1024;
+constexpr size_t kMaxThreads = 1024;
 
 // Waking a sleeping thread takes tens of microseconds, longer than many steps. This bridges the gaps within a
 // run and between back-to-back runs, and leaves an idle process idle.
@@ -121,7 +121,7 @@ class Pool {
 
 size_t thread_count(size_t threads, const Executor* executor) {
   if (threads == 0) threads = executor != nullptr ? executor->concurrency() : available_cores();
-  return std::clamp<size_t>(threads, 1, kMostThreads);
+  return std::clamp<size_t>(threads, 1, kMaxThreads);
 }
 
 constexpr int kHalfWord = 32;

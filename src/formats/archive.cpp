@@ -16,9 +16,9 @@
 namespace planish {
 namespace {
 
-constexpr uint64_t kMostExpansion = uint64_t{4} << 30;
+constexpr uint64_t kMaxExpansion = uint64_t{4} << 30;
 // What an entry counts as, so that millions of empty ones are refused too.
-constexpr uint64_t kLeastEntryBytes = 4096;
+constexpr uint64_t kMinEntryBytes = 4096;
 // 1980, since some tools take an earlier time for an error.
 constexpr time_t kFixedTime = 315532800;
 
@@ -50,7 +50,7 @@ void read_members(std::string_view archive, std::string_view name,
   }
   expect(archive_read_open_memory(reader.get(), archive.data(), archive.size()) == ARCHIVE_OK);
 
-  uint64_t room = archive.size() + kMostExpansion;
+  uint64_t room = archive.size() + kMaxExpansion;
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
     expect(status == ARCHIVE_OK && archive_entry_pathname(entry) != nullptr);
@@ -59,7 +59,7 @@ void read_members(std::string_view archive, std::string_view name,
     }
     const auto size = static_cast<uint64_t>(archive_entry_size(entry));
     if (size >= room) fail(ErrorCode::limit_exceeded, "the archive {} expands by more than 4 GiB", name);
-    room -= std::min(room, std::max(size, kLeastEntryBytes));
+    room -= std::min(room, std::max(size, kMinEntryBytes));
     if (archive_entry_filetype(entry) != AE_IFREG) continue;
     // Asking for a byte more reads to the end, where the checksum is verified.
     const auto content = std::make_unique_for_overwrite<char[]>(size + 1);

@@ -10,7 +10,7 @@ namespace planish::crvo {
 
 inline constexpr size_t kHeaderBytes = 8;
 /// An asset is read whole, and ONNX can be no larger.
-inline constexpr uint64_t kMostBytes = kHeaderBytes + (uint64_t{2} << 30);
+inline constexpr uint64_t kMaxBytes = kHeaderBytes + (uint64_t{2} << 30);
 
 enum class Payload : uint8_t { onnx = 1, nnef = 2 };
 

@@ -196,7 +196,7 @@ Rope write_wrapper(const WrapperParts& parts) {
       .add(model_field::opset_import, write_opset(kMicrosoftDomain, 1));
   for (const auto& [key, value] : parts.metadata)
     model.add(model_field::metadata_props, write_entry(key, value));
-  if (model.size() > kMostFileBytes) {
+  if (model.size() > kMaxFileBytes) {
     fail(ErrorCode::limit_exceeded,
          "an engine of {} bytes cannot be embedded, since an ONNX file is limited to 2 GiB",
          parts.engine.size());

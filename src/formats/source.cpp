@@ -33,7 +33,7 @@ uint64_t limit_of_stream(const std::string& name, std::string_view start) {
   const std::string_view head = start.substr(0, kHeadBytes);
   // An asset's limit is ONNX's and a few bytes; the reader checks the exact one.
   const bool is_small = crvo::read_header(name, head) || detect_format(name, head) == Format::onnx;
-  return is_small ? crvo::kMostBytes : kMostStreamBytes;
+  return is_small ? crvo::kMaxBytes : kMaxStreamBytes;
 }
 
 Bytes read_stream(std::istream& stream) {
@@ -113,7 +113,7 @@ OpenSource::OpenSource(const Source& source)
   }
   // From here on, a .crvo is the model inside it.
   format_ = detect_payload(name_, head.view.substr(crvo::kHeaderBytes), *payload);
-  if (size() > crvo::kMostBytes) fail(ErrorCode::limit_exceeded, "{} is a .crvo of over 2 GiB", name_);
+  if (size() > crvo::kMaxBytes) fail(ErrorCode::limit_exceeded, "{} is a .crvo of over 2 GiB", name_);
   bytes_ = read(crvo::kHeaderBytes, size() - crvo::kHeaderBytes);
   file_.reset();
 }

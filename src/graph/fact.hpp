@@ -8,7 +8,7 @@
 namespace planish {
 
 /// The most elements whose values are followed symbolically: room for any shape, or pads, with some over.
-inline constexpr int64_t kMostSymbolicElements = 64;
+inline constexpr int64_t kMaxSymbolicElements = 64;
 
 /// What is known of a value before it exists.
 struct Fact {

@@ -38,7 +38,7 @@ Dims InferContext::elements(size_t i) const {
   if (input.constant) return to_dims(to_ints(input.constant));
   if (input.elements) return *input.elements;
   const int64_t count = product(shape(i)).value();
-  if (count > kMostSymbolicElements) throw Undetermined{};
+  if (count > kMaxSymbolicElements) throw Undetermined{};
   return Dims(static_cast<size_t>(count));
 }
 

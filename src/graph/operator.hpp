@@ -1,6 +1,7 @@
 // What an operator is made of: a signature, a shape rule and a reference kernel.
 #pragma once
 
+#include <array>
 #include <span>
 
 #include "base/fail.hpp"
@@ -120,6 +121,42 @@ struct Arity {
 /// For `OpDef::attributes`: none is refused.
 inline constexpr std::string_view kAnyAttributes = "*";
 
+/// What passes and backends may assume of an operator. `OpDef::traits` is a sum of these.
+namespace trait {
+
+enum Flags : uint8_t {
+  /// Each output element depends only on the matching elements of the inputs, after broadcasting.
+  elementwise = 1,
+  /// No model can count on the last bits of its result, so those of its inputs do not matter either.
+  inexact = 2,
+  /// The last bit of an input can change a result of floats by a whole step, as in Floor.
+  discontinuous = 4,
+  /// Rounding an input does not change the result, as in IsNaN.
+  ignores_rounding = 8,
+  /// It reads the shape of its input, and no elements.
+  reads_only_shape = 16,
+  /// Its results are of about the size of its inputs, so float16 holds them if it holds those.
+  keeps_range = 32,
+  /// It stores, compares or draws the bits of its own type, so float32 cannot stand in for float16.
+  depends_on_type = 64,
+  /// Its results are copies of input elements, unless it has a `reduction`. Views and operators with
+  /// `moved_inputs` need not say so.
+  copies_elements = 128,
+};
+
+}  // namespace trait
+
+/// Gives the axis of output 0 that follows this axis of this input: provided that the two are of one size,
+/// each position of the output depends on that input only through the same position. Gives nothing where the
+/// operator works along the axis, as Softmax and MatMul do along their last.
+using AxisMap = std::optional<size_t> (*)(const InferContext&, size_t input, size_t axis);
+
+/// A float attribute of an elementwise operator, such as LeakyRelu's `alpha`.
+struct FloatParameter {
+  std::string_view name{};
+  float fallback = 0;
+};
+
 /// One form of one operator. A node takes the form with the highest `since` that its opset reaches.
 struct OpDef {
   std::string_view domain{};
@@ -152,8 +189,17 @@ struct OpDef {
   bool takes_containers = false;
   /// The kernel only moves the elements of this many leading inputs, so it can move symbolic sizes as well.
   size_t moved_inputs = 0;
+  unsigned traits = 0;
+  /// Null where nothing is known. An elementwise operator needs none.
+  AxisMap map_axis = nullptr;
+  /// An input that does nothing but give the output its shape, as Reshape's second does.
+  size_t shape_input = SIZE_MAX;
+  /// What fast elementwise kernels get as `alpha` and `beta`.
+  std::array<FloatParameter, 2> parameters{};
   /// For the functions' own use.
   const void* user = nullptr;
+
+  bool has(trait::Flags flag) const { return (traits & flag) != 0; }
 };
 
 }  // namespace planish

@@ -10,8 +10,8 @@ namespace planish {
 namespace {
 
 // Enough for shapes, axes and pads; anything longer is a weight.
-constexpr size_t kMostElements = 8;
-constexpr size_t kMostCharacters = 60;
+constexpr size_t kMaxElements = 8;
+constexpr size_t kMaxCharacters = 60;
 
 /// Text from a file must not move the cursor or start a line.
 std::string escaped(std::string_view raw) {
@@ -24,12 +24,12 @@ std::string escaped(std::string_view raw) {
 }
 
 std::string in_quotes(std::string_view raw) {
-  if (raw.size() > kMostCharacters) return text("<{} bytes>", raw.size());
+  if (raw.size() > kMaxCharacters) return text("<{} bytes>", raw.size());
   return text("\"{}\"", escaped(raw));
 }
 
 std::string listed(size_t count, bool is_list, FunctionRef<std::string(size_t)> item) {
-  if (count > kMostElements) return text("<{} values>", count);
+  if (count > kMaxElements) return text("<{} values>", count);
   std::vector<std::string> items(count);
   for (size_t i = 0; i < count; ++i) items[i] = item(i);
   return is_list ? text("[{}]", fmt::join(items, ", ")) : text("{}", fmt::join(items, ", "));
@@ -44,7 +44,7 @@ std::string contents(const Tensor& tensor) {
   if (count == 1 && is_float(tensor.dtype())) {
     return show([&](size_t) { return text("{:.7g}", to_double(aligned(tensor))); });
   }
-  if (count > kMostElements || !(is_integer(tensor.dtype()) || tensor.dtype() == DType::boolean)) return "";
+  if (count > kMaxElements || !(is_integer(tensor.dtype()) || tensor.dtype() == DType::boolean)) return "";
   const Ints values = to_ints(aligned(tensor));
   const bool is_unsigned = tensor.dtype() == DType::uint64;
   return show([&](size_t i) {

@@ -20,7 +20,7 @@ constexpr std::string_view kOwnOpset = "__opset";
 
 constexpr std::array<size_t, 6> kLikelyRanks{3, 2, 4, 1, 0, 5};
 // Every combination for three inputs.
-constexpr size_t kMostRankGuesses = 216;
+constexpr size_t kMaxRankGuesses = 216;
 
 /// The expansion for these ranks of the inputs at `unranked`. Null if the operator refuses them.
 std::shared_ptr<Graph> expansion_at_ranks(const Node& node, std::vector<Fact> inputs,
@@ -45,7 +45,7 @@ std::shared_ptr<Graph> example_expansion(const InferContext& ctx) {
     if (inputs[i].dtype == DType::undefined) return nullptr;
     if (inputs[i].kind != Fact::Kind::tensor || inputs[i].shape) continue;
     unranked.push_back(i);
-    combinations = std::min(combinations * kLikelyRanks.size(), kMostRankGuesses);
+    combinations = std::min(combinations * kLikelyRanks.size(), kMaxRankGuesses);
   }
   if (unranked.empty()) return nullptr;
   for (const size_t rank : kLikelyRanks) {

@@ -9,14 +9,14 @@
 #include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
-#include "ops/mix.hpp"
+#include "ops/support/mix.hpp"
 
 namespace planish {
 namespace {
 
 bool can_hold_elements(const Fact& fact) {
   return fact.is_concrete() && (fact.dtype == DType::int64 || fact.dtype == DType::int32) &&
-         product(fact.shape.value()).value() <= kMostSymbolicElements;
+         product(fact.shape.value()).value() <= kMaxSymbolicElements;
 }
 
 // Runs the kernel on positions in a table of dimensions, and looks the result up in that table.

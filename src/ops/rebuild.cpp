@@ -19,7 +19,7 @@ namespace {
 constexpr size_t kSmallFoldBytes = 4096;
 
 // A long chain fused one node at a time would otherwise copy its history at every step.
-constexpr size_t kMostAbsorbed = 64;
+constexpr size_t kMaxAbsorbed = 64;
 
 bool same_knowledge(const Fact& a, const Fact& b) {
   return a.dtype == b.dtype && a.shape == b.shape && a.elements == b.elements && !a.constant && !b.constant;
@@ -29,7 +29,7 @@ void absorb(Node& heir, const Node& gone) {
   // A Transpose that a rewrite put beside a node has done none of that node's work.
   if (gone.is("Transpose") && gone.origin && gone.origin->op != "Transpose") return;
   const auto add = [&](const std::shared_ptr<const Origin>& origin) {
-    if (!origin || origin == heir.origin || heir.absorbed.size() >= kMostAbsorbed) return;
+    if (!origin || origin == heir.origin || heir.absorbed.size() >= kMaxAbsorbed) return;
     if (std::ranges::find(heir.absorbed, origin) == heir.absorbed.end()) heir.absorbed.push_back(origin);
   };
   std::ranges::for_each(gone.absorbed, add);

@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "passes/decisions.hpp"
-#include "passes/folding.hpp"
-#include "passes/rules.hpp"
+#include "passes/analysis/decisions.hpp"
+#include "passes/rewrites/folding.hpp"
+#include "passes/rewrites/rules.hpp"
 
 namespace planish {
 namespace {
 
 // A rule does not see what it emits until the next sweep. Real models settle in three or four.
-constexpr int kMostSweeps = 8;
+constexpr int kMaxSweeps = 8;
 
 struct Pass {
   std::string_view name;
@@ -77,7 +77,7 @@ class Optimiser {
 
  private:
   void simplify(Graph& graph, bool is_subgraph) const {
-    for (int i = 0; i < kMostSweeps; ++i) {
+    for (int i = 0; i < kMaxSweeps; ++i) {
       if (!sweep(graph, is_subgraph, simplifying_passes(folder_))) return;
     }
   }

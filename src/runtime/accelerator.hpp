@@ -11,7 +11,8 @@ inline constexpr size_t kDeviceAlignment = 256;
 /// A call whose frame is in the device's memory, and whose `run` only queues the work.
 struct DeviceCall {
   Call call{};
-  /// The others gave all that they had to when it was bound, and stay where they are.
+  /// The inputs that a run reads. The others were needed only to bind the call, and are not copied to the
+  /// device.
   std::vector<size_t> read_inputs{};
 };
 
@@ -19,6 +20,8 @@ struct DeviceCall {
 class DeviceQueue {
  public:
   virtual ~DeviceQueue() = default;
+
+  virtual Device device() const = 0;
 
   /// Has no `run` where the node is left to the CPU.
   virtual DeviceCall bind(const BindRequest& request) = 0;

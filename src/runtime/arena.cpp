@@ -12,7 +12,7 @@ namespace {
 // The search costs time and memory for each step of each tenancy, which is quadratic if thousands are needed
 // at once. Past this many in all, which is far beyond real models, a long tenancy shares its memory with
 // none.
-constexpr size_t kMostTenancySteps = size_t{1} << 22;
+constexpr size_t kMaxTenancySteps = size_t{1} << 22;
 constexpr size_t kLongTenancy = 64;
 
 /// A list of tenancies for each step, all in one array, since a decoder is laid out again for every token.
@@ -56,7 +56,7 @@ size_t place_in_arena(std::span<Tenancy> tenancies) {
   size_t steps = 0;
   size_t unshared = 0;
   for (Tenancy& tenancy : tenancies) {
-    if (tenancy_steps > kMostTenancySteps && tenancy.last - tenancy.first > kLongTenancy) {
+    if (tenancy_steps > kMaxTenancySteps && tenancy.last - tenancy.first > kLongTenancy) {
       tenancy.offset = unshared;
       unshared += align_up(tenancy.bytes);
       continue;

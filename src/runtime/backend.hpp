@@ -4,10 +4,13 @@
 #include <functional>
 
 #include "graph/operator.hpp"
+#include "passes/analysis/precision_plan.hpp"
 
 namespace planish {
 
 class Accelerator;
+class Plan;
+struct Model;
 class Workers;
 
 /// Where a step's tensors are in one run. Inputs and outputs that are left out are null.
@@ -45,8 +48,8 @@ struct Call {
   std::vector<size_t> output_offsets{};
 };
 
-/// A graph's input and the output that extends it, both held as `runtime/spaced.hpp` describes.
-struct SpacedCache {
+/// A graph's input and the output that extends it, both held as `runtime/state/kv_cache.hpp` describes.
+struct PreallocatedCache {
   ValueId past;
   ValueId present;
 };
@@ -58,7 +61,7 @@ struct BindRequest {
   std::span<const Fact> outputs;
   size_t threads;
   /// The two sides of each are often at one address.
-  std::span<const SpacedCache> spaced{};
+  std::span<const PreallocatedCache> preallocated{};
 
   bool has_input(size_t i) const { return i < inputs.size() && inputs[i] != nullptr; }
   Shape input_shape(size_t i) const { return to_shape(inputs[i]->shape.value()); }
@@ -74,10 +77,20 @@ struct LowerOptions {
   std::vector<std::string> disabled{};
   /// The graph's inputs at the sizes to tune for; empty, or with empty facts, where there is no profile.
   std::vector<Fact> typical_inputs{};
-  /// These are as in `BuildOptions`.
-  std::string precision = "fp32";
-  std::vector<std::string> keep_fp32{};
+  PrecisionPlan precision{};
+  /// Whether to time the algorithms that a library offers.
   bool tune = false;
+};
+
+/// A model that another runtime runs whole. To a context it is a plan of one node, so buffers, state and
+/// limits work as they do for any engine.
+class ExternalModel {
+ public:
+  virtual ~ExternalModel() = default;
+  /// Takes the place of a target's name.
+  virtual std::string target() const = 0;
+  /// `threads` is as in `ContextOptions`.
+  virtual std::shared_ptr<const Plan> plan(size_t threads) const = 0;
 };
 
 class Backend {
@@ -89,6 +102,7 @@ class Backend {
   virtual std::vector<std::string> targets() const = 0;
   /// The one target that this process runs.
   virtual std::string native_target() const = 0;
+  virtual std::vector<Precision> precisions() const { return {Precision::fp32}; }
   /// The parts of its lowering that `disable` can name.
   virtual std::vector<std::string> switches() const = 0;
 
@@ -99,14 +113,25 @@ class Backend {
   /// Picks the kernel, tiles and split over threads. It must be quick: nothing is packed or timed here.
   virtual Call bind(const BindRequest& request) const = 0;
 
-  /// Whether the node makes `present` by adding rows to `past`, and can take both spaced.
+  /// Whether the node makes `present` by adding rows to `past`, and can take both preallocated.
   virtual bool extends(const Node& /*node*/, ValueId /*past*/, ValueId /*present*/) const { return false; }
 
   /// One engine's share of the device that takes steps over from the CPU, or null. Throws
   /// `backend_unavailable` if that device is missing.
   virtual std::shared_ptr<Accelerator> open_accelerator() const { return nullptr; }
-  /// Where a node of a lowered graph runs, as far as that can be told without sizes.
+  /// The device that has a kernel for a node of a lowered graph. `partition` decides whether it runs there.
   virtual Device device_for(const Graph& /*graph*/, const Node& /*node*/) const { return Device::cpu; }
+
+  /// Whether it hands the model to another runtime. It then has `take_model` in place of our passes, its
+  /// lowering and a section of the engine file.
+  virtual bool is_external() const { return false; }
+  /// `inputs` and `outputs` are those of the engine, with the sizes that the options fix.
+  virtual std::shared_ptr<const ExternalModel> take_model(const Model& /*model*/,
+                                                          const std::vector<TensorInfo>& /*inputs*/,
+                                                          const std::vector<TensorInfo>& /*outputs*/,
+                                                          const BuildOptions& /*options*/) const {
+    return nullptr;
+  }
 };
 
 }  // namespace planish

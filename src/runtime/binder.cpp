@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "ops/evaluate.hpp"
-#include "passes/queries.hpp"
+#include "passes/analysis/queries.hpp"
 #include "runtime/binding_memory.hpp"
 #include "runtime/transfers.hpp"
 
@@ -11,7 +11,7 @@ namespace planish {
 namespace {
 
 // A value this small that follows from shapes alone is computed when binding, and never again.
-constexpr size_t kMostPrecomputedBytes = 4096;
+constexpr size_t kMaxPrecomputedBytes = 4096;
 
 size_t byte_size(const Fact& fact) {
   if (fact.constant) return fact.constant.byte_size();
@@ -131,7 +131,7 @@ class Binder {
     for (size_t i = inputs_.size(); may_read_contents_ && i-- > 0;) {
       if (inputs_[i] == nullptr || inputs_[i]->constant || memory_[node.inputs[i]].port == SIZE_MAX) continue;
       const Tensor& tensor = slots_[node.inputs[i]].tensor();
-      if (tensor.byte_size() > kMostPrecomputedBytes || !is_at_hand(tensor)) continue;
+      if (tensor.byte_size() > kMaxPrecomputedBytes || !is_at_hand(tensor)) continue;
       inputs_[i] = &opened.emplace_back(Fact::of(tensor.clone()));
       opened_inputs.push_back(i);
       outputs = infer_node(node, inputs_);
@@ -158,7 +158,7 @@ class Binder {
       operands_.push_back(known != nullptr ? known->place : MemoryLayout::Place());
     }
     Step step{.node = &node, .bound = memory_.recall(index, node), .input_count = inputs_.size()};
-    if (!step.bound) step.bound = bind_afresh(step);
+    if (!step.bound) step.bound = bind_afresh(index, step);
     if (!step.bound) return false;
     // A device's steps depend on where their inputs lie as well.
     if (!transfers_) memory_.keep(index, step.bound);
@@ -196,7 +196,7 @@ class Binder {
   }
 
   /// Null if only running the node can tell its shapes.
-  std::shared_ptr<const BoundNode> bind_afresh(Step& step) {
+  std::shared_ptr<const BoundNode> bind_afresh(size_t index, Step& step) {
     const Node& node = *step.node;
     auto bound = std::make_shared<BoundNode>();
     bound->outputs = infer_node(node, inputs_);
@@ -208,8 +208,8 @@ class Binder {
     bound->is_precomputed = precompute(node, *bound);
     if (bound->is_precomputed || node.def->is_view) return bound;
     if (node.def->run == nullptr) check_types_as_built(node);
-    const BindRequest request{node, inputs_, bound->outputs, threads_, memory_.spaced};
-    if (transfers_) bound->call = transfers_->assign(request, step, operands_);
+    const BindRequest request{node, inputs_, bound->outputs, threads_, memory_.preallocated};
+    if (transfers_) bound->call = transfers_->assign(request, plan_.device_of(index), step, operands_);
     try {
       if (plan_.backend() != nullptr && step.device == Device::cpu)
         bound->call = plan_.backend()->bind(request);
@@ -234,7 +234,7 @@ class Binder {
     if (all_known) return true;
     const auto varies = [](const Fact* input) { return input != nullptr && !input->constant; };
     const bool can_run = node.def->run != nullptr || node.def->is_view;
-    if (!can_run || node.def->is_random || bytes > kMostPrecomputedBytes ||
+    if (!can_run || node.def->is_random || bytes > kMaxPrecomputedBytes ||
         std::ranges::any_of(inputs_, varies))
       return false;
 

@@ -22,7 +22,7 @@ class BindingMemory {
   explicit BindingMemory(const Graph& graph) : values_(graph.values.size()), nodes_(graph.nodes.size()) {}
 
   /// Set before anything is bound.
-  std::vector<SpacedCache> spaced;
+  std::vector<PreallocatedCache> preallocated;
   /// Of the last segment: a guess at the next one's.
   size_t step_count = 0;
 

@@ -7,7 +7,7 @@
 #include "base/cancellation.hpp"
 #include "base/poison.hpp"
 #include "ops/deferred.hpp"
-#include "runtime/spaced.hpp"
+#include "runtime/state/kv_cache.hpp"
 
 namespace planish {
 namespace {
@@ -16,7 +16,7 @@ using Clock = std::chrono::steady_clock;
 
 // Enough for the batch sizes of a game, or a server's length buckets; a decoder's shapes never come back
 // anyway.
-constexpr size_t kMostBindings = 32;
+constexpr size_t kMaxBindings = 32;
 
 double seconds(Clock::duration duration) {
   return std::chrono::duration<double>(duration).count();
@@ -94,29 +94,29 @@ Segment* Execution::segment_at(size_t first, bool may_read_contents) {
       start.is_dynamic = may_read_contents;
       return nullptr;
     }
-    if (segments.size() == kMostBindings) segments.pop_back();
+    if (segments.size() == kMaxBindings) segments.pop_back();
     found = segments.insert(segments.end(), std::move(segment));
   }
   std::rotate(segments.begin(), found, found + 1);
   return segments.front().get();
 }
 
-void Execution::open_spaced_slot(const Segment::Port& port, const Tensor& past) {
+void Execution::open_preallocated_slot(const Segment::Port& port, const Tensor& past) {
   Tensor& tensor = slots_[port.id].tensor();
-  if (past.owner() && are_spaced_alike(past.shape(), port.shape))
+  if (past.owner() && have_same_capacity(past.shape(), port.shape))
     return tensor.assign(port.dtype, port.shape, past.raw(), past.owner());
   // It is about to be replaced, and should not count twice meanwhile.
   Workspace::disown(past.owner());
   tensor.point_at(nullptr);
-  const Tensor fresh = allocate(port.dtype, spaced_shape(port.shape));
+  const Tensor fresh = allocate(port.dtype, preallocated_shape(port.shape));
   tensor.assign(port.dtype, port.shape, fresh.raw(), fresh.owner());
 }
 
 void Execution::open_slot(const Segment::Port& port) {
   Value& value = slots_[port.id];
   if (!value.is_tensor()) value = Tensor(port.dtype, port.shape, nullptr, nullptr);
-  const auto cache = std::ranges::find(memory_.spaced, port.id, &SpacedCache::present);
-  if (cache != memory_.spaced.end()) return open_spaced_slot(port, slots_[cache->past].tensor());
+  const auto cache = std::ranges::find(memory_.preallocated, port.id, &PreallocatedCache::present);
+  if (cache != memory_.preallocated.end()) return open_preallocated_slot(port, slots_[cache->past].tensor());
   Tensor& tensor = value.tensor();
   const std::span<std::byte> destination = destinations_[port.id];
   Workspace& workspace = resources_.workspace;

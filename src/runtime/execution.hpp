@@ -50,10 +50,10 @@ class Execution final : public Environment {
   /// Has a value computed straight into this memory, where it can be.
   void set_destination(ValueId id, std::span<std::byte> memory) { destinations_[id] = memory; }
 
-  /// Before the first run; `can_be_spaced` must hold.
-  void space(ValueId past, ValueId present) { memory_.spaced.push_back({past, present}); }
-  bool is_spaced(ValueId past) const {
-    return std::ranges::count(memory_.spaced, past, &SpacedCache::past) > 0;
+  /// Before the first run; `can_be_preallocated` must hold.
+  void space(ValueId past, ValueId present) { memory_.preallocated.push_back({past, present}); }
+  bool is_preallocated(ValueId past) const {
+    return std::ranges::count(memory_.preallocated, past, &PreallocatedCache::past) > 0;
   }
 
   /// What the caller's device memory has to do with one value. While that holds the value, its slot has only
@@ -93,7 +93,7 @@ class Execution final : public Environment {
 
   Segment* segment_at(size_t first, bool may_read_contents);
   void open_slot(const Segment::Port& port);
-  void open_spaced_slot(const Segment::Port& port, const Tensor& past);
+  void open_preallocated_slot(const Segment::Port& port, const Tensor& past);
   void link(Segment& segment);
   void run_segment(Segment& segment);
   void run_step(Segment& segment, Step& step);

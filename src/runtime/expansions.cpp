@@ -3,13 +3,13 @@
 #include <cstring>
 
 #include "ops/deferred.hpp"
-#include "passes/folding.hpp"
+#include "passes/rewrites/folding.hpp"
 #include "runtime/execution.hpp"
 
 namespace planish {
 namespace {
 
-constexpr size_t kMostExpansions = 16;
+constexpr size_t kMaxExpansions = 16;
 
 enum class Detail : uint8_t { ranks, sizes, small_contents };
 
@@ -21,7 +21,7 @@ Fact fact_in(Detail detail, const Value& value) {
   } else if (detail == Detail::ranks) {
     fact.shape = Dims(value.tensor().rank());
   } else if (detail == Detail::small_contents && fact.dtype != DType::string &&
-             value.tensor().size() <= kMostSymbolicElements) {
+             value.tensor().size() <= kMaxSymbolicElements) {
     fact.constant = value.tensor().clone();
   }
   return fact;
@@ -74,7 +74,7 @@ std::vector<Value> Execution::run_deferred(size_t index, std::span<const Value> 
   });
   if (found == expansions.end()) {
     // A report points at the nodes of those that have run.
-    if (expansions.size() >= kMostExpansions && resources_.report == nullptr) expansions.pop_back();
+    if (expansions.size() >= kMaxExpansions && resources_.report == nullptr) expansions.pop_back();
     found = expansions.insert(expansions.end(), expand(node, inputs));
   }
   std::rotate(expansions.begin(), found, found + 1);

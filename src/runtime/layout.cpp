@@ -34,12 +34,12 @@ Place MemoryLayout::add_result(size_t bytes, Device device) {
   return add({.bytes = bytes, .first_step = step_count_, .last_step = step_count_, .device = device});
 }
 
-Place MemoryLayout::add_device_constant(const void* address, size_t bytes) {
-  return add({.home = Buffer::Home::constant, .bytes = bytes, .constant = address, .device = Device::cuda});
+Place MemoryLayout::add_device_constant(const void* address, size_t bytes, Device device) {
+  return add({.home = Buffer::Home::constant, .bytes = bytes, .constant = address, .device = device});
 }
 
-Place MemoryLayout::add_arrival(const Place& source) {
-  return arrivals_.emplace_back(source, add({.bytes = source.bytes, .first_step = 0, .device = Device::cuda}))
+Place MemoryLayout::add_arrival(const Place& source, Device device) {
+  return arrivals_.emplace_back(source, add({.bytes = source.bytes, .first_step = 0, .device = device}))
       .second;
 }
 
@@ -112,15 +112,17 @@ void MemoryLayout::gather_inputs_in_place(const Step& step) {
   }
 }
 
-size_t MemoryLayout::place_buffers(Device device, size_t start) {
+size_t MemoryLayout::place_buffers(bool is_on_device, size_t start) {
   std::vector<Tenancy> tenancies;
   std::vector<Buffer*> tenants;
   tenancies.reserve(step_count_);
   tenants.reserve(step_count_);
   for (Buffer& buffer : buffers_) {
-    if (buffer.home != Buffer::Home::arena || buffer.inside.exists() || buffer.device != device) continue;
+    if (buffer.home != Buffer::Home::arena || buffer.inside.exists() ||
+        (buffer.device != Device::cpu) != is_on_device)
+      continue;
     const size_t bytes =
-        device == Device::cpu ? buffer.bytes + kPoisonedGap : align_up(buffer.bytes, kDeviceAlignment);
+        !is_on_device ? buffer.bytes + kPoisonedGap : align_up(buffer.bytes, kDeviceAlignment);
     tenancies.push_back({bytes, buffer.first_step, buffer.last_step});
     tenants.push_back(&buffer);
   }
@@ -165,9 +167,9 @@ void MemoryLayout::finish(Segment& segment) {
     }
   }
   add_crossings(segment.offload);
-  segment.arena_bytes = place_buffers(Device::cpu, align_up(scratch_bytes + kPoisonedGap));
+  segment.arena_bytes = place_buffers(false, align_up(scratch_bytes + kPoisonedGap));
   segment.arena_links.reserve(operands_.size());
-  segment.offload.arena_bytes = place_buffers(Device::cuda, align_up(device_scratch_bytes, kDeviceAlignment));
+  segment.offload.arena_bytes = place_buffers(true, align_up(device_scratch_bytes, kDeviceAlignment));
 
   segment.addresses.resize(operands_.size());
   for (size_t address = 0; address < operands_.size(); ++address) {

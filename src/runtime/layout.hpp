@@ -21,11 +21,11 @@ class MemoryLayout {
   explicit MemoryLayout(size_t expected_steps);
 
   Place add_constant(const Tensor& tensor);
-  Place add_device_constant(const void* address, size_t bytes);
+  Place add_device_constant(const void* address, size_t bytes, Device device);
   Place add_slot(ValueId id, size_t bytes);
   Place add_result(size_t bytes, Device device = Device::cpu);
   /// A copy on the device of something in a slot, made before the first step.
-  Place add_arrival(const Place& source);
+  Place add_arrival(const Place& source, Device device);
 
   Device device_of(const Place& place) const { return buffers_[place.buffer].device; }
   bool is_in_slot(const Place& place) const { return buffers_[place.buffer].home == Buffer::Home::read_slot; }
@@ -63,7 +63,7 @@ class MemoryLayout {
   void move_into(size_t buffer, const Place& destination);
   void overwrite_input(const Step& step, size_t index);
   void gather_inputs_in_place(const Step& step);
-  size_t place_buffers(Device device, size_t start);
+  size_t place_buffers(bool is_on_device, size_t start);
   void add_crossings(Segment::Offload& offload);
 
   std::vector<Buffer> buffers_;

@@ -46,7 +46,7 @@ void Execution::link_device_arena(Segment& segment) {
   std::byte* const arena = resources_.device_arena_of(offload.arena_bytes);
   if (std::exchange(offload.linked_arena, arena) == arena) return;
   for (const Segment::Link& link : offload.arena_links) segment.addresses[link.address] = arena + link.offset;
-  for (Segment::Burst& burst : offload.bursts) burst.replay = nullptr;
+  for (Segment::CapturedGraph& captured : offload.captured_graphs) captured.replay = nullptr;
 }
 
 // The caller's device memory is copied like any other, so that a recording holds no address that may change.
@@ -58,7 +58,7 @@ void Execution::send_inputs(Segment& segment) {
     const auto* const source =
         static_cast<const std::byte*>(remote != nullptr ? remote : slots_[link.slot].tensor().raw());
     resources_.queue->send(segment.addresses[link.address], source + link.offset,
-                           remote != nullptr ? Device::cuda : Device::cpu, bytes);
+                           remote != nullptr ? resources_.queue->device() : Device::cpu, bytes);
   }
 }
 
@@ -73,14 +73,15 @@ void Execution::run_on_device(Segment& segment, Step& step) {
     enqueue(step);
     return resources_.queue->wait();
   }
-  // The first step of a burst stands for all of it.
+  // The first step of a captured stands for all of it.
   const auto index = static_cast<size_t>(&step - segment.steps.data());
-  const auto burst = std::ranges::lower_bound(offload.bursts, index, {}, &Segment::Burst::first_step);
-  if (burst == offload.bursts.end() || burst->first_step != index) return;
-  const auto enqueue_all = [&] { std::ranges::for_each(std::span(&step, burst->step_count), enqueue); };
-  if (!std::exchange(burst->has_run, true) || burst->step_count == 1) return enqueue_all();
-  if (!burst->replay) burst->replay = resources_.queue->record(enqueue_all);
-  burst->replay ? burst->replay() : enqueue_all();
+  const auto captured =
+      std::ranges::lower_bound(offload.captured_graphs, index, {}, &Segment::CapturedGraph::first_step);
+  if (captured == offload.captured_graphs.end() || captured->first_step != index) return;
+  const auto enqueue_all = [&] { std::ranges::for_each(std::span(&step, captured->step_count), enqueue); };
+  if (!std::exchange(captured->has_run, true) || captured->step_count == 1) return enqueue_all();
+  if (!captured->replay) captured->replay = resources_.queue->record(enqueue_all);
+  captured->replay ? captured->replay() : enqueue_all();
 }
 
 void Execution::collect_results(Segment& segment) {
@@ -92,7 +93,8 @@ void Execution::collect_results(Segment& segment) {
       resources_.queue->fetch(slot.tensor().raw(), segment.addresses[address], port.bytes);
       continue;
     }
-    resources_.queue->send(remote.destination.data(), segment.addresses[address], Device::cuda, port.bytes);
+    resources_.queue->send(remote.destination.data(), segment.addresses[address], resources_.queue->device(),
+                           port.bytes);
     if (!slot.is_tensor()) slot = Tensor(port.dtype, {}, nullptr, nullptr);
     slot.tensor().assign(port.dtype, port.shape, nullptr, nullptr);
     remote.address = remote.destination.data();

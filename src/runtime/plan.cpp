@@ -11,6 +11,7 @@ Plan::Plan(std::shared_ptr<const Graph> graph, const Backend* backend, Lifetime 
       backend_(backend),
       lifetime_(lifetime),
       accelerator_(backend != nullptr ? backend->open_accelerator() : nullptr),
+      places_(accelerator_ ? partition(*graph_, *backend) : std::vector<NodePlace>()),
       last_readers_(graph_->values.size()) {
   size_t index = 0;
   for (const Node& node : graph_->nodes) {

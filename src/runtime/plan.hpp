@@ -1,6 +1,7 @@
 #pragma once
 
 #include "runtime/backend.hpp"
+#include "runtime/partition.hpp"
 
 namespace planish {
 
@@ -20,6 +21,8 @@ class Plan {
   Lifetime lifetime() const { return lifetime_; }
   /// Null unless the backend has a device.
   Accelerator* accelerator() const { return accelerator_.get(); }
+  /// Where the node with this index runs.
+  Device device_of(size_t node) const { return accelerator_ ? places_[node].device : Device::cpu; }
   /// The index of the last node to read the value; past the last node for a graph output.
   size_t last_reader(ValueId id) const { return last_readers_[id]; }
   /// The plan of a subgraph of one of the nodes.
@@ -30,6 +33,8 @@ class Plan {
   const Backend* backend_;
   Lifetime lifetime_;
   std::shared_ptr<Accelerator> accelerator_;
+  /// Empty without an accelerator.
+  std::vector<NodePlace> places_;
   std::vector<size_t> last_readers_;
   std::vector<std::shared_ptr<const Plan>> subplans_;
 };

@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "runtime/execution.hpp"
-#include "runtime/spaced.hpp"
+#include "runtime/state/kv_cache.hpp"
 
 namespace planish {
 
@@ -28,7 +28,7 @@ class Runner::State {
         outputs(execution.graph().outputs.size()) {
     for (const auto& [input, output] : options.carried) {
       const ValueId past = plan->graph().inputs[input], present = plan->graph().outputs[output];
-      if (can_be_spaced(*plan, past, present)) execution.space(past, present);
+      if (can_be_preallocated(*plan, past, present)) execution.space(past, present);
     }
   }
 
@@ -82,7 +82,7 @@ class Runner::State {
     if (const void* const remote = execution.remote(id).address; remote == nullptr) {
       resources.queue->send(memory, tensor.raw(), Device::cpu, tensor.byte_size());
     } else if (remote != memory) {
-      resources.queue->send(memory, remote, Device::cuda, tensor.byte_size());
+      resources.queue->send(memory, remote, output.device, tensor.byte_size());
     }
   }
 
@@ -125,8 +125,8 @@ void Runner::set_output(size_t index, void* memory, size_t capacity_bytes, Devic
     execution.remote(id).destination = is_remote ? destination : std::span<std::byte>();
 }
 
-bool Runner::is_spaced(size_t input) const {
-  return state_->execution.is_spaced(state_->plan->graph().inputs[input]);
+bool Runner::is_preallocated(size_t input) const {
+  return state_->execution.is_preallocated(state_->plan->graph().inputs[input]);
 }
 
 std::vector<Value> Runner::inputs_on_cpu() {
@@ -136,7 +136,7 @@ std::vector<Value> Runner::inputs_on_cpu() {
   for (const ValueId id : execution.graph().inputs) {
     execution.fetch(id);
     const Value& value = execution.slot(id);
-    inputs.push_back(execution.is_spaced(id) && value.is_tensor() ? dense_copy(value.tensor()) : value);
+    inputs.push_back(execution.is_preallocated(id) && value.is_tensor() ? dense_copy(value.tensor()) : value);
   }
   return inputs;
 }

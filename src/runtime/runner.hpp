@@ -17,7 +17,7 @@ struct RunnerOptions {
   size_t workspace = size_t{4} << 30;
   std::optional<uint64_t> seed{};
   void* stream = nullptr;
-  /// Inputs, each with the output that the caller feeds back to it. See `Runner::is_spaced`.
+  /// Inputs, each with the output that the caller feeds back to it. See `Runner::is_preallocated`.
   std::vector<std::pair<size_t, size_t>> carried{};
 };
 
@@ -56,9 +56,9 @@ class Runner {
   /// not overlap an input. A run whose output does not fit throws `invalid_input`.
   void set_output(size_t index, void* memory, size_t capacity_bytes, Device device = Device::cpu);
 
-  /// Whether this carried input must be given spaced, and with its owner. Its output is then spaced too, may
-  /// share that memory, and is read with `output`.
-  bool is_spaced(size_t input) const;
+  /// Whether this carried input must be given preallocated, and with its owner. Its output is then
+  /// preallocated too, may share that memory, and is read with `output`.
+  bool is_preallocated(size_t input) const;
 
   /// As they are now set, with copies of those on a device. Valid until the next run.
   std::vector<Value> inputs_on_cpu();

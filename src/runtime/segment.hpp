@@ -59,7 +59,7 @@ struct Segment {
   };
 
   /// Steps on the device with none on the CPU between them. Once they repeat they are queued as one.
-  struct Burst {
+  struct CapturedGraph {
     size_t first_step = 0;
     size_t step_count = 0;
     bool has_run = false;
@@ -82,7 +82,7 @@ struct Segment {
     std::vector<Arrival> arrivals;
     std::vector<Departure> departures;
     std::vector<std::shared_ptr<void>> constants;
-    std::vector<Burst> bursts;
+    std::vector<CapturedGraph> captured_graphs;
     std::vector<Link> arena_links;
     size_t arena_bytes = 0;
     const void* linked_arena = nullptr;

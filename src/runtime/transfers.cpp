@@ -25,34 +25,17 @@ const Node& copy_node(Device device) {
   return kNodes[device == Device::cpu ? 0 : 1];
 }
 
-bool is_like_a_shape(const Fact& fact) {
-  return !is_float(fact.dtype) && fact.shape->size() <= 1 &&
-         element_count(to_shape(*fact.shape)) <= int64_t{kMaxRank};
-}
-
 }  // namespace
 
-/// Counters, conditions and sizes are soon needed by the CPU, which would have to wait for them.
-bool Transfers::is_host_arithmetic(const BindRequest& request, std::span<const Place> inputs) const {
-  if (request.node.def->run == nullptr) return false;
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (!request.has_input(i)) continue;
-    if (!is_like_a_shape(*request.inputs[i]) || layout_.device_of(nearest(inputs[i])) != Device::cpu)
-      return false;
-  }
-  return std::ranges::all_of(request.outputs,
-                             [](const Fact& fact) { return !fact.is_concrete() || is_like_a_shape(fact); });
-}
-
-Call Transfers::assign(const BindRequest& request, Step& step, std::span<Place> inputs) {
-  DeviceCall bound = is_host_arithmetic(request, inputs) ? DeviceCall() : queue_.bind(request);
-  if (bound.call.run) step.device = Device::cuda;
+Call Transfers::assign(const BindRequest& request, Device planned, Step& step, std::span<Place> inputs) {
+  DeviceCall bound = planned == Device::cpu ? DeviceCall() : queue_.bind(request);
+  if (bound.call.run) step.device = planned;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_read = step.device == Device::cpu || std::ranges::count(bound.read_inputs, i) > 0;
     inputs[i] =
         is_read && request.has_input(i) ? brought_to(step.device, inputs[i], *request.inputs[i]) : Place();
   }
-  if (step.device != Device::cpu) extend_burst();
+  if (step.device != Device::cpu) extend_capture();
   return std::move(bound.call);
 }
 
@@ -68,9 +51,10 @@ Place Transfers::brought_to(Device device, const Place& place, const Fact& fact)
   if (const void* const data = layout_.constant_at(place)) {
     const auto& copy = segment_.offload.constants.emplace_back(
         queue_.constant(data, place.bytes, weights_.contains(place.buffer)));
-    return twin = layout_.add_device_constant(copy.get(), place.bytes);
+    return twin = layout_.add_device_constant(copy.get(), place.bytes, device);
   }
-  return twin = layout_.is_in_slot(place) ? layout_.add_arrival(place) : add_copy(device, place, fact);
+  return twin =
+             layout_.is_in_slot(place) ? layout_.add_arrival(place, device) : add_copy(device, place, fact);
 }
 
 Place Transfers::add_copy(Device device, const Place& place, const Fact& fact) {
@@ -88,11 +72,13 @@ Place Transfers::add_copy(Device device, const Place& place, const Fact& fact) {
   return operands[1];
 }
 
-void Transfers::extend_burst() {
-  std::vector<Segment::Burst>& bursts = segment_.offload.bursts;
+void Transfers::extend_capture() {
+  std::vector<Segment::CapturedGraph>& captured_graphs = segment_.offload.captured_graphs;
   const size_t step = segment_.steps.size();
-  if (bursts.empty() || bursts.back().first_step + bursts.back().step_count != step) bursts.push_back({step});
-  ++bursts.back().step_count;
+  if (captured_graphs.empty() ||
+      captured_graphs.back().first_step + captured_graphs.back().step_count != step)
+    captured_graphs.push_back({step});
+  ++captured_graphs.back().step_count;
 }
 
 }  // namespace planish

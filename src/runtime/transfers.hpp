@@ -8,7 +8,7 @@
 
 namespace planish {
 
-/// The binder's part that has a device: it decides which side runs a step, and copies each value across,
+/// The binder's part that has a device: it binds the steps that run there, and copies each value across,
 /// once, when the other side first reads it.
 class Transfers {
  public:
@@ -22,16 +22,15 @@ class Transfers {
 
   /// Gives the device's call if that is to run the step. Either way, `inputs` then lie on the step's side,
   /// and the step must be the segment's next.
-  Call assign(const BindRequest& request, Step& step, std::span<Place> inputs);
+  Call assign(const BindRequest& request, Device planned, Step& step, std::span<Place> inputs);
 
   /// Where the value is on the CPU's side, if it has been there; otherwise `place`.
   Place nearest(const Place& place) const;
 
  private:
-  bool is_host_arithmetic(const BindRequest& request, std::span<const Place> inputs) const;
   Place brought_to(Device device, const Place& place, const Fact& fact);
   Place add_copy(Device device, const Place& place, const Fact& fact);
-  void extend_burst();
+  void extend_capture();
 
   DeviceQueue& queue_;
   MemoryLayout& layout_;

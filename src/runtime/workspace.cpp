@@ -13,7 +13,7 @@
 namespace planish {
 namespace {
 
-constexpr size_t kMostSpares = 64;
+constexpr size_t kMaxSpares = 64;
 // Sizes are rounded up by at most an eighth, so that a cache that grows a little at each run seldom moves.
 constexpr size_t kSizesPerDoubling = 8;
 constexpr size_t kSmallBlock = 4096;
@@ -91,7 +91,7 @@ Workspace::Block Workspace::take_strings(size_t bytes, size_t count) {
 void Workspace::give_back(const Block& block) {
   if (!is_reusable(lease_of(block)) || std::ranges::find(spares_, block, &Spare::block) != spares_.end())
     return;
-  if (spares_.size() == kMostSpares) spares_.erase(spares_.begin());
+  if (spares_.size() == kMaxSpares) spares_.erase(spares_.begin());
   spares_.push_back({block, run_});
 }
 

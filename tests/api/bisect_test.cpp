@@ -1,14 +1,14 @@
 // Plants a mistake among the real passes, switches or kernels, and has it found.
-#include "api/bisect.hpp"
+#include "tools/bisect.hpp"
 
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <cmath>
 
-#include "api/compare.hpp"
-#include "api/network_impl.hpp"
 #include "base/convert.hpp"
+#include "compiler/compare.hpp"
+#include "compiler/network_impl.hpp"
 #include "ops/builder.hpp"
 #include "passes/passes.hpp"
 #include "support/formula.hpp"

@@ -14,7 +14,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS ${root}/src/*.cpp)
 list(FILTER sources INCLUDE REGEX "/src/(base|graph|ops|passes|runtime|backends/cpu)/")
 list(FILTER sources EXCLUDE REGEX "/ops/vision/images/")
 file(GLOB tests CONFIGURE_DEPENDS ${root}/tests/backends/cpu/*.cpp ${root}/tests/runtime/*.cpp)
-file(GLOB kernels CONFIGURE_DEPENDS ${root}/src/backends/cpu/kernels/*.cpp)
+file(GLOB kernels CONFIGURE_DEPENDS ${root}/src/backends/cpu/*/kernels/*.cpp ${root}/src/backends/cpu/simd/*.cpp)
 set_source_files_properties(${kernels} PROPERTIES COMPILE_OPTIONS -O2 SKIP_PRECOMPILE_HEADERS ON)
 
 # One copy of what fmt's library holds; using it header-only would compile that in every file.

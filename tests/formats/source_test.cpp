@@ -5,9 +5,9 @@
 #include <numeric>
 #include <sstream>
 
-#include "api/network_impl.hpp"
 #include "base/convert.hpp"
 #include "base/save.hpp"
+#include "compiler/network_impl.hpp"
 #include "formats/onnx/writer.hpp"
 #include "support/files.hpp"
 

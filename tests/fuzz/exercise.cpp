@@ -11,7 +11,7 @@
 namespace planish::fuzz {
 namespace {
 
-constexpr int64_t kMostInputElements = 1 << 15;
+constexpr int64_t kMaxInputElements = 1 << 15;
 constexpr double kSecondsPerRun = 0.5;
 
 /// Gives blocks of the exact size, and refuses large ones whatever workspace an engine file claims.
@@ -26,7 +26,7 @@ class SmallBlocks : public Allocator {
 };
 
 Tensor made_up_tensor(DType dtype, const Shape& shape, Chance& chance) {
-  if (element_count(shape) > kMostInputElements) fail(ErrorCode::invalid_input, "too large to try");
+  if (element_count(shape) > kMaxInputElements) fail(ErrorCode::invalid_input, "too large to try");
   if (dtype == DType::string) {
     Tensor words(dtype, shape);
     for (std::string& word : words.values<std::string>()) word = chance.pick({"", "a", "A b", "-7", "\xC3"});

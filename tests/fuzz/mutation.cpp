@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "ops/mix.hpp"
+#include "ops/support/mix.hpp"
 
 extern "C" size_t LLVMFuzzerMutate(uint8_t* data, size_t size, size_t room);
 

@@ -124,13 +124,13 @@ DType dtype_of_tensor(Field& tensor) {
 
 /// Repeats or cuts a tensor's data to suit its type and shape.
 void refill(Field& tensor) {
-  constexpr int64_t kMostElements = 1 << 12;
+  constexpr int64_t kMaxElements = 1 << 12;
   Shape shape;
   for (const Field& field : tensor.fields) {
     if (field.number == tensor_field::dims) shape.push_back(field.integer);
   }
   Field* data = tensor.find(tensor_field::raw_data);
-  if (data == nullptr || element_count(shape) > kMostElements) return;
+  if (data == nullptr || element_count(shape) > kMaxElements) return;
   const size_t size = (element_count(shape) * bit_width(dtype_of_tensor(tensor)) + 7) / 8;
   while (data->bytes.size() < size) data->bytes += data->bytes.empty() ? std::string(1, '\0') : data->bytes;
   data->bytes.resize(size);

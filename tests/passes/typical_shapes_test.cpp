@@ -1,4 +1,4 @@
-#include "passes/typical_shapes.hpp"
+#include "passes/analysis/typical_shapes.hpp"
 
 #include <gtest/gtest.h>
 

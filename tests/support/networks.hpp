@@ -1,7 +1,7 @@
 #pragma once
 
-#include "api/network_impl.hpp"
 #include "base/fail.hpp"
+#include "compiler/network_impl.hpp"
 #include "support/formula.hpp"
 
 namespace planish::testing {

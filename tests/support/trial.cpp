@@ -84,7 +84,7 @@ std::string Trial::check(const Ids& outputs, const std::vector<std::string>& dis
   auto lowered = std::make_shared<Graph>(graph_);
   remove_unused(*lowered);
   const std::vector<Value> expected = Interpreter().run(*lowered, inputs_);
-  cpu::backend().lower(*lowered, {.disabled = disabled, .precision = precision});
+  cpu::backend().lower(*lowered, {.disabled = disabled, .precision = {precision}});
   const auto plan = std::make_shared<const Plan>(lowered, &cpu::backend());
 
   std::vector<Value> first_results;

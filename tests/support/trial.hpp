@@ -4,6 +4,7 @@
 #include <random>
 
 #include "ops/builder.hpp"
+#include "passes/analysis/precision_plan.hpp"
 
 namespace planish::testing {
 
@@ -51,7 +52,7 @@ class Trial {
  public:
   Builder builder{graph_};
   /// What `check` lowers with.
-  std::string precision = "fp32";
+  Precision precision = Precision::fp32;
 };
 
 }  // namespace planish::testing

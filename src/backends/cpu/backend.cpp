@@ -2,9 +2,9 @@
 
 #include <unordered_map>
 
-#include "backends/cpu/kernels/targets.hpp"
-#include "backends/cpu/lowering/lowering.hpp"
-#include "backends/cpu/steps/steps.hpp"
+#include "backends/cpu/lowering.hpp"
+#include "backends/cpu/simd/targets.hpp"
+#include "backends/cpu/steps.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -23,6 +23,9 @@ class CpuBackend final : public Backend {
   std::string_view name() const override { return "cpu"; }
   std::vector<std::string> targets() const override { return {"avx512", "avx2", "neon", "portable"}; }
   std::string native_target() const override { return std::string(to_string(active_isa())); }
+  std::vector<Precision> precisions() const override {
+    return {Precision::fp32, Precision::bf16, Precision::fp16};
+  }
   std::vector<std::string> switches() const override { return lowering_switches(); }
   void lower(Graph& graph, const LowerOptions& options) const override { lower_graph(graph, options); }
 

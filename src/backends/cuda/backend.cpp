@@ -11,7 +11,7 @@
 #include "base/os/os.hpp"
 #include "base/release.hpp"
 #include "ops/builder.hpp"
-#include "ops/input_facts.hpp"
+#include "ops/support/input_facts.hpp"
 
 namespace planish::cuda {
 namespace {
@@ -32,6 +32,9 @@ class CudaBackend final : public Backend {
     return kTarget;
   }
 
+  std::vector<Precision> precisions() const override {
+    return {Precision::fp32, Precision::tf32, Precision::fp16, Precision::bf16};
+  }
   std::vector<std::string> switches() const override {
     std::vector<std::string> names = lowering_switches();
     names.emplace_back(kSelfCheck);

@@ -4,13 +4,13 @@
 #include <algorithm>
 
 #include "backends/cuda/steps/chain.hpp"
-#include "ops/input_facts.hpp"
-#include "ops/permuted.hpp"
-#include "ops/spelling.hpp"
-#include "ops/window.hpp"
-#include "passes/attention.hpp"
-#include "passes/channels_last.hpp"
-#include "passes/queries.hpp"
+#include "ops/nn/window.hpp"
+#include "ops/support/input_facts.hpp"
+#include "ops/support/permuted.hpp"
+#include "ops/support/spelling.hpp"
+#include "passes/analysis/queries.hpp"
+#include "passes/fusion/attention.hpp"
+#include "passes/fusion/channels_last.hpp"
 
 namespace planish::cuda {
 namespace {
@@ -19,7 +19,7 @@ namespace {
 constexpr int64_t kWidestWindow = 1 << 16;
 
 bool is_float_tensor(const Builder& builder, ValueId id) {
-  return is_gpu_float(builder.dtype(id)) && builder.rank(id) <= kMostAxes;
+  return is_gpu_float(builder.dtype(id)) && builder.rank(id) <= kMaxAxes;
 }
 
 bool all_are(IntSpan values, int64_t wanted) {
@@ -43,7 +43,7 @@ Ids fuse_attention(Builder& builder, const Node& node) {
   if (fused.empty()) return {};
   const Dim depth =
       max(builder.shape(builder.producer(fused[0])->inputs[0]).back(), builder.shape(fused[0]).back());
-  return depth.value() <= Attention::kMostDepth ? fused : Ids();
+  return depth.value() <= Attention::kMaxDepth ? fused : Ids();
 }
 
 /// A vector is a matrix of one row on the left, and of one column on the right.
@@ -55,7 +55,7 @@ ValueId lower_matmul(Builder& builder, const Node& node) {
     inputs[side] = builder.op("Unsqueeze", {inputs[side], builder.add_ints({axis})});
     added_axes.push_back(axis);
   }
-  const ValueId product = builder.op(ops::kProduct, inputs);
+  const ValueId product = builder.op(ops::kMatMul, inputs);
   return added_axes.empty() ? product : builder.op("Squeeze", {product, builder.add_ints(added_axes)});
 }
 
@@ -64,7 +64,7 @@ ValueId lower_gemm(Builder& builder, const Node& node) {
   Ids inputs{node.inputs[0], node.inputs[1]};
   if (node.attrs.get_bool("transA")) inputs[0] = matrix_transposed(builder, inputs[0]);
   if (node.attrs.get_bool("transB")) inputs[1] = matrix_transposed(builder, inputs[1]);
-  const ValueId product = builder.op(ops::kProduct, inputs, {{"scale", node.attrs.get_float("alpha", 1)}});
+  const ValueId product = builder.op(ops::kMatMul, inputs, {{"scale", node.attrs.get_float("alpha", 1)}});
   const float beta = node.input(2) != kNoValue ? node.attrs.get_float("beta", 1) : 0;
   if (beta == 0) return product;
   if (beta == 1) return builder.op("Add", {product, node.inputs[2]});
@@ -117,7 +117,7 @@ Ids lower_convolution(Builder& builder, const Node& node, ChannelsLast& layout) 
   const int64_t channels = is_transposed ? shape[0] : shape[1] * groups,
                 columns = is_transposed ? shape[1] * groups : shape[0];
   const ValueId image = layout.enter(builder, node.inputs[0], shape.size()), weights = node.inputs[1];
-  const auto convolve = [&](Sweep::Kind kind, const Shape& view, const Ints& order) -> Ids {
+  const auto convolve = [&](SlidingWindow::Kind kind, const Shape& view, const Ints& order) -> Ids {
     Attributes attrs = window_settings(node.attrs);
     for (const Attribute& added : Attributes{
              {"kernel_shape", window.kernel}, {"channels", channels}, {"columns", columns}, {"kind", kind}})
@@ -127,23 +127,23 @@ Ids lower_convolution(Builder& builder, const Node& node, ChannelsLast& layout) 
         builder.op(ops::kConv, {image, rearranged(builder, weights, view, order), node.input(2)}, attrs))};
   };
   if (is_transposed)
-    return convolve(Sweep::Kind::transposed_convolution, {groups, channels / groups, shape[1], taps},
+    return convolve(SlidingWindow::Kind::transposed_convolution, {groups, channels / groups, shape[1], taps},
                     {0, 2, 3, 1});
   if (groups == columns && groups == channels)
-    return convolve(Sweep::Kind::depthwise, {columns, taps}, {1, 0});
+    return convolve(SlidingWindow::Kind::depthwise, {columns, taps}, {1, 0});
   if (groups > 1 || taps > 1 || !all_are(window.strides, 1) || !all_are(window.pads, 0)) {
-    return convolve(Sweep::Kind::convolution, {columns, shape[1], taps}, {0, 2, 1});
+    return convolve(SlidingWindow::Kind::convolution, {columns, shape[1], taps}, {0, 2, 1});
   }
   return {layout.leave(
-      builder, builder.op(ops::kProduct, {image, rearranged(builder, weights, {columns, channels}, {1, 0}),
-                                          node.input(2)}))};
+      builder, builder.op(ops::kMatMul, {image, rearranged(builder, weights, {columns, channels}, {1, 0}),
+                                         node.input(2)}))};
 }
 
 Ids lower_pool(Builder& builder, const Node& node, ChannelsLast& layout) {
   if (!is_any_of(node, {"MaxPool", "AveragePool"}) || !is_float_tensor(builder, node.inputs[0]) ||
       builder.reader_count(node.output(1)) > 0 || !fits_kernel(Window::of_pool(node.attrs)))
     return {};
-  using Kind = Sweep::Kind;
+  using Kind = SlidingWindow::Kind;
   Attributes attrs = window_settings(node.attrs);
   attrs.set({"kind", node.is("MaxPool")                    ? Kind::max
                      : attrs.get_bool("count_include_pad") ? Kind::mean_with_pads
@@ -175,7 +175,7 @@ Ids absorb_transposes(Builder& builder, const Node& node) {
 /// The product that makes this value for one reader alone, if it has no activation yet.
 std::optional<Node> open_product(const Builder& builder, ValueId id) {
   const Node* const node = sole_producer(builder, id);
-  if (node == nullptr || !(node->is(ops::kProduct) || node->is(ops::kConv)) || node->attrs.has("activation"))
+  if (node == nullptr || !(node->is(ops::kMatMul) || node->is(ops::kConv)) || node->attrs.has("activation"))
     return std::nullopt;
   Node product = *node;
   product.inputs.resize(kResidual + 1, kNoValue);
@@ -200,7 +200,7 @@ Ids fuse_addend(Builder& builder, ValueId sums, ValueId addend) {
 
 /// Whether a result that has not been rounded to its type may stand in for one that has.
 bool forgives_precision(const Builder& builder, const Node& reader) {
-  return is_gpu_float(builder.dtype(reader.output())) && !is_any_of(reader, {"Floor", "Ceil", "Round"});
+  return is_gpu_float(builder.dtype(reader.output())) && !reader.def->has(trait::discontinuous);
 }
 
 Ids fuse_epilogue(Builder& builder, const Node& node) {
@@ -256,9 +256,9 @@ class ChainJoiner {
 /// Arithmetic on sizes must keep its reference kernels, which the binder runs.
 std::optional<Chain> fusable_chain(const Builder& builder, const Node& node) {
   std::optional<Chain> chain = Chain::of(InputFacts(builder, node));
-  if (!chain || chain->is_integral || builder.rank(node.output()) > kMostAxes) return std::nullopt;
+  if (!chain || chain->is_integral || builder.rank(node.output()) > kMaxAxes) return std::nullopt;
   const Dim count = product(builder.shape(node.output()));
-  return count.is_constant() && count.value() <= kMostSymbolicElements ? std::nullopt : chain;
+  return count.is_constant() && count.value() <= kMaxSymbolicElements ? std::nullopt : chain;
 }
 
 Ids fuse_elementwise(Builder& builder, const Node& node) {
@@ -279,7 +279,7 @@ Ids fuse_elementwise(Builder& builder, const Node& node) {
     ChainJoiner joined(builder);
     joined.append(*before, *first, kNoValue);
     joined.append(node, *last, id);
-    if (joined.inputs.size() <= kMostInputs && joined.chain.instructions.size() <= kMostInstructions)
+    if (joined.inputs.size() <= kMaxInputs && joined.chain.instructions.size() <= kMaxInstructions)
       return emit(joined);
   }
   ChainJoiner alone(builder);
@@ -313,7 +313,7 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
     if (results.empty() && is_on(kPooling)) results = lower_pool(builder, node, layout);
     return results.empty() && is_on(kChannelsLast) ? layout.carry(builder, node) : results;
   });
-  apply_precision(graph, options);
+  apply_precision(graph, options.precision);
   apply(kAttention, absorb_transposes);
   apply(kEpilogues, fuse_epilogue);
   apply(kElementwise, fuse_elementwise);

@@ -10,6 +10,6 @@ std::vector<std::string> lowering_switches();
 void lower_graph(Graph& graph, const LowerOptions& options);
 
 /// The part of that which applies `precision` and `keep_fp32`, to one graph whose products are already ours.
-void apply_precision(Graph& graph, const LowerOptions& options);
+void apply_precision(Graph& graph, const PrecisionPlan& plan);
 
 }  // namespace planish::cuda

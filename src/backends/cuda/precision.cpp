@@ -7,7 +7,7 @@
 #include "backends/cuda/lowering.hpp"
 #include "backends/cuda/steps/recipe.hpp"
 #include "base/convert.hpp"
-#include "passes/queries.hpp"
+#include "passes/analysis/queries.hpp"
 
 namespace planish::cuda {
 namespace {
@@ -15,15 +15,8 @@ namespace {
 constexpr float kLargestHalf = 65504;
 constexpr float kSmallestNormalHalf = 0x1p-14F;
 
-bool is_kept(const Node& node, const LowerOptions& options) {
-  const auto is_named = [&](const std::shared_ptr<const Origin>& origin) {
-    return origin && std::ranges::count(options.keep_fp32, origin->name) > 0;
-  };
-  return is_named(node.origin) || std::ranges::any_of(node.absorbed, is_named);
-}
-
 bool multiplies(const Node& node) {
-  return node.is(ops::kProduct) || node.is(ops::kConv) || node.is(ops::kAttention);
+  return node.is(ops::kMatMul) || node.is(ops::kConv) || node.is(ops::kAttention);
 }
 
 bool is_row_norm(const Node& node) {
@@ -34,48 +27,22 @@ bool is_row_norm(const Node& node) {
 /// not.
 bool keeps_range(const Node& node) {
   if (node.is("Mul")) return node.inputs[0] != node.inputs[1];
-  return node.def->is_view || node.is(ops::kPool) || is_row_norm(node) ||
-         is_any_of(node, {"Add",
-                          "Sub",
-                          "Relu",
-                          "Clip",
-                          "LeakyRelu",
-                          "PRelu",
-                          "Elu",
-                          "Sigmoid",
-                          "HardSigmoid",
-                          "Tanh",
-                          "Gelu",
-                          "Swish",
-                          "HardSwish",
-                          "Mish",
-                          "Softmax",
-                          "InstanceNormalization",
-                          "GroupNormalization",
-                          "ReduceMean",
-                          "ReduceMax",
-                          "GlobalAveragePool",
-                          "GlobalMaxPool",
-                          "Resize",
-                          "Transpose",
-                          "Slice",
-                          "Split",
-                          "Concat",
-                          "Pad",
-                          "Expand",
-                          "Tile",
-                          "Gather"});
+  return node.def->is_view || node.is(ops::kPool) ||
+         (node.def->has(trait::keeps_range) && (node.outputs.size() == 1 || node.def->moved_inputs > 0));
 }
 
 class Narrower {
  public:
-  Narrower(DType type, const LowerOptions& options) : type_(type), options_(options) {}
+  Narrower(Precision precision, const PrecisionPlan& plan)
+      : precision_(precision),
+        type_(precision == Precision::fp16 ? DType::float16 : DType::bfloat16),
+        plan_(plan) {}
 
   Ids operator()(Builder& builder, const Node& node) {
-    if (is_any_of(node, {"Shape", "Size"}) && widened_.contains(node.inputs[0]))
+    if (node.def->has(trait::reads_only_shape) && widened_.contains(node.inputs[0]))
       return builder.copy(node, {widened_.at(node.inputs[0])});
     if (node.output() == kNoValue || builder.dtype(node.output()) != DType::float32 ||
-        is_kept(node, options_))
+        plan_.of(node) != precision_)
       return {};
     if (!multiplies(node) && !keeps_range(node)) return {};
     Ids inputs = node.inputs;
@@ -126,8 +93,9 @@ class Narrower {
     return wide;
   }
 
+  Precision precision_;
   DType type_;
-  const LowerOptions& options_;
+  const PrecisionPlan& plan_;
   /// The narrow form of values that were made from one, and of those that were not.
   std::map<ValueId, ValueId> widened_;
   std::map<ValueId, ValueId> narrowed_;
@@ -135,15 +103,16 @@ class Narrower {
 
 }  // namespace
 
-void apply_precision(Graph& graph, const LowerOptions& options) {
-  if (options.precision == "tf32") {
-    for (Node& node : graph.nodes) {
-      if (multiplies(node) && graph.fact(node.output()).dtype == DType::float32 && !is_kept(node, options))
-        node.attrs.set({"tf32", true});
-    }
-  } else if (options.precision != "fp32") {
-    Narrower narrower(options.precision == "fp16" ? DType::float16 : DType::bfloat16, options);
-    rewrite(graph, [&](Builder& builder, const Node& node) { return narrower(builder, node); });
+void apply_precision(Graph& graph, const PrecisionPlan& plan) {
+  for (Node& node : graph.nodes) {
+    if (multiplies(node) && graph.fact(node.output()).dtype == DType::float32 &&
+        plan.of(node) == Precision::tf32)
+      node.attrs.set({"tf32", true});
+  }
+  for (const Precision precision : {Precision::fp16, Precision::bf16}) {
+    Narrower narrower(precision, plan);
+    if (plan.uses(precision))
+      rewrite(graph, [&](Builder& builder, const Node& node) { return narrower(builder, node); });
   }
 }
 

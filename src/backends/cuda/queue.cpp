@@ -12,7 +12,7 @@
 namespace planish::cuda {
 namespace {
 
-constexpr size_t kMostStagingBytes = 32 << 20;
+constexpr size_t kMaxStagingBytes = 32 << 20;
 
 class Weights final : public Accelerator {
  public:
@@ -76,6 +76,8 @@ class Queue final : public RecipeQueue {
         fault_(std::static_pointer_cast<int32_t>(gpu.allocate_pinned(sizeof(int32_t)))) {
     *fault_ = 0;
   }
+
+  Device device() const override { return Device::cuda; }
 
   DeviceCall bind(const BindRequest& request) override {
     const Recipes recipes = recipes_for(request);
@@ -161,11 +163,11 @@ class Queue final : public RecipeQueue {
 
   /// Gives each piece pinned memory that no queued copy is using.
   void in_pieces(size_t bytes, FunctionRef<void(std::byte*, size_t, size_t)> move) {
-    for (size_t offset = 0; offset < bytes; offset += kMostStagingBytes) {
-      const size_t length = std::min(bytes - offset, kMostStagingBytes);
+    for (size_t offset = 0; offset < bytes; offset += kMaxStagingBytes) {
+      const size_t length = std::min(bytes - offset, kMaxStagingBytes);
       if (const size_t needed = staged_bytes_ + length; needed > staging_bytes_) {
         drain();
-        if (const size_t wanted = std::min(2 * needed, kMostStagingBytes); wanted > staging_bytes_) {
+        if (const size_t wanted = std::min(2 * needed, kMaxStagingBytes); wanted > staging_bytes_) {
           staging_ = gpu_.allocate_pinned(wanted);
           staging_bytes_ = wanted;
         }

@@ -7,7 +7,7 @@
 
 #include "backends/cuda/queue.hpp"
 #include "backends/cuda/steps/chain.hpp"
-#include "passes/typical_shapes.hpp"
+#include "passes/analysis/typical_shapes.hpp"
 
 namespace planish::cuda {
 namespace {
@@ -71,7 +71,7 @@ void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
   };
   std::map<std::string, Ints> known_ways;
   for (Node& node : graph.nodes) {
-    if (!(node.is(ops::kProduct) || node.is(ops::kConv)) || is_unsized(node.output()) ||
+    if (!(node.is(ops::kMatMul) || node.is(ops::kConv)) || is_unsized(node.output()) ||
         std::ranges::any_of(node.inputs, is_unsized))
       continue;
     std::deque<Fact> facts;

@@ -11,7 +11,7 @@ namespace planish {
 namespace {
 
 // Deeper than any model that can be parsed, and far from the end of the stack.
-constexpr size_t kMostNesting = 256;
+constexpr size_t kMaxNesting = 256;
 
 constexpr auto expect = Decoder::expect;
 
@@ -153,7 +153,7 @@ class Reader {
   }
 
   std::shared_ptr<const Graph> get_graph() {
-    expect(++depth_ <= kMostNesting, "its subgraphs are nested too deeply");
+    expect(++depth_ <= kMaxNesting, "its subgraphs are nested too deeply");
     const auto graph = std::make_shared<Graph>();
     graph->name = in_.get_string();
     for (size_t left = in_.get_count(); left > 0; --left) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish::nnef {
 

@@ -16,7 +16,7 @@ struct Header {
   uint32_t magic = kMagic;
   uint32_t data_bytes = 0;
   uint32_t rank = 0;
-  std::array<uint32_t, kMostRank> extents{};
+  std::array<uint32_t, kMaxTensorRank> extents{};
   uint32_t bits = 0;
   uint32_t code = 0;
   std::array<uint32_t, 19> reserved{};
@@ -64,7 +64,7 @@ Tensor read_tensor(std::string_view name, const Bytes& file) {
   Header header;
   if (file.size() < sizeof header) fail(ErrorCode::truncated_file, "{} is cut short", name);
   std::memcpy(&header, file.data(), sizeof header);
-  if (header.magic != Header::kMagic || header.rank > kMostRank) {
+  if (header.magic != Header::kMagic || header.rank > kMaxTensorRank) {
     fail(ErrorCode::invalid_model, "{} is not an NNEF tensor file", name);
   }
   const DType dtype = type_of(name, header);
@@ -84,9 +84,9 @@ Tensor read_tensor(std::string_view name, const Bytes& file) {
 }
 
 Bytes write_tensor(const Tensor& tensor) {
-  require(
-      tensor.rank() <= kMostRank && tensor.byte_size() <= UINT32_MAX && !type_name(tensor.dtype()).empty(),
-      "a tensor file cannot hold {}{}", tensor.dtype(), to_string(tensor.shape()));
+  require(tensor.rank() <= kMaxTensorRank && tensor.byte_size() <= UINT32_MAX &&
+              !type_name(tensor.dtype()).empty(),
+          "a tensor file cannot hold {}{}", tensor.dtype(), to_string(tensor.shape()));
   Header header{.rank = static_cast<uint32_t>(tensor.rank()),
                 .bits = static_cast<uint32_t>(8 * element_size(tensor.dtype())),
                 .code = std::ranges::find(kTypes, tensor.dtype(), &Type::dtype)->code};

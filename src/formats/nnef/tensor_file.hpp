@@ -6,7 +6,7 @@
 
 namespace planish::nnef {
 
-inline constexpr size_t kMostRank = 8;
+inline constexpr size_t kMaxTensorRank = 8;
 
 /// `name` is for messages.
 Tensor read_tensor(std::string_view name, const Bytes& file);

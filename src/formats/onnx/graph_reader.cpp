@@ -17,8 +17,8 @@ namespace planish::onnx {
 namespace {
 
 // Subgraphs and calls inside each other. Every later stage recurses this deep.
-constexpr size_t kMostNesting = 64;
-constexpr size_t kMostAttributes = 1024;
+constexpr size_t kMaxNesting = 64;
+constexpr size_t kMaxAttributes = 1024;
 
 // Forty functions that each call the next twice fit in a kilobyte. So whatever is made inside a subgraph or a
 // function is charged, roughly by the memory that it takes.
@@ -40,8 +40,8 @@ int64_t opset_of(const std::string& domain, const Call& call) {
 }
 
 std::vector<std::string> path_into(const Origin& origin, std::string_view part) {
-  if (origin.path.size() >= kMostNesting) {
-    fail(ErrorCode::limit_exceeded, "subgraphs and functions are nested more than {} deep", kMostNesting);
+  if (origin.path.size() >= kMaxNesting) {
+    fail(ErrorCode::limit_exceeded, "subgraphs and functions are nested more than {} deep", kMaxNesting);
   }
   std::vector<std::string> path = origin.path;
   const std::string name = origin.name.empty() ? "" : text(" \"{}\"", origin.name);
@@ -200,8 +200,8 @@ class GraphReader {
     if (is_internal_domain(node.domain)) {
       fail(ErrorCode::unsupported_operator, "the domain {} is reserved for Planish's own use", node.domain);
     }
-    if (proto.attributes.size() > kMostAttributes) {
-      fail(ErrorCode::limit_exceeded, "it has more than {} attributes", kMostAttributes);
+    if (proto.attributes.size() > kMaxAttributes) {
+      fail(ErrorCode::limit_exceeded, "it has more than {} attributes", kMaxAttributes);
     }
     for (const std::string_view name : proto.inputs) {
       node.inputs.push_back(name.empty() ? kNoValue : scope.find(name, scope.draft));

@@ -11,11 +11,10 @@ namespace planish::onnx {
 namespace {
 
 // A node can be two bytes in a file, and takes a kilobyte or two in a build.
-constexpr size_t kMostNodes = 1'000'000;
+constexpr size_t kMaxNodes = 1'000'000;
 
 void add_node(std::string_view message, std::vector<NodeProto>& nodes) {
-  if (nodes.size() == kMostNodes)
-    fail(ErrorCode::limit_exceeded, "a graph has more than {} nodes", kMostNodes);
+  if (nodes.size() == kMaxNodes) fail(ErrorCode::limit_exceeded, "a graph has more than {} nodes", kMaxNodes);
   nodes.emplace_back(message);
 }
 

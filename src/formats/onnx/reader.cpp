@@ -109,7 +109,7 @@ Model read_fields(std::string_view file, TensorReader& tensors) {
 }  // namespace
 
 void check_file_size(std::string_view name, uint64_t size) {
-  if (size <= kMostFileBytes) return;
+  if (size <= kMaxFileBytes) return;
   fail(ErrorCode::limit_exceeded,
        "{} has {} bytes, and an ONNX file is limited to 2 GiB; save the model with external data", name,
        size);

@@ -12,7 +12,7 @@ inline constexpr int64_t kLatestIrVersion = 14;
 inline constexpr int64_t kFirstIrWithDefaults = 4;
 
 /// Protobuf's own limit. Larger models keep their weights in data files.
-inline constexpr uint64_t kMostFileBytes = INT32_MAX;
+inline constexpr uint64_t kMaxFileBytes = INT32_MAX;
 
 /// The key, in a node's metadata, of an opset that is not the model's. ONNX has no way to say so, and a
 /// composed network needs one to be stored exactly in an engine.

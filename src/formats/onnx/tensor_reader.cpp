@@ -14,7 +14,7 @@ namespace planish::onnx {
 namespace {
 
 // For all of a model's sparse tensors together: a few bytes of file can ask for any amount.
-constexpr uint64_t kMostDensifiedBytes = uint64_t{1} << 30;
+constexpr uint64_t kMaxDensifiedBytes = uint64_t{1} << 30;
 
 [[noreturn]] void blame(std::string_view name, const Error& error) {
   const bool is_invalid = error.code() == ErrorCode::invalid_node || error.code() == ErrorCode::invalid_input;
@@ -132,9 +132,9 @@ const NamedTensor& TensorReader::sparse(std::string_view message) {
     Tensor tensor(values.tensor.dtype(), shape, nullptr, nullptr);
     if (data_files_ != nullptr) {
       densified_bytes_ += tensor.byte_size();
-      if (densified_bytes_ > kMostDensifiedBytes) {
+      if (densified_bytes_ > kMaxDensifiedBytes) {
         fail(ErrorCode::limit_exceeded, "sparse tensors would take {} bytes once dense; the limit is {}",
-             densified_bytes_, kMostDensifiedBytes);
+             densified_bytes_, kMaxDensifiedBytes);
       }
       tensor = densify(values.tensor, index_tensor, shape);
     }

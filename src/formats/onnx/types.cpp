@@ -7,7 +7,7 @@ namespace planish::onnx {
 namespace {
 
 // The deepest that a fact goes: optional<sequence<map<key, tensor>>>.
-constexpr int kMostTypeNesting = 4;
+constexpr int kMaxTypeNesting = 4;
 
 /// Undefined for a type that is newer than we know.
 DType read_dtype(std::string_view message, uint32_t number) {
@@ -42,7 +42,7 @@ Fact read_tensor_type(std::string_view message) {
 
 Fact read_nested(std::string_view message, int depth) {
   Fact fact;
-  for (Fields fields(message); depth < kMostTypeNesting && fields.next();) {
+  for (Fields fields(message); depth < kMaxTypeNesting && fields.next();) {
     const auto inner = [&](uint32_t number) {
       return read_nested(bytes_of(fields.bytes(), number), depth + 1);
     };

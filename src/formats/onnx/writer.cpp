@@ -13,7 +13,7 @@ namespace planish::onnx {
 namespace {
 
 // Shape inference in other tools reads small tensors only if they are in the model's own file.
-constexpr size_t kLeastExternalBytes = 1024;
+constexpr size_t kMinExternalBytes = 1024;
 // ONNX asks for offsets that can be mapped.
 constexpr size_t kDataAlignment = 4096;
 
@@ -166,7 +166,7 @@ class Writer {
       return message;
     }
     const Bytes bytes = pack(tensor);
-    if (data_name_.empty() || bytes.size() < kLeastExternalBytes)
+    if (data_name_.empty() || bytes.size() < kMinExternalBytes)
       return message.add(tensor_field::raw_data, bytes);
     data_.pad(kDataAlignment);
     message.add(tensor_field::external_data, write_entry("location", data_name_))

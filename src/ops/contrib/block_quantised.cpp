@@ -4,7 +4,7 @@
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
 #include "ops/quantised/block_matmul.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {

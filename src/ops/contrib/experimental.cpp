@@ -1,7 +1,7 @@
 // The operators that ONNX marked as experimental and removed in opset 10. Early converters wrote them.
 #include "base/convert.hpp"
 #include "ops/families.hpp"
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 namespace {

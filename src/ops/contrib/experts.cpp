@@ -2,10 +2,10 @@
 // chooses for it, and their results are averaged by weight.
 #include <cmath>
 
-#include "ops/choice.hpp"
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
 #include "ops/quantised/block_matmul.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {

@@ -5,10 +5,10 @@
 #include "base/cancellation.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
-#include "ops/choice.hpp"
-#include "ops/dot.hpp"
 #include "ops/families.hpp"
-#include "ops/matmul.hpp"
+#include "ops/math/dot.hpp"
+#include "ops/math/matmul.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/registry.hpp"
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 

@@ -1,9 +1,9 @@
 // What converters wrote in ONNX Runtime's domain while the standard had no way to say it.
-#include "ops/choice.hpp"
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
-#include "ops/spelling.hpp"
-#include "ops/term.hpp"
+#include "ops/support/choice.hpp"
+#include "ops/support/spelling.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 namespace {

@@ -3,7 +3,7 @@
 
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {

@@ -3,8 +3,8 @@
 
 #include "ops/control/body.hpp"
 #include "ops/control/facts.hpp"
-#include "ops/input_facts.hpp"
 #include "ops/movement/common.hpp"
+#include "ops/support/input_facts.hpp"
 
 namespace planish {
 namespace {

@@ -5,21 +5,21 @@
 #include "base/dtype.hpp"
 #include "ops/control/body.hpp"
 #include "ops/control/facts.hpp"
-#include "ops/input_facts.hpp"
 #include "ops/movement/common.hpp"
+#include "ops/support/input_facts.hpp"
 
 namespace planish {
 namespace {
 
 // Each insertion lists all the items again, so a long chain of them would take quadratic time to build.
-constexpr size_t kMostListedItems = 256;
+constexpr size_t kMaxListedItems = 256;
 
 /// The items of input 0. Throws `Undetermined` unless they can be listed.
 Ids listed_items(const Builder& builder, const Node& node) {
   const Node* const producer = builder.producer(node.input(0));
   const bool is_listed =
       producer != nullptr && (producer->is("SequenceConstruct") || producer->is("SequenceEmpty"));
-  if (!is_listed || producer->inputs.size() > kMostListedItems) throw Undetermined{};
+  if (!is_listed || producer->inputs.size() > kMaxListedItems) throw Undetermined{};
   return producer->inputs;
 }
 
@@ -161,7 +161,7 @@ void run_split(KernelContext& ctx) {
 }
 
 Ids expand_split(Builder& builder, const Node& node) {
-  const Ints lengths = part_lengths(InputFacts(builder, node), kMostListedItems);
+  const Ints lengths = part_lengths(InputFacts(builder, node), kMaxListedItems);
   if (lengths.empty()) return {};
   const int64_t axis = node.attrs.get_int("axis", 0);
   Ids items =

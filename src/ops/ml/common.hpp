@@ -2,7 +2,7 @@
 #pragma once
 
 #include "ops/builder.hpp"
-#include "ops/choice.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 

@@ -5,7 +5,7 @@
 #include "base/dtype.hpp"
 #include "ops/families.hpp"
 #include "ops/ml/common.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {

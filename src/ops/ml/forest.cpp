@@ -15,8 +15,8 @@ namespace {
 using namespace forest;
 using Aggregate = Trees::Aggregate;
 
-constexpr int64_t kMostBlockRows = 128;
-constexpr int64_t kMostBlockKeys = 16384;
+constexpr int64_t kMaxBlockRows = 128;
+constexpr int64_t kMaxBlockKeys = 16384;
 
 void infer_forest(InferContext& ctx) {
   ctx.set_dtype(0, dtype_from_code(ctx.attrs().get_int("to")));
@@ -93,8 +93,8 @@ Scorer::Scorer(const Attributes& attrs, DType sample_type, DType score_type,
       divisor_(aggregate_ == Aggregate::average ? std::max<int64_t>(attrs.get_int("trees"), 1) : 1),
       // Leaves read column 0, even where nothing else does.
       key_stride_(std::max<int64_t>(columns_, 1)),
-      block_rows_(std::clamp<int64_t>(std::min(input_shapes[kSamples][0], kMostBlockKeys / key_stride_), 1,
-                                      kMostBlockRows)) {}
+      block_rows_(std::clamp<int64_t>(std::min(input_shapes[kSamples][0], kMaxBlockKeys / key_stride_), 1,
+                                      kMaxBlockRows)) {}
 
 size_t Scorer::scratch_bytes() const {
   return static_cast<size_t>(block_rows_) * (key_stride_ * sizeof(int64_t) + targets_ * sizeof(double));

@@ -14,7 +14,7 @@ using forest::Slot;
 using Test = Trees::Test;
 
 // Far more than any model has, and few enough that a corrupt count cannot exhaust memory.
-constexpr int64_t kMostTargets = int64_t{1} << 24;
+constexpr int64_t kMaxTargets = int64_t{1} << 24;
 
 /// Any test as intervals of keys whose outcomes alternate. Each cut is the last key of an interval.
 struct Intervals {
@@ -163,8 +163,8 @@ class Flattener {
 }  // namespace
 
 ValueId emit_forest(Builder& builder, ValueId samples, const Trees& trees, DType score_type) {
-  require(trees.target_count >= 1 && trees.target_count <= kMostTargets,
-          "needs from 1 to {} targets, but has {}", kMostTargets, trees.target_count);
+  require(trees.target_count >= 1 && trees.target_count <= kMaxTargets,
+          "needs from 1 to {} targets, but has {}", kMaxTargets, trees.target_count);
   std::vector<double> base_values = trees.base_values;
   if (base_values.empty()) base_values.resize(trees.target_count);
   require(std::ssize(base_values) == trees.target_count, "has {} base values for {} targets",

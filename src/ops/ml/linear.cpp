@@ -6,7 +6,7 @@
 #include "base/convert.hpp"
 #include "ops/families.hpp"
 #include "ops/ml/common.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {

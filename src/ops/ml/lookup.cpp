@@ -1,6 +1,6 @@
 // LabelEncoder and its kin, which all become planish::Lookup.
 #include "ops/ml/lookup.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 #include <algorithm>
 

@@ -4,8 +4,8 @@
 #include <cmath>
 
 #include "base/convert.hpp"
-#include "ops/dot.hpp"
 #include "ops/families.hpp"
+#include "ops/math/dot.hpp"
 #include "ops/ml/common.hpp"
 
 namespace planish {
@@ -77,11 +77,11 @@ struct Machine {
 /// coupling": minimises p'Qp over distributions p, one coordinate at a time. It stops as early as LIBSVM
 /// does, because that is what the trained model predicted.
 void couple(const Doubles& q, std::span<double> p, Doubles& qp) {
-  constexpr int kMostSweeps = 100;
+  constexpr int kMaxSweeps = 100;
   const int64_t count = std::ssize(p);
   const double tolerance = 0.005 / static_cast<double>(count);
   std::ranges::fill(p, 1 / static_cast<double>(count));
-  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+  for (int sweep = 0; sweep < kMaxSweeps; ++sweep) {
     for (int64_t i = 0; i < count; ++i) qp[i] = dot(&q[i * count], p.data(), count);
     const double level = dot(p.data(), qp.data(), count);
     if (std::ranges::all_of(qp, [&](double slope) { return std::abs(slope - level) < tolerance; })) return;
@@ -98,8 +98,8 @@ void couple(const Doubles& q, std::span<double> p, Doubles& qp) {
 
 /// Adds to Q the contest that class `a` wins over `b` with this chance.
 void add_contest(Doubles& q, int64_t classes, int64_t a, int64_t b, double chance) {
-  constexpr double kLeastChance = 1e-7;
-  const double wins = std::clamp(chance, kLeastChance, 1 - kLeastChance), loses = 1 - wins;
+  constexpr double kMinChance = 1e-7;
+  const double wins = std::clamp(chance, kMinChance, 1 - kMinChance), loses = 1 - wins;
   q[a * classes + a] += loses * loses;
   q[b * classes + b] += wins * wins;
   q[a * classes + b] = q[b * classes + a] = -wins * loses;

@@ -3,8 +3,8 @@
 
 #include "base/convert.hpp"
 #include "ops/builder.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 

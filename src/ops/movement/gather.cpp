@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "ops/movement/indexing.hpp"
+#include "ops/support/axis_maps.hpp"
 
 namespace planish {
 namespace {
@@ -49,6 +50,19 @@ void run_gather_nd(KernelContext& ctx) {
   const Tensor& data = ctx.input(0);
   const auto batch_dims = static_cast<size_t>(ctx.attrs().get_int("batch_dims", 0));
   take_places(data, tuple_places(data.shape(), ctx.input(1), batch_dims), ctx.output(0));
+}
+
+std::optional<size_t> map_gather_axis(const InferContext& ctx, size_t input, size_t axis) {
+  const size_t indexed = working_axis(ctx, 0);
+  if (input == 1) return indexed + axis;
+  if (axis == indexed) return std::nullopt;
+  return axis < indexed ? axis : axis + ctx.rank(1) - 1;
+}
+
+std::optional<size_t> map_gather_elements_axis(const InferContext& ctx, size_t /*input*/, size_t axis) {
+  // Data of a fixed size may be longer than the indices.
+  const bool is_batch = axis == 0 && working_axis(ctx, 0) != 0 && !ctx.shape(0)[0].is_constant();
+  return is_batch ? std::optional(axis) : std::nullopt;
 }
 
 }  // namespace
@@ -121,14 +135,17 @@ OpList gather_operators() {
        .attributes = "axis",
        .infer = infer_gather,
        .run = run_gather,
-       .moved_inputs = 1},
+       .moved_inputs = 1,
+       .traits = trait::keeps_range,
+       .map_axis = map_gather_axis},
       {.name = "GatherElements",
        .since = 11,
        .inputs = {2},
        .attributes = "axis",
        .infer = infer_gather_elements,
        .run = run_gather_elements,
-       .moved_inputs = 1},
+       .moved_inputs = 1,
+       .map_axis = map_gather_elements_axis},
       {.name = "GatherND",
        .since = 11,
        .inputs = {2},

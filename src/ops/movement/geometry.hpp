@@ -4,7 +4,7 @@
 // `InputFacts(builder, node)`, and a backend `InferContext(request.node, request.inputs, {})`.
 #pragma once
 
-#include "ops/input_facts.hpp"
+#include "ops/support/input_facts.hpp"
 
 namespace planish {
 

@@ -3,7 +3,8 @@
 
 #include "ops/movement/common.hpp"
 #include "ops/movement/geometry.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/axis_maps.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {
@@ -129,6 +130,19 @@ void run_tile(KernelContext& ctx) {
   strided_copy(input.dtype(), shape, input.raw(), strides, output.raw(), strides_of(shape));
 }
 
+std::optional<size_t> map_transpose_axis(const InferContext& ctx, size_t /*input*/, size_t axis) {
+  const std::vector<size_t> order = transpose_axes(ctx.attrs(), ctx.rank(0));
+  return std::ranges::find(order, axis) - order.begin();
+}
+
+std::optional<size_t> map_concat_axis(const InferContext& /*ctx*/, size_t /*input*/, size_t axis) {
+  return axis;
+}
+
+std::optional<size_t> map_expand_axis(const InferContext& ctx, size_t input, size_t axis) {
+  return keeps_all_axes(ctx, input, axis + std::max(ctx.rank(0), ctx.elements(1).size()) - ctx.rank(0));
+}
+
 }  // namespace
 
 std::vector<size_t> transpose_axes(const Attributes& attrs, size_t rank) {
@@ -170,7 +184,9 @@ OpList layout_operators() {
        .attributes = "perm",
        .infer = infer_transpose,
        .run = run_transpose,
-       .moved_inputs = 1},
+       .moved_inputs = 1,
+       .traits = trait::keeps_range,
+       .map_axis = map_transpose_axis},
       {.name = "Concat", .inputs = {1, kAnyCount}, .attributes = "axis", .expand = upgrade_concat},
       {.name = "Concat",
        .since = 4,
@@ -178,7 +194,9 @@ OpList layout_operators() {
        .attributes = "axis",
        .infer = infer_concat,
        .run = run_concat,
-       .moved_inputs = kAnyCount},
+       .moved_inputs = kAnyCount,
+       .traits = trait::keeps_range,
+       .map_axis = map_concat_axis},
       {.name = "Split",
        .inputs = {1, 2},
        .outputs = {1, kAnyCount},
@@ -191,14 +209,27 @@ OpList layout_operators() {
        .attributes = "axis num_outputs>=18",
        .infer = infer_split,
        .run = run_split,
-       .moved_inputs = 1},
+       .moved_inputs = 1,
+       .traits = trait::keeps_range,
+       .map_axis = keeps_other_axes<0>},
       {.name = "Expand",
        .since = 8,
        .inputs = {2},
        .infer = infer_expand,
        .run = run_expand,
-       .moved_inputs = 1},
-      {.name = "Tile", .since = 6, .inputs = {2}, .infer = infer_tile, .run = run_tile, .moved_inputs = 1},
+       .moved_inputs = 1,
+       .traits = trait::keeps_range,
+       .map_axis = map_expand_axis,
+       .shape_input = 1},
+      {.name = "Tile",
+       .since = 6,
+       .inputs = {2},
+       .infer = infer_tile,
+       .run = run_tile,
+       .moved_inputs = 1,
+       .traits = trait::keeps_range,
+       .map_axis = keeps_all_axes,
+       .shape_input = 1},
   };
 }
 

@@ -4,7 +4,8 @@
 
 #include "ops/movement/common.hpp"
 #include "ops/movement/geometry.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/axis_maps.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {
@@ -116,6 +117,10 @@ void run_center_crop_pad(KernelContext& ctx) {
   copy_interior(input, pads, output);
 }
 
+std::optional<size_t> map_pad_axis(const InferContext& ctx, size_t input, size_t axis) {
+  return input == 0 && pad_axes(ctx)[axis].before == 0 ? std::optional(axis) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<PadAxis> pad_axes(const InferContext& ctx) {
@@ -149,7 +154,9 @@ OpList pad_operators() {
        .inputs = {2, 4},
        .attributes = "mode",
        .infer = infer_pad,
-       .run = run_pad},
+       .run = run_pad,
+       .traits = trait::keeps_range | trait::copies_elements,
+       .map_axis = map_pad_axis},
       {.name = "CenterCropPad",
        .since = 18,
        .inputs = {2},

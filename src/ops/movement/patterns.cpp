@@ -3,6 +3,7 @@
 
 #include "base/dtype.hpp"
 #include "ops/movement/common.hpp"
+#include "ops/support/axis_maps.hpp"
 
 namespace planish {
 namespace {
@@ -162,6 +163,11 @@ void run_reverse_sequence(KernelContext& ctx) {
   }
 }
 
+std::optional<size_t> map_one_hot_axis(const InferContext& ctx, size_t input, size_t axis) {
+  const size_t added = normalise_axis(ctx.attrs().get_int("axis", -1), ctx.rank(0) + 1);
+  return keeps_all_axes(ctx, input, axis < added ? axis : axis + 1);
+}
+
 }  // namespace
 
 OpList pattern_operators() {
@@ -169,30 +175,43 @@ OpList pattern_operators() {
       {.name = "DepthToSpace",
        .attributes = "blocksize mode>=11",
        .infer = infer_depth_to_space,
-       .run = run_blocks},
+       .run = run_blocks,
+       .traits = trait::copies_elements,
+       .map_axis = keeps_batch_axis},
       {.name = "SpaceToDepth",
        .attributes = "blocksize mode>=28",
        .infer = infer_space_to_depth,
-       .run = run_blocks},
+       .run = run_blocks,
+       .traits = trait::copies_elements,
+       .map_axis = keeps_batch_axis},
       {.name = "Trilu",
        .since = 14,
        .inputs = {1, 2},
        .attributes = "upper",
        .infer = infer_trilu,
-       .run = run_trilu},
-      {.name = "EyeLike", .since = 9, .attributes = "dtype k", .infer = infer_eye_like, .run = run_eye_like},
+       .run = run_trilu,
+       .traits = trait::copies_elements},
+      {.name = "EyeLike",
+       .since = 9,
+       .attributes = "dtype k",
+       .infer = infer_eye_like,
+       .run = run_eye_like,
+       .traits = trait::copies_elements},
       {.name = "OneHot",
        .since = 9,
        .inputs = {3},
        .attributes = "axis",
        .infer = infer_one_hot,
-       .run = run_one_hot},
+       .run = run_one_hot,
+       .traits = trait::copies_elements,
+       .map_axis = map_one_hot_axis},
       {.name = "ReverseSequence",
        .since = 10,
        .inputs = {2},
        .attributes = "batch_axis time_axis",
        .infer = infer_reverse_sequence,
-       .run = run_reverse_sequence},
+       .run = run_reverse_sequence,
+       .traits = trait::copies_elements},
   };
 }
 

@@ -158,7 +158,8 @@ OpList resize_operators() {
        .attributes = "antialias>=18 axes>=18 coordinate_transformation_mode cubic_coeff_a exclude_outside "
                      "extrapolation_value keep_aspect_ratio_policy>=18 mode nearest_mode",
        .infer = infer_resize,
-       .run = run_resize},
+       .run = run_resize,
+       .traits = trait::keeps_range},
   };
 }
 

@@ -1,7 +1,7 @@
 // Resize as a table for each axis, for backends as well as for its own kernel.
 #pragma once
 
-#include "ops/input_facts.hpp"
+#include "ops/support/input_facts.hpp"
 
 namespace planish {
 

@@ -4,7 +4,7 @@
 
 #include "ops/movement/common.hpp"
 #include "ops/movement/resize.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {
@@ -59,7 +59,7 @@ constexpr size_t kScales = 2;
 constexpr size_t kSizes = 3;
 
 // For each element of an axis. Only a region far larger than the image needs more than 8.
-constexpr int64_t kMostTapsEach = 64;
+constexpr int64_t kMaxTapsEach = 64;
 
 // Before these inputs became optional, an empty tensor stood for one that was left out.
 bool is_given(const InferContext& ctx, size_t i) {
@@ -214,7 +214,7 @@ void fill_tables(ResizeAxis& axis, const Options& options, const Stretch& stretc
   const double reach = (options.mode == Mode::cubic ? 2 : 1) / sharpness;
   axis.taps = options.mode == Mode::nearest ? 1 : 2 * static_cast<int64_t>(std::ceil(reach));
   const int64_t entries = element_count(std::array{axis.output_size, axis.taps});
-  require(entries <= kMostTapsEach * (axis.input_size + axis.output_size),
+  require(entries <= kMaxTapsEach * (axis.input_size + axis.output_size),
           "a scale of {} is too small to antialias", sharpness);
   axis.sources.reserve(static_cast<size_t>(entries));
   axis.weights.reserve(axis.sources.capacity());

@@ -7,7 +7,8 @@
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/movement/common.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/axis_maps.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {
@@ -235,14 +236,16 @@ OpList selection_operators() {
        .inputs = {2},
        .attributes = "axis",
        .infer = infer_compress,
-       .run = run_compress},
+       .run = run_compress,
+       .traits = trait::copies_elements},
       {.name = "NonZero", .since = 9, .infer = infer_non_zero, .run = run_non_zero},
       {.name = "Unique",
        .since = 11,
        .outputs = {1, 4},
        .attributes = "axis sorted",
        .infer = infer_unique,
-       .run = run_unique},
+       .run = run_unique,
+       .traits = trait::depends_on_type},
       {.name = "TopK", .outputs = {2}, .attributes = "axis k->1", .expand = upgrade_top_k},
       {.name = "TopK",
        .since = 10,
@@ -250,7 +253,9 @@ OpList selection_operators() {
        .outputs = {2},
        .attributes = "axis largest>=11 sorted>=11",
        .infer = infer_top_k,
-       .run = run_top_k},
+       .run = run_top_k,
+       .traits = trait::copies_elements,
+       .map_axis = keeps_other_axes<-1>},
   };
 }
 

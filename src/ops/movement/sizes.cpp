@@ -61,7 +61,7 @@ void infer_range(InferContext& ctx) {
   require(delta != 0, "delta must not be 0");
   const Dim length = max(delta > 0 ? ceil_div(span, delta) : ceil_div(0 - span, 0 - Dim(delta)), 0);
   ctx.set_shape(0, {length});
-  if (start.is_constant() || length.value() > kMostSymbolicElements) return;
+  if (start.is_constant() || length.value() > kMaxSymbolicElements) return;
   Dims elements;
   for (int64_t i = 0; i < length.value(); ++i) elements.push_back(start + Dim(i) * delta);
   ctx.output(0).elements = std::move(elements);
@@ -91,14 +91,22 @@ void run_range(KernelContext& ctx) {
 
 OpList size_operators() {
   return {
-      {.name = "Shape", .attributes = "end>=15 start>=15", .infer = infer_shape, .run = run_shape},
-      {.name = "Size", .infer = infer_size, .run = run_size},
+      {.name = "Shape",
+       .attributes = "end>=15 start>=15",
+       .infer = infer_shape,
+       .run = run_shape,
+       .traits = trait::reads_only_shape | trait::ignores_rounding},
+      {.name = "Size",
+       .infer = infer_size,
+       .run = run_size,
+       .traits = trait::reads_only_shape | trait::ignores_rounding},
       {.name = "Range",
        .since = 11,
        .inputs = {3},
        .attributes = "stash_type>=27",
        .infer = infer_range,
-       .run = run_range},
+       .run = run_range,
+       .traits = trait::discontinuous | trait::depends_on_type},
   };
 }
 

@@ -2,7 +2,8 @@
 
 #include "ops/movement/common.hpp"
 #include "ops/movement/geometry.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/axis_maps.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish {
 namespace {
@@ -53,6 +54,10 @@ Ids upgrade_slice(Builder& builder, const Node& node) {
                                ints_input(builder, node, "ends"), ints_input(builder, node, "axes")})};
 }
 
+std::optional<size_t> map_slice_axis(const InferContext& ctx, size_t input, size_t axis) {
+  return input == 0 && slice_axes(ctx)[axis].step == 1 ? std::optional(axis) : std::nullopt;
+}
+
 }  // namespace
 
 std::vector<SliceAxis> slice_axes(const InferContext& ctx) {
@@ -93,7 +98,9 @@ OpList slice_operators() {
        .inputs = {3, 5},
        .infer = infer_slice,
        .run = run_slice,
-       .moved_inputs = 1},
+       .moved_inputs = 1,
+       .traits = trait::keeps_range,
+       .map_axis = map_slice_axis},
   };
 }
 

@@ -4,7 +4,7 @@
 
 #include "base/cancellation.hpp"
 #include "base/convert.hpp"
-#include "ops/dot.hpp"
+#include "ops/math/dot.hpp"
 
 namespace planish {
 namespace {

@@ -6,9 +6,10 @@
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "base/minifloat.hpp"
-#include "ops/elementwise.hpp"
 #include "ops/families.hpp"
-#include "ops/numbers.hpp"
+#include "ops/support/axis_maps.hpp"
+#include "ops/support/elementwise.hpp"
+#include "ops/support/numbers.hpp"
 
 namespace planish {
 namespace {
@@ -81,7 +82,7 @@ void infer_quantize(InferContext& ctx) {
 }
 
 double rounded_to(DType precision, double value) {
-  if (is_half(precision)) {
+  if (is_16_bit_float(precision)) {
     return decode_minifloat(precision, encode_minifloat(precision, value, false));
   }
   return precision == DType::float64 ? value : static_cast<float>(value);
@@ -141,6 +142,11 @@ void run_dynamic_quantize(KernelContext& ctx) {
   ctx.set_output(2, scalar_tensor(chosen.zero_point, DType::uint8));
 }
 
+std::optional<size_t> map_quantised_axis(const InferContext& ctx, size_t input, size_t axis) {
+  const bool shares_scale = product(ctx.shape(1)) == 1 || (ctx.rank(1) == 1 && axis != working_axis(ctx, 1));
+  return shares_scale ? keeps_all_axes(ctx, input, axis) : std::nullopt;
+}
+
 }  // namespace
 
 Quantiser::Quantiser(DType dtype) : is_integer_(is_integer(dtype)) {
@@ -166,13 +172,17 @@ OpList quantisation_operators() {
        .inputs = {2, 3},
        .attributes = "axis>=13 block_size>=21 output_dtype>=21 precision>=23 saturate>=19",
        .infer = infer_quantize,
-       .run = run_quantize},
+       .run = run_quantize,
+       .traits = trait::depends_on_type,
+       .map_axis = map_quantised_axis},
       {.name = "DequantizeLinear",
        .since = 10,
        .inputs = {2, 3},
        .attributes = "axis>=13 block_size>=21 output_dtype>=23",
        .infer = infer_dequantize,
-       .run = run_dequantize},
+       .run = run_dequantize,
+       .traits = trait::depends_on_type,
+       .map_axis = map_quantised_axis},
       {.name = "DynamicQuantizeLinear",
        .since = 11,
        .outputs = {3},

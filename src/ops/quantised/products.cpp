@@ -1,12 +1,13 @@
 // Matrix products and convolutions of quantised operands. Their sums are exact: doubles hold integers up to
 // 2^53.
 #include "base/convert.hpp"
-#include "ops/convolution.hpp"
-#include "ops/elementwise.hpp"
 #include "ops/families.hpp"
-#include "ops/matmul.hpp"
-#include "ops/numbers.hpp"
+#include "ops/math/matmul.hpp"
+#include "ops/nn/convolution.hpp"
 #include "ops/quantised/linear.hpp"
+#include "ops/support/axis_maps.hpp"
+#include "ops/support/elementwise.hpp"
+#include "ops/support/numbers.hpp"
 
 namespace planish {
 namespace {
@@ -174,24 +175,30 @@ OpList quantised_product_operators() {
        .since = 10,
        .inputs = {2, 4},
        .infer = infer_matmul_integer,
-       .run = run_matmul_integer},
+       .run = run_matmul_integer,
+       .map_axis = map_matmul_axis<1>},
       {.name = "ConvInteger",
        .since = 10,
        .inputs = {2, 4},
        .attributes = "auto_pad dilations group kernel_shape pads strides",
        .infer = infer_conv_integer,
-       .run = run_conv_integer},
+       .run = run_conv_integer,
+       .map_axis = keeps_batch_axis},
       {.name = "QLinearMatMul",
        .since = 10,
        .inputs = {8},
        .infer = infer_qlinear_matmul,
-       .run = run_qlinear_matmul},
+       .run = run_qlinear_matmul,
+       .traits = trait::depends_on_type,
+       .map_axis = map_matmul_axis<3>},
       {.name = "QLinearConv",
        .since = 10,
        .inputs = {8, 9},
        .attributes = "auto_pad dilations group kernel_shape pads strides",
        .infer = infer_qlinear_conv,
-       .run = run_qlinear_conv},
+       .run = run_qlinear_conv,
+       .traits = trait::depends_on_type,
+       .map_axis = keeps_batch_axis},
   };
 }
 

@@ -4,13 +4,13 @@
 
 #include "base/cancellation.hpp"
 #include "base/convert.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
 #include "ops/ml/common.hpp"
 #include "ops/ml/lookup.hpp"
 #include "ops/movement/common.hpp"
-#include "ops/spelling.hpp"
-#include "ops/term.hpp"
+#include "ops/support/choice.hpp"
+#include "ops/support/spelling.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 namespace {

@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "base/convert.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 #include "ops/text/unicode.hpp"
 
 namespace planish {

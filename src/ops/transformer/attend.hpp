@@ -7,7 +7,7 @@
 
 #include <functional>
 
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 

@@ -4,9 +4,9 @@
 #include <cstring>
 
 #include "base/convert.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
 #include "ops/movement/common.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {

@@ -1,7 +1,7 @@
 // The key and value caches of ONNX Runtime's attention operators, as [batch, heads, capacity, size].
 #pragma once
 
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 

@@ -2,8 +2,8 @@
 #include <algorithm>
 #include <cmath>
 
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {

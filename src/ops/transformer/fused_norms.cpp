@@ -1,7 +1,7 @@
 // The normalisations that ONNX Runtime's optimiser writes into transformers.
 #include "ops/families.hpp"
-#include "ops/spelling.hpp"
-#include "ops/term.hpp"
+#include "ops/support/spelling.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish {
 namespace {

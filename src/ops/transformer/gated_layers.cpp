@@ -1,7 +1,7 @@
 // The layers of language models with a recurrent state, such as Qwen3.5, in ONNX Runtime's domain.
-#include "ops/choice.hpp"
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {

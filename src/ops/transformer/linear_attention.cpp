@@ -4,8 +4,8 @@
 
 #include "base/cancellation.hpp"
 #include "base/convert.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {

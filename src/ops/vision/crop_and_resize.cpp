@@ -4,9 +4,9 @@
 
 #include "base/cancellation.hpp"
 #include "base/convert.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
-#include "ops/numbers.hpp"
+#include "ops/support/choice.hpp"
+#include "ops/support/numbers.hpp"
 
 namespace planish {
 namespace {
@@ -40,7 +40,8 @@ struct CropSample {
   float fraction = 0;
 };
 
-/// Evenly spaced from `start` to `end`, which are fractions of the distance between the outermost pixels.
+/// Evenly preallocated from `start` to `end`, which are fractions of the distance between the outermost
+/// pixels.
 std::vector<CropSample> crop_samples(float start, float end, int64_t count, int64_t pixels, bool is_nearest) {
   const auto last = static_cast<float>(pixels - 1);
   const float step = count > 1 ? (end - start) * last / static_cast<float>(count - 1) : 0;

@@ -1,8 +1,8 @@
 // ImageDecoder, which a build without image libraries leaves out.
 #include <algorithm>
 
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 #include "ops/vision/images/formats.hpp"
 
 namespace planish {

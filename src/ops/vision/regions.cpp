@@ -6,15 +6,15 @@
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/builder.hpp"
-#include "ops/choice.hpp"
 #include "ops/families.hpp"
+#include "ops/support/choice.hpp"
 
 namespace planish {
 namespace {
 
 // Past these, a corrupt region or attribute would take all but for ever.
-constexpr int64_t kMostSamplesPerBin = int64_t{1} << 20;
-constexpr int64_t kMostSamplingRatio = 1024;
+constexpr int64_t kMaxSamplesPerBin = int64_t{1} << 20;
+constexpr int64_t kMaxSamplingRatio = 1024;
 
 void infer_pooled(InferContext& ctx, int64_t region_size, int64_t height, int64_t width) {
   ctx.require_float(0);
@@ -39,8 +39,8 @@ struct AlignOptions {
                    0),
         ratio(attrs.get_int("sampling_ratio", 0)),
         scale(attrs.get_float("spatial_scale", 1)) {
-    require(ratio <= kMostSamplingRatio, "sampling_ratio is {}, above the limit of {}", ratio,
-            kMostSamplingRatio);
+    require(ratio <= kMaxSamplingRatio, "sampling_ratio is {}, above the limit of {}", ratio,
+            kMaxSamplingRatio);
   }
 
   bool takes_max;
@@ -63,7 +63,7 @@ struct AxisSamples {
     const T extent = to * options.scale - shift - start;
     const T bin_size = (options.half_pixel ? extent : std::max<T>(extent, 1)) / static_cast<T>(bins);
     const T wanted = options.ratio > 0 ? static_cast<T>(options.ratio) : std::max<T>(std::ceil(bin_size), 0);
-    require(wanted <= kMostSamplesPerBin, "the region from {} to {} is too large to sample", from, to);
+    require(wanted <= kMaxSamplesPerBin, "the region from {} to {} is too large to sample", from, to);
     per_bin = static_cast<int64_t>(wanted);
     samples.clear();
     starts.assign(1, 0);

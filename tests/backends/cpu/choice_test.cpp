@@ -4,9 +4,9 @@
 
 #include <cstdlib>
 
-#include "backends/cpu/kernels/integer.hpp"
-#include "backends/cpu/kernels/narrow.hpp"
-#include "backends/cpu/kernels/targets.hpp"
+#include "backends/cpu/gemm/kernels/narrow.hpp"
+#include "backends/cpu/int8/kernels/int8.hpp"
+#include "backends/cpu/simd/targets.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -16,7 +16,7 @@ TEST(FastKernels, AreThoseExpected) {
   if (expected == nullptr) GTEST_SKIP() << "PLANISH_TEST_KERNELS is not set";
   std::string chosen(to_string(active_isa()));
   if (integer_gemm_kernels().any.gathered_bytes == 1) chosen += "+int8";
-  if (pair_kernels().has_dot_product) chosen += "+bf16";
+  if (bf16_kernels().has_dot_product) chosen += "+bf16";
   EXPECT_EQ(chosen, expected);
 }
 

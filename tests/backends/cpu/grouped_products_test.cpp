@@ -40,7 +40,7 @@ TEST(FastKernels, GroupedDense) {
 TEST(FastKernels, GroupedDenseOfHalves) {
   for (int seed = 0; seed < 12; ++seed) {
     Trial t(seed);
-    t.precision = "fp16";
+    t.precision = Precision::fp16;
     const int64_t m = t.one_of({1, 3, 40}), k = t.one_of({7, 300});
     const ValueId weights =
         t.builder.add_constant(whole_numbers(t, {4, k, t.between(1, 70)}, -9, 9, DType::float32));

@@ -5,7 +5,7 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "backends/cpu/kernels/narrow.hpp"
+#include "backends/cpu/gemm/kernels/narrow.hpp"
 #include "base/convert.hpp"
 #include "ops/quantised/block_matmul.hpp"
 #include "support/trial.hpp"
@@ -85,19 +85,20 @@ TEST(NarrowWeights, BlocksTimesRoundedRows) {
   }
 }
 
-class Precision : public ::testing::TestWithParam<const char*> {
+class NarrowPrecision : public ::testing::TestWithParam<const char*> {
  protected:
   void SetUp() override { setenv("PLANISH_EMULATE_BF16", "1", 1); }
   void TearDown() override { unsetenv("PLANISH_EMULATE_BF16"); }
 
   static void expect_narrow(Trial& t, ValueId y, const std::vector<std::string>& disabled = {}) {
-    t.precision = GetParam();
+    t.precision = GetParam() == std::string("bf16") ? Precision::bf16 : Precision::fp16;
     const std::string kernels = t.check({y}, disabled);
-    EXPECT_NE(kernels.find(t.precision == "bf16" ? "bf16" : "float16"), std::string::npos) << kernels;
+    EXPECT_NE(kernels.find(t.precision == Precision::bf16 ? "bf16" : "float16"), std::string::npos)
+        << kernels;
   }
 };
 
-TEST_P(Precision, Dense) {
+TEST_P(NarrowPrecision, Dense) {
   for (int seed = 0; seed < 60; ++seed) {
     Trial t(seed);
     const int64_t m = t.one_of({1, 1, 2, 3, 6, 7, 14, 49, 200});
@@ -107,7 +108,7 @@ TEST_P(Precision, Dense) {
   }
 }
 
-TEST_P(Precision, Convolution) {
+TEST_P(NarrowPrecision, Convolution) {
   for (int seed = 0; seed < 45; ++seed) {
     Trial t(seed);
     const int64_t groups = t.one_of({1, 1, 2}), channels = t.one_of({3, 8, 33, 135, 300});
@@ -120,12 +121,12 @@ TEST_P(Precision, Convolution) {
   }
 }
 
-INSTANTIATE_TEST_SUITE_P(NarrowWeights, Precision, ::testing::Values("fp16", "bf16"));
+INSTANTIATE_TEST_SUITE_P(NarrowWeights, NarrowPrecision, ::testing::Values("fp16", "bf16"));
 
 TEST(NarrowWeights, Recurrence) {
   for (int seed = 0; seed < 12; ++seed) {
     Trial t(3 * seed);
-    t.precision = "fp16";
+    t.precision = Precision::fp16;
     const int64_t hidden = t.between(1, 40), directions = t.between(1, 2);
     const ValueId y =
         t.op("LSTM",
@@ -140,8 +141,8 @@ TEST(NarrowWeights, ConversionsEqualTheReference) {
   // An odd count, so that every tail is met.
   constexpr int64_t kCount = 65535;
   for (const DType dtype : {DType::float16, DType::bfloat16}) {
-    const cpu::HalfFormat& format =
-        dtype == DType::float16 ? cpu::half_kernels().float16 : cpu::half_kernels().bfloat16;
+    const cpu::Float16Format& format =
+        dtype == DType::float16 ? cpu::float16_kernels().float16 : cpu::float16_kernels().bfloat16;
     std::vector<uint16_t> ours(kCount), right(kCount);
     std::vector<float> floats(kCount), expected(kCount);
     for (int64_t i = 0; i < kCount; ++i) ours[i] = static_cast<uint16_t>(i);

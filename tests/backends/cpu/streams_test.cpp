@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "base/convert.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 #include "support/trial.hpp"
 
 namespace planish {

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <filesystem>
 
-#include "api/compare.hpp"
-#include "api/compile.hpp"
 #include "backends/cuda/plain_gpu.hpp"
 #include "base/fail.hpp"
+#include "compiler/compare.hpp"
+#include "compiler/compile.hpp"
 #include "formats/onnx/tensor_reader.hpp"
 #include "runtime/runner.hpp"
 

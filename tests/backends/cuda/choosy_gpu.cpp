@@ -6,7 +6,7 @@ namespace planish::testing {
 namespace {
 
 const cuda::LibraryOptions* library_options_of(const cuda::Work& work) {
-  if (const auto* product = std::get_if<cuda::LibraryProduct>(&work)) return &product->options;
+  if (const auto* product = std::get_if<cuda::LibraryMatMul>(&work)) return &product->options;
   if (const auto* convolution = std::get_if<cuda::LibraryConvolution>(&work)) return &convolution->options;
   return nullptr;
 }

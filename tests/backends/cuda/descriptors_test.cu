@@ -20,7 +20,9 @@ template <class Call>
 std::vector<Call> calls_for(const std::string& formula, const std::string& precision) {
   register_own_operators();
   Graph graph = testing::parse_formula(formula);
-  lower_graph(graph, {.precision = precision});
+  BuildOptions options;
+  options.precision = precision;
+  lower_graph(graph, {.precision = PrecisionPlan::of(options)});
   std::vector<Call> calls;
   for (const Node& node : graph.nodes) {
     std::vector<const Fact*> inputs;
@@ -47,7 +49,7 @@ void expect_accepted(const std::vector<std::string>& formulas) {
 }
 
 TEST_F(CudaDescriptors, CublasTakesProducts) {
-  expect_accepted<LibraryProduct>({
+  expect_accepted<LibraryMatMul>({
       "Gelu(MatMul(float32[2,3,20], weights[20,8]) + weights[8] + float32[2,3,8], approximate=tanh)",
       "MatMul(float32[3,5], float32[2,5,1]), MatMul(float32[4,1,3,5], float32[2,5,4])",
   });

@@ -3,10 +3,10 @@
 
 #include <cstring>
 
-#include "api/compare.hpp"
-#include "api/self_check.hpp"
 #include "backends/cuda/choosy_gpu.hpp"
 #include "backends/cuda/plain_gpu.hpp"
+#include "compiler/compare.hpp"
+#include "compiler/self_check.hpp"
 #include "formats/engine/compiled.hpp"
 #include "support/networks.hpp"
 

@@ -9,9 +9,9 @@
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/choosy_gpu.hpp"
 #include "backends/cuda/kernels/attention.hpp"
-#include "backends/cuda/kernels/product.hpp"
+#include "backends/cuda/kernels/matmul.hpp"
 #include "backends/cuda/kernels/rows.hpp"
-#include "backends/cuda/kernels/sweep.hpp"
+#include "backends/cuda/kernels/window.hpp"
 #include "runtime/accelerator.hpp"
 
 namespace planish::testing {
@@ -24,7 +24,7 @@ constexpr size_t kLibraryWorkspace = 1000;
 // All ones are NaN in every float type, so that reading what was never written shows.
 constexpr int kUnset = 0xff;
 // What compute capability 8.6 lets a block have, which is the least of any GPU that the backend takes.
-constexpr int32_t kMostSharedBytes = 99 << 10;
+constexpr int32_t kMaxSharedBytes = 99 << 10;
 
 Tasks queued;
 std::map<const std::byte*, size_t, std::greater<>> device_blocks;
@@ -73,7 +73,7 @@ struct PlainBlock {
 
 void perform(const Attention& attention, const Operands& operands) {
   const int32_t bytes = AttentionTiles(attention, nullptr).bytes;
-  require(bytes <= kMostSharedBytes, "{} bytes do not fit in shared memory", bytes);
+  require(bytes <= kMaxSharedBytes, "{} bytes do not fit in shared memory", bytes);
   std::vector<Pack<char, 32>> shared(bytes / 32 + 1);
   const PlainBlock block;
   for (uint32_t index = 0; index < block_count(attention); ++index) {
@@ -90,7 +90,7 @@ void finish_sum(const LibraryOptions& options, const Operands& operands, float s
   store(options.dtype, operands.output, place, apply(Operation{options.activation, 0, FLT_MAX}, sum));
 }
 
-void perform(const LibraryProduct& product, const Operands& operands) {
+void perform(const LibraryMatMul& product, const Operands& operands) {
   const auto& [options, a, b, d, batch, scale] = product;
   require(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns,
           "the matrices do not fit together");
@@ -145,7 +145,7 @@ class PlainStream final : public Stream {
  public:
   Routine prepare(const Work& work, size_t /*choice*/) override {
     const bool is_library =
-        std::holds_alternative<LibraryProduct>(work) || std::holds_alternative<LibraryConvolution>(work);
+        std::holds_alternative<LibraryMatMul>(work) || std::holds_alternative<LibraryConvolution>(work);
     const auto launch = [=, this](const Operands& operands) {
       for (const void* input : operands.inputs) check_address(input);
       check_address(operands.output);

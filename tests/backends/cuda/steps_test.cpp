@@ -4,12 +4,12 @@
 
 #include <cmath>
 
-#include "api/compare.hpp"
 #include "backends/cpu/backend.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/choosy_gpu.hpp"
 #include "backends/cuda/plain_gpu.hpp"
 #include "base/convert.hpp"
+#include "compiler/compare.hpp"
 #include "ops/evaluate.hpp"
 #include "runtime/runner.hpp"
 #include "support/formula.hpp"
@@ -48,7 +48,7 @@ std::string names_of(const std::vector<StepReport>& steps) {
 }
 
 void check(const Case& test, const Setting& setting = {}) {
-  SCOPED_TRACE(test.formula + " at " + setting.options.precision);
+  SCOPED_TRACE(text("{} at {}", test.formula, setting.options.precision.usual));
   const Graph graph = parse_formula(test.formula);
   const auto lowered = std::make_shared<Graph>(graph);
   backend().lower(*lowered, setting.options);
@@ -73,7 +73,7 @@ void check(const Case& test, const Setting& setting = {}) {
   }
   if (test.steps.empty()) {
     EXPECT_EQ(names_of(steps).find('*'), std::string::npos) << names_of(steps);
-  } else if (setting.options.precision == "fp32" && setting.options.disabled.empty()) {
+  } else if (setting.options.precision.usual == Precision::fp32 && setting.options.disabled.empty()) {
     EXPECT_EQ(names_of(steps), test.steps);
   }
 }
@@ -82,9 +82,9 @@ void check(const Case& test, const Setting& setting = {}) {
 void check_all(const std::vector<Case>& cases) {
   for (const Case& test : cases) {
     check(test);
-    check(test, {{.precision = "tf32"}, 0x1p-7});
-    check(test, {{.precision = "fp16"}, 0x1p-7});
-    check(test, {{.precision = "bf16"}, 0x1p-4});
+    check(test, {{.precision = {Precision::tf32}}, 0x1p-7});
+    check(test, {{.precision = {Precision::fp16}}, 0x1p-7});
+    check(test, {{.precision = {Precision::bf16}}, 0x1p-4});
   }
 }
 
@@ -345,7 +345,7 @@ TEST(CudaSteps, EachRewriteCanBeSwitchedOff) {
 
 TEST(CudaSteps, TunedEnginesAgree) {
   for (const Case& test : {kProducts[0], kProducts[7]})
-    check(test, {{.precision = "fp16", .tune = true}, 0x1p-7});
+    check(test, {{.precision = {Precision::fp16}, .tune = true}, 0x1p-7});
 }
 
 TEST(CudaSteps, FinishesWhatALibraryRefuses) {

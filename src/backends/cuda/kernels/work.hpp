@@ -14,15 +14,15 @@
 
 namespace planish::cuda {
 
-inline constexpr int kMostAxes = 8;
-inline constexpr int kMostInputs = 6;
-inline constexpr int kMostInstructions = 12;
+inline constexpr int kMaxAxes = 8;
+inline constexpr int kMaxInputs = 6;
+inline constexpr int kMaxInstructions = 12;
 /// Neighbouring elements that one thread takes, where sizes allow, so that it loads them at once.
 inline constexpr int kLanes = 4;
 
 /// Where one launch finds its tensors. Inputs that are left out are null.
 struct Operands {
-  const void* inputs[kMostInputs]{};
+  const void* inputs[kMaxInputs]{};
   void* output = nullptr;
   /// For a library.
   void* workspace = nullptr;
@@ -34,8 +34,8 @@ struct Operands {
 struct Grid {
   int32_t rank = 1;
   uint32_t count = 1;
-  uint32_t sizes[kMostAxes]{1};
-  int32_t strides[kMostInputs][kMostAxes]{};
+  uint32_t sizes[kMaxAxes]{1};
+  int32_t strides[kMaxInputs][kMaxAxes]{};
 
   PLANISH_ANYWHERE int32_t offset(int tensor, uint32_t position) const {
     int32_t result = 0;
@@ -114,9 +114,9 @@ struct Instruction {
 /// A chain of elementwise instructions, in float32 or int64, on inputs of any type that broadcast.
 struct Map {
   Grid grid{};
-  Instruction instructions[kMostInstructions]{};
+  Instruction instructions[kMaxInstructions]{};
   int32_t instruction_count = 0;
-  DType input_types[kMostInputs]{};
+  DType input_types[kMaxInputs]{};
   DType output_type = DType::undefined;
   bool is_integral = false;
   bool has_lanes = false;
@@ -135,8 +135,8 @@ struct Copy {
 struct Gather {
   Grid grid{};
   int32_t tuple_size = 1;
-  int32_t lengths[kMostAxes]{};
-  int32_t strides[kMostAxes]{};
+  int32_t lengths[kMaxAxes]{};
+  int32_t strides[kMaxAxes]{};
   DType index_type = DType::int64;
   int32_t unit = 1;
 };
@@ -186,7 +186,7 @@ inline constexpr int kData = 0, kWeights = 1, kBias = 2, kResidual = 3;
 
 /// A window that slides over a channels-last image. Depthwise weights are [taps, channels], and the others
 /// [output channels, taps, channels of a group].
-struct Sweep {
+struct SlidingWindow {
   enum class Kind : uint8_t { max, mean, mean_with_pads, depthwise, convolution, transposed_convolution };
 
   Kind kind = Kind::max;
@@ -206,7 +206,7 @@ struct Sweep {
 struct Attention {
   static constexpr int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3, kResult = 4;
   /// The deepest head whose tiles fit in the shared memory of every GPU.
-  static constexpr int kMostDepth = 128;
+  static constexpr int kMaxDepth = 128;
 
   /// Rows are tokens; the mask's columns are keys.
   struct Matrix {
@@ -237,7 +237,7 @@ struct LibraryOptions {
 
 /// In cuBLASLt's terms, which are column-major: D = scale * A * B + C, and the bias runs down D's columns.
 /// Row-major data times weights is the same memory with the two swapped, so A is the weights and B the data.
-struct LibraryProduct {
+struct LibraryMatMul {
   /// Columns are dense and follow one another.
   struct Matrix {
     int64_t rows = 0;
@@ -252,7 +252,7 @@ struct LibraryProduct {
 };
 
 /// The same product by a kernel of ours, with nothing added or applied.
-struct DirectProduct : LibraryProduct {};
+struct DirectMatMul : LibraryMatMul {};
 
 /// In cuDNN's terms: sizes are listed as batch, channels and then space, whatever the strides.
 struct LibraryConvolution {
@@ -268,7 +268,7 @@ struct LibraryConvolution {
   int64_t strides[3]{}, dilations[3]{}, pads[3]{}, end_pads[3]{};
 };
 
-using Work = std::variant<Map, Copy, Gather, Blend, Rows, Sweep, Attention, DirectProduct, LibraryProduct,
-                          LibraryConvolution>;
+using Work = std::variant<Map, Copy, Gather, Blend, Rows, SlidingWindow, Attention, DirectMatMul,
+                          LibraryMatMul, LibraryConvolution>;
 
 }  // namespace planish::cuda

@@ -10,7 +10,7 @@ namespace planish::cuda {
 namespace {
 
 // What NVIDIA recommends for Hopper. Each algorithm then says how much of it it needs.
-constexpr uint64_t kMostWorkspace = 32 << 20;
+constexpr uint64_t kMaxWorkspace = 32 << 20;
 constexpr int64_t kAlignment = 256;
 
 cudaDataType_t type_of(DType dtype) {
@@ -27,7 +27,7 @@ using Layout = Owned<cublasLtMatrixLayout_t>;
 using Description = Owned<cublasLtMatmulDesc_t>;
 using Preference = Owned<cublasLtMatmulPreference_t>;
 
-Layout layout_of(const LibraryProduct& product, const LibraryProduct::Matrix& matrix) {
+Layout layout_of(const LibraryMatMul& product, const LibraryMatMul::Matrix& matrix) {
   cublasLtMatrixLayout_t made = nullptr;
   check(cublasLtMatrixLayoutCreate(&made, type_of(product.options.dtype), matrix.rows, matrix.columns,
                                    matrix.rows),
@@ -62,18 +62,18 @@ Description description_of(const LibraryOptions& options) {
   return description;
 }
 
-Preference preference_for(const LibraryProduct& product) {
+Preference preference_for(const LibraryMatMul& product) {
   cublasLtMatmulPreference_t made = nullptr;
   check(cublasLtMatmulPreferenceCreate(&made), "describe a product");
   const Preference preference = owned(made, cublasLtMatmulPreferenceDestroy, "destroy a descriptor");
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     set(cublasLtMatmulPreferenceSetAttribute, preference, attribute, value);
   };
-  const auto alignment_of = [&](const LibraryProduct::Matrix& matrix) {
+  const auto alignment_of = [&](const LibraryMatMul::Matrix& matrix) {
     const int64_t size = product.options.dtype == DType::float32 ? 4 : 2;
     return static_cast<uint32_t>(std::gcd(kAlignment, product.batch > 1 ? matrix.batch_stride * size : 0));
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspace);
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
   // The other schemes keep partial sums in the output's type.
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
   prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(product.a));
@@ -85,10 +85,10 @@ Preference preference_for(const LibraryProduct& product) {
 
 }  // namespace
 
-void check_description(const LibraryProduct& product) {
+void check_description(const LibraryMatMul& product) {
   description_of(product.options);
   preference_for(product);
-  for (const LibraryProduct::Matrix& matrix : {product.a, product.b, product.d}) layout_of(product, matrix);
+  for (const LibraryMatMul::Matrix& matrix : {product.a, product.b, product.d}) layout_of(product, matrix);
 }
 
 CublasHandle open_cublas() {
@@ -97,7 +97,7 @@ CublasHandle open_cublas() {
   return owned(handle, cublasLtDestroy, "stop");
 }
 
-Routine prepare_product(const CublasHandle& handle, const LibraryProduct& product, size_t choice,
+Routine prepare_product(const CublasHandle& handle, const LibraryMatMul& product, size_t choice,
                         const cudaStream_t& stream) {
   const LibraryOptions options = product.options;
   const Description description = description_of(options);

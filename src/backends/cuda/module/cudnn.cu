@@ -14,10 +14,10 @@ namespace {
 
 constexpr int64_t kAlignment = 16;
 // An engine that wants more is passed over, since this comes out of the context's workspace.
-constexpr int64_t kMostWorkspace = 256 << 20;
+constexpr int64_t kMaxWorkspace = 256 << 20;
 
 /// The tensors' ids: an input's is its index plus one.
-constexpr int64_t kOutputId = kMostInputs + 1;
+constexpr int64_t kOutputId = kMaxInputs + 1;
 
 bool is_refusal(cudnnStatus_t status) {
   return CUDNN_STATUS_CATEGORY(status) == CUDNN_STATUS_NOT_SUPPORTED;
@@ -284,7 +284,7 @@ Routine prepare_convolution(const CudnnHandle& handle, const LibraryConvolution&
       if (!can_be_built(plan)) continue;
       int64_t bytes = 0;
       plan.read(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1, &bytes);
-      if (bytes > kMostWorkspace) continue;
+      if (bytes > kMaxWorkspace) continue;
       return {
           [=, &stream](const Operands& operands) { execute(handle.get(), plan, options, operands, stream); },
           static_cast<size_t>(bytes)};

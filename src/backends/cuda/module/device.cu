@@ -22,7 +22,7 @@ class CudaStream final : public Stream {
         current_(callers == nullptr ? own_.get() : static_cast<cudaStream_t>(callers)) {}
 
   Routine prepare(const Work& work, size_t choice) override {
-    if (const auto* product = std::get_if<LibraryProduct>(&work)) {
+    if (const auto* product = std::get_if<LibraryMatMul>(&work)) {
       if (!cublas_) cublas_ = open_cublas();
       return prepare_product(cublas_, *product, choice, current_);
     }

@@ -2,9 +2,9 @@
 #include <mma.h>
 
 #include "backends/cuda/kernels/attention.hpp"
-#include "backends/cuda/kernels/product.hpp"
+#include "backends/cuda/kernels/matmul.hpp"
 #include "backends/cuda/kernels/rows.hpp"
-#include "backends/cuda/kernels/sweep.hpp"
+#include "backends/cuda/kernels/window.hpp"
 #include "backends/cuda/module/routines.hpp"
 
 namespace planish::cuda {
@@ -153,7 +153,7 @@ Routine prepare(const Attention& attention, const cudaStream_t& stream) {
                                                            : attend<float, DType::float32>;
   // The limit belongs to the kernel, which other threads may be launching, so it is always set to the most.
   Attention deepest = attention;
-  for (Attention::Matrix& matrix : deepest.matrices) matrix.columns = Attention::kMostDepth;
+  for (Attention::Matrix& matrix : deepest.matrices) matrix.columns = Attention::kMaxDepth;
   check(
       cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel), cudaFuncAttributeMaxDynamicSharedMemorySize,
                            AttentionTiles(deepest, nullptr).bytes),
@@ -162,7 +162,7 @@ Routine prepare(const Attention& attention, const cudaStream_t& stream) {
                     AttentionTiles(attention, nullptr).bytes);
 }
 
-Routine prepare(const LibraryProduct&, const cudaStream_t&) {
+Routine prepare(const LibraryMatMul&, const cudaStream_t&) {
   return {};
 }
 

@@ -15,12 +15,12 @@ namespace planish::cuda {
 Routine prepare_kernel(const Work& work, const cudaStream_t& stream);
 
 /// Makes the descriptors, and throws if the library refuses one. That much needs no GPU.
-void check_description(const LibraryProduct& product);
+void check_description(const LibraryMatMul& product);
 void check_description(const LibraryConvolution& convolution);
 
 using CublasHandle = std::shared_ptr<cublasLtContext>;
 CublasHandle open_cublas();
-Routine prepare_product(const CublasHandle& handle, const LibraryProduct& product, size_t choice,
+Routine prepare_product(const CublasHandle& handle, const LibraryMatMul& product, size_t choice,
                         const cudaStream_t& stream);
 
 using CudnnHandle = std::shared_ptr<cudnnContext>;

@@ -100,7 +100,7 @@ Operation saved_operation(const float* fields) {
 
 Chain saved_chain(const InferContext& ctx) {
   const std::vector<float>& fields = ctx.attrs().get_floats("instructions");
-  require(fields.size() <= kMostInstructions * kSavedFields && ctx.input_count() <= kMostInputs,
+  require(fields.size() <= kMaxInstructions * kSavedFields && ctx.input_count() <= kMaxInputs,
           "the chain is too long");
   Chain chain;
   for (size_t at = 0; at + kSavedFields <= fields.size(); at += kSavedFields) {

@@ -129,7 +129,7 @@ Recipes describe_pad(const BindRequest& request) {
 /// Each tuple of indices moves along `tuple_size` axes of the data, from `first_axis` on.
 Recipes gather_by(const BindRequest& request, const Grid& grid, size_t first_axis, size_t tuple_size) {
   const DType index_type = request.inputs[1]->dtype;
-  if (tuple_size > kMostAxes || (index_type != DType::int64 && index_type != DType::int32)) return {};
+  if (tuple_size > kMaxAxes || (index_type != DType::int64 && index_type != DType::int32)) return {};
   const Shape shape = request.input_shape(0);
   const Ints strides = strides_of(shape);
   Gather gather{.grid = grid,

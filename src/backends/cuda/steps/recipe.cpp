@@ -11,7 +11,7 @@ namespace planish::cuda {
 namespace {
 
 // Under 2^31, with room for the pads that a window adds to a position.
-constexpr int64_t kMostElements = 2'000'000'000;
+constexpr int64_t kMaxElements = 2'000'000'000;
 
 constexpr StepKind kChain{ops::kMap, describe_chain, true, infer_map};
 
@@ -27,7 +27,7 @@ const Kinds& kinds() {
         const std::string_view op = kind.qualified_op.substr(kind.infer != nullptr ? split + 2 : 0);
         if (kind.infer != nullptr)
           register_operators(
-              {{.domain = domain, .name = op, .inputs = {1, kMostInputs}, .infer = kind.infer}});
+              {{.domain = domain, .name = op, .inputs = {1, kMaxInputs}, .infer = kind.infer}});
         table.emplace(find_newest_operator(domain, op), kind);
       }
     }
@@ -56,8 +56,8 @@ const StepKind* kind_of(const InferContext& ctx) {
 bool is_indexable(const Fact* fact) {
   if (fact == nullptr || !fact->is_concrete()) return true;
   const Shape shape = to_shape(*fact->shape);
-  return element_count(shape) <= kMostElements &&
-         std::ranges::all_of(shape, [](int64_t size) { return size <= kMostElements; });
+  return element_count(shape) <= kMaxElements &&
+         std::ranges::all_of(shape, [](int64_t size) { return size <= kMaxElements; });
 }
 
 }  // namespace
@@ -68,7 +68,7 @@ Operand Recipe::add_table(Tensor table) {
 }
 
 Operand Recipe::add_scratch(int64_t count, DType dtype) {
-  if (count > kMostElements) throw Undetermined{};
+  if (count > kMaxElements) throw Undetermined{};
   const Operand place{Operand::In::scratch, scratch_bytes};
   scratch_bytes += align_up(static_cast<size_t>(count) * element_size(dtype), kDeviceAlignment);
   return place;
@@ -94,7 +94,7 @@ Recipes recipes_for(const BindRequest& request) {
     return kind->describe(request);
   } catch (const Undetermined&) {
     if (node.def->run != nullptr) return {};
-    fail(ErrorCode::limit_exceeded, "a tensor on the GPU may have at most {} elements", kMostElements);
+    fail(ErrorCode::limit_exceeded, "a tensor on the GPU may have at most {} elements", kMaxElements);
   }
 }
 
@@ -110,7 +110,7 @@ Grid grid_of(IntSpan shape, const std::vector<Ints>& strides) {
     for (size_t i = 0; joins_last && i < strides.size(); ++i)
       joins_last = grid.strides[i][grid.rank - 1] == strides[i][axis] * shape[axis];
     if (!joins_last) {
-      if (grid.rank == kMostAxes) throw Undetermined{};
+      if (grid.rank == kMaxAxes) throw Undetermined{};
       grid.sizes[grid.rank++] = 1;
     }
     grid.sizes[grid.rank - 1] *= static_cast<uint32_t>(shape[axis]);

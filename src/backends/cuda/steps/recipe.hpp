@@ -11,10 +11,10 @@ namespace planish::cuda {
 /// `kData` to `kResidual`, an `activation`, and `tf32` if that is allowed.
 namespace ops {
 /// MatMul of matrices, times its `scale` if it has one.
-inline constexpr std::string_view kProduct = "planish.cuda::Product";
-/// Conv's or ConvTranspose's attributes, `channels`, `columns`, and the `kind` of its `Sweep`.
+inline constexpr std::string_view kMatMul = "planish.cuda::Product";
+/// Conv's or ConvTranspose's attributes, `channels`, `columns`, and the `kind` of its `SlidingWindow`.
 inline constexpr std::string_view kConv = "planish.cuda::Conv";
-/// MaxPool's or AveragePool's attributes, and the `kind` of its `Sweep`.
+/// MaxPool's or AveragePool's attributes, and the `kind` of its `SlidingWindow`.
 inline constexpr std::string_view kPool = "planish.cuda::Pool";
 /// See `fuse_attention_as`. Inputs 0 to 2 are first transposed by `perm0` to `perm2`, and the result by
 /// `perm`.

@@ -3,10 +3,10 @@
 
 #include "backends/cuda/steps/recipe.hpp"
 #include "base/convert.hpp"
+#include "ops/math/reduction.hpp"
 #include "ops/movement/resize.hpp"
-#include "ops/permuted.hpp"
-#include "ops/reduction.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/permuted.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::cuda {
 namespace {

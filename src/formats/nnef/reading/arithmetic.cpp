@@ -3,7 +3,7 @@
 
 #include "base/convert.hpp"
 #include "formats/nnef/reading/call.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {

@@ -4,15 +4,15 @@
 
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {
 
 using Kind = Item::Kind;
 
-constexpr size_t kMostWeight = size_t{1} << 20;
-constexpr size_t kMostItemDepth = 32;
+constexpr size_t kMaxWeight = size_t{1} << 20;
+constexpr size_t kMaxItemDepth = 32;
 
 void expect(const Item& item, bool condition, std::string_view wanted) {
   static constexpr std::array kNames{"a logical", "an integer", "a real", "a string",
@@ -57,8 +57,8 @@ Item Item::list(Items items) {
     result.weight += item.weight;
     result.depth = std::max(result.depth, item.depth + 1);
   }
-  if (result.weight > kMostWeight || result.depth > kMostItemDepth) {
-    fail(ErrorCode::limit_exceeded, "an array may have {} items, {} deep", kMostWeight, kMostItemDepth);
+  if (result.weight > kMaxWeight || result.depth > kMaxItemDepth) {
+    fail(ErrorCode::limit_exceeded, "an array may have {} items, {} deep", kMaxWeight, kMaxItemDepth);
   }
   result.items = std::make_shared<const Items>(std::move(items));
   return result;

@@ -3,7 +3,7 @@
 
 #include <map>
 
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 
 namespace planish::nnef {
 

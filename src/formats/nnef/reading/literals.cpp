@@ -10,7 +10,7 @@ namespace {
 
 using Kind = Item::Kind;
 
-constexpr int64_t kMostRepeated = int64_t{1} << 16;
+constexpr int64_t kMaxRepeated = int64_t{1} << 16;
 
 Item real(double value) {
   return {.kind = Kind::real, .real = value};
@@ -45,8 +45,8 @@ bool same(const Item& a, const Item& b) {
 }
 
 Item repeated(const Items& items, int64_t times) {
-  if (times > kMostRepeated / std::max<int64_t>(std::ssize(items), 1)) {
-    fail(ErrorCode::limit_exceeded, "an array may be repeated up to {} items", kMostRepeated);
+  if (times > kMaxRepeated / std::max<int64_t>(std::ssize(items), 1)) {
+    fail(ErrorCode::limit_exceeded, "an array may be repeated up to {} items", kMaxRepeated);
   }
   Items all;
   for (int64_t i = 0; i < times; ++i) all.insert(all.end(), items.begin(), items.end());

@@ -5,7 +5,7 @@
 #include "formats/nnef/files.hpp"
 #include "formats/nnef/reading/call.hpp"
 #include "formats/nnef/tensor_file.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {

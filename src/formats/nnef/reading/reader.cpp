@@ -22,8 +22,8 @@ namespace {
 using Form = Expression::Kind;
 
 // Fragments can call themselves, or each double the work of the last.
-constexpr size_t kMostDepth = 200;
-constexpr size_t kMostSteps = size_t{1} << 23;
+constexpr size_t kMaxDepth = 200;
+constexpr size_t kMaxSteps = size_t{1} << 23;
 constexpr size_t kStepsPerCall = 40;
 constexpr int64_t kIrVersion = 10;
 // The one that came with it. Below this, operators lack attributes and types that their nodes may use.
@@ -186,11 +186,11 @@ class Reader final : public Program {
 
   void spend(size_t steps) {
     steps_ += steps;
-    if (steps_ > kMostSteps) fail(ErrorCode::limit_exceeded, "the graph expands too far");
+    if (steps_ > kMaxSteps) fail(ErrorCode::limit_exceeded, "the graph expands too far");
   }
 
   Item evaluate(const Expression& expression, Frame& frame) {
-    if (++depth_ > kMostDepth) fail(ErrorCode::limit_exceeded, "fragments are nested too deeply");
+    if (++depth_ > kMaxDepth) fail(ErrorCode::limit_exceeded, "fragments are nested too deeply");
     Item value = value_of(expression, frame);
     --depth_;
     spend(value.weight + value.text.size() / sizeof(Item));

@@ -13,7 +13,7 @@ namespace {
 
 using Form = Expression::Kind;
 
-constexpr size_t kMostNesting = 100;
+constexpr size_t kMaxNesting = 100;
 
 /// How tightly a binary operator binds; 0 for any other token.
 int precedence(std::string_view token) {
@@ -111,8 +111,8 @@ class Parser {
     return take();
   }
   void nest() {
-    if (++depth_ > kMostNesting)
-      refuse(text("at most {} levels of nesting", kMostNesting), ErrorCode::limit_exceeded);
+    if (++depth_ > kMaxNesting)
+      refuse(text("at most {} levels of nesting", kMaxNesting), ErrorCode::limit_exceeded);
   }
 
   void extension(Document& result) {

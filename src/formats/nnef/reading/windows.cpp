@@ -3,7 +3,7 @@
 
 #include "formats/nnef/filters.hpp"
 #include "formats/nnef/reading/call.hpp"
-#include "ops/window.hpp"
+#include "ops/nn/window.hpp"
 
 namespace planish::nnef {
 namespace {

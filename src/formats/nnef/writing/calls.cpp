@@ -6,10 +6,10 @@
 #include "base/dtype.hpp"
 #include "formats/nnef/tensor_file.hpp"
 #include "formats/nnef/writing/statements.hpp"
-#include "ops/input_facts.hpp"
+#include "ops/math/reduction.hpp"
 #include "ops/movement/geometry.hpp"
-#include "ops/reduction.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/input_facts.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {

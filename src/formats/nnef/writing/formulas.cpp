@@ -2,8 +2,8 @@
 #include <cmath>
 
 #include "formats/nnef/writing/lowering.hpp"
-#include "ops/reduction.hpp"
-#include "ops/spelling.hpp"
+#include "ops/math/reduction.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {

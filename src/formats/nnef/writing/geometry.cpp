@@ -8,8 +8,8 @@
 #include "formats/nnef/identifiers.hpp"
 #include "formats/nnef/writing/lowering.hpp"
 #include "ops/movement/resize.hpp"
-#include "ops/spelling.hpp"
-#include "ops/window.hpp"
+#include "ops/nn/window.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {

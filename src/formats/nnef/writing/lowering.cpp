@@ -1,13 +1,13 @@
 #include "formats/nnef/writing/lowering.hpp"
 
 #include "formats/nnef/identifiers.hpp"
-#include "ops/spelling.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::nnef {
 namespace {
 
 // What a rule emits may need lowering in its turn.
-constexpr int kMostSweeps = 8;
+constexpr int kMaxSweeps = 8;
 
 Ids split(Builder& builder, const Node& node) {
   const Term x(builder, node.input(0));
@@ -81,7 +81,7 @@ void lower(Graph& graph, NnefDialect dialect) {
     if (const Term y = lower_geometry(builder, node)) return {y.id()};
     return with_equal_ranks(builder, node);
   };
-  for (int sweep = 0; sweep < kMostSweeps && rewrite(graph, rule);) ++sweep;
+  for (int sweep = 0; sweep < kMaxSweeps && rewrite(graph, rule);) ++sweep;
   edit_subgraphs(graph, [&](Graph& body) { lower(body, dialect); });
 }
 

@@ -1,7 +1,7 @@
 // Before writing: ONNX's operators in terms of those that NNEF has.
 #pragma once
 
-#include "ops/term.hpp"
+#include "ops/support/term.hpp"
 #include "planish/nnef.hpp"
 
 namespace planish::nnef {

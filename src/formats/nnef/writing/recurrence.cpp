@@ -1,6 +1,6 @@
 // RNN, GRU and LSTM as scans, one for each direction.
 #include "formats/nnef/writing/lowering.hpp"
-#include "ops/recurrent.hpp"
+#include "ops/nn/recurrent.hpp"
 #include "ops/registry.hpp"
 
 namespace planish::nnef {

@@ -32,7 +32,7 @@ std::string_view generic(DType dtype) {
 
 const Dims& Statements::shape(ValueId id) const {
   const Fact& fact = graph_.fact(id);
-  need(fact.is_tensor() && fact.shape && fact.shape->size() <= kMostRank,
+  need(fact.is_tensor() && fact.shape && fact.shape->size() <= kMaxTensorRank,
        "anything but tensors of a known rank up to 8");
   const bool is_standard =
       fact.dtype == DType::float32 || fact.dtype == DType::int64 || fact.dtype == DType::boolean;

@@ -7,7 +7,7 @@
 #include "formats/nnef/writing/lowering.hpp"
 #include "formats/nnef/writing/statements.hpp"
 #include "ops/movement/geometry.hpp"
-#include "ops/window.hpp"
+#include "ops/nn/window.hpp"
 
 namespace planish::nnef {
 namespace {

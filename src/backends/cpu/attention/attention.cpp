@@ -1,0 +1,253 @@
+// Attention a few queries at a time, so that their scores never leave the cache.
+#include <cmath>
+
+#include "backends/cpu/gemm/epilogue.hpp"
+#include "backends/cpu/matrices.hpp"
+#include "backends/cpu/steps.hpp"
+#include "base/os/os.hpp"
+#include "ops/math/matmul.hpp"
+#include "passes/analysis/queries.hpp"
+#include "runtime/state/kv_cache.hpp"
+
+namespace planish::cpu {
+namespace {
+
+constexpr size_t kMask = 3;
+// Up to this many queries, packing the keys and values would cost more than it saves.
+constexpr int64_t kMaxUnpackedQueries = 3;
+
+Dims operand_shape(InferContext& ctx, size_t i) {
+  constexpr std::array kNames{"perm0", "perm1", "perm2"};
+  Dims shape = i > 0 && ctx.has_input(kPastKeys) ? *ctx.output(i).shape : ctx.shape(i);
+  if (i > 0 && ctx.attrs().has("group")) shape.at(1) = shape.at(1) * ctx.attrs().get_int("group");
+  return permuted(shape, ctx.attrs().get_ints(kNames[i]));
+}
+
+Dims appended_shape(Dims past, const Dims& recent) {
+  require(past.size() == recent.size() && past.size() >= 2, "cannot append {} to {}", recent, past);
+  for (size_t axis = 0; axis < past.size(); ++axis) {
+    past[axis] = axis + 2 == past.size()
+                     ? past[axis] + recent[axis]
+                     : unify(past[axis], recent[axis], "the sizes of past and new tokens");
+  }
+  return past;
+}
+
+/// Copying a head's past just before it is used reads it from memory once instead of twice. A preallocated
+/// one is usually in place already.
+struct CacheAppend {
+  CacheAppend() = default;
+  CacheAppend(const BindRequest& request, size_t past, size_t recent) : past_input(past), index(recent) {
+    const Shape past_shape = request.input_shape(past), shape = request.output_shape(index);
+    const bool is_preallocated = std::ranges::count(request.preallocated, request.node.outputs[index],
+                                                    &PreallocatedCache::present) > 0;
+    const auto matrix_size = [](const Shape& stack) {
+      return product(stack, stack.size() - 2, stack.size());
+    };
+    room = is_preallocated ? preallocated_shape(shape) : shape;
+    heads = product(shape, 0, shape.size() - 2);
+    past_floats = matrix_size(past_shape);
+    new_floats = matrix_size(shape) - past_floats;
+    past_stride = is_preallocated ? matrix_size(preallocated_shape(past_shape)) : past_floats;
+    stride = matrix_size(room);
+  }
+
+  void copy(const Frame& frame, int64_t head) const {
+    const float* const past = frame.input(past_input) + head * past_stride;
+    float* const out = frame.output(index) + head * stride;
+    if (past != out) std::copy_n(past, past_floats, out);
+    std::copy_n(frame.input(index) + head * new_floats, new_floats, out + past_floats);
+  }
+
+  size_t past_input = 0;
+  /// Of the new tokens among the inputs, and of the whole among the outputs.
+  size_t index = 0;
+  /// The shape that the output's memory is laid out for.
+  Shape room;
+  int64_t heads = 0, past_floats = 0, new_floats = 0, past_stride = 0, stride = 0;
+};
+
+void infer_attention(InferContext& ctx) {
+  if (ctx.has_input(kPastKeys)) {
+    ctx.set_shape(1, appended_shape(ctx.shape(kPastKeys), ctx.shape(1)));
+    ctx.set_shape(2, appended_shape(ctx.shape(kPastValues), ctx.shape(2)));
+  }
+  Dims scores = matmul_shape(operand_shape(ctx, 0), operand_shape(ctx, 1));
+  if (ctx.has_input(kMask)) scores = broadcast(scores, ctx.shape(kMask));
+  ctx.set_shape(0, permuted(matmul_shape(scores, operand_shape(ctx, 2)), ctx.attrs().get_ints("perm")));
+}
+
+struct Attention {
+  explicit Attention(const BindRequest& request)
+      : scale(request.node.attrs.get_float("scale")),
+        zeroes_nan(request.node.attrs.get_bool("zeroes_nan")),
+        group(request.node.attrs.get_int("group", 1)),
+        has_mask(request.has_input(kMask)),
+        has_past(request.has_input(kPastKeys)) {
+    const Attributes& attrs = request.node.attrs;
+    const Ints undo = inverse_permutation(attrs.get_ints("perm"));
+    Shape batch = permuted(request.output_shape(), undo);
+    batch.resize(batch.size() - 2);
+    q = Matrices(request.input_shape(0), attrs.get_ints("perm0"), batch);
+    Shape key_batch = batch;
+    if (group > 1) key_batch.back() /= group;
+    if (has_past) appends = {CacheAppend(request, kPastKeys, 1), CacheAppend(request, kPastValues, 2)};
+    const auto operand_matrices = [&](size_t i, const Ints& permutation) {
+      return has_past ? Matrices(request.output_shape(i), permutation, key_batch, appends[i - 1].room)
+                      : Matrices(request.input_shape(i), permutation, key_batch);
+    };
+    k = operand_matrices(1, attrs.get_ints("perm1"));
+    v = operand_matrices(2, attrs.get_ints("perm2"));
+    if (has_mask) mask = Matrices(request.input_shape(kMask), {}, batch);
+    out = Matrices(request.output_shape(), undo, batch);
+    heads = element_count(batch);
+    keys = v.rows;
+    // The mask can broadcast one key, or be broadcast over many.
+    is_regular = k.columns == keys && (!has_mask || mask.columns == keys);
+    packs = out.rows > kMaxUnpackedQueries || k.row_stride != 1;
+
+    const size_t threads = threads_for(flops() / 8, request.threads);
+    queries = Parts(
+        out.rows, threads == 1 ? 1 : ceil_div(2 * static_cast<int64_t>(threads), std::max<int64_t>(heads, 1)),
+        kTileRows);
+    owns_cache = queries.count() == 1 && group == 1 && appends[0].heads == heads && appends[1].heads == heads;
+    score_stride = round_up(keys, kPanel);
+    block_rows = std::clamp<int64_t>(os::level2_cache_bytes() / 4 / kFloatBytes /
+                                         std::max<int64_t>(score_stride, 1) / kTileRows,
+                                     2, 8) *
+                 kTileRows;
+    size_t bytes = 0;
+    scores = ScratchArray<float>(bytes, block_rows * score_stride);
+    sums = ScratchArray<float>(bytes, block_rows);
+    packed_keys = ScratchArray<float>(bytes, packs ? k.rows * score_stride : 0);
+    packed_values = ScratchArray<float>(bytes, packs ? keys * round_up(v.columns, kPanel) : 0);
+    parallel_for = ParallelFor(request, threads, bytes);
+  }
+
+  double flops() const {
+    return 2.0 * static_cast<double>(heads * out.rows) * static_cast<double>(keys * (k.rows + v.columns));
+  }
+
+  const float* operand(const Frame& frame, size_t i) const {
+    return has_past ? frame.output(i) : frame.input(i);
+  }
+
+  /// Turns one row of scores into weights, and returns their sum.
+  float weigh(float* row, const float* mask_row) const {
+    float factor = scale;
+    if (!is_regular) {
+      for (int64_t key = keys; key-- > 0;)
+        row[key] = row[k.columns == 1 ? 0 : key] * scale + mask_row[key * mask.column_stride];
+      factor = 1;
+      mask_row = nullptr;
+    }
+    const float sum = row_kernels().exponentiate(row, factor, mask_row, row, keys);
+    if (keys > 0 && !(zeroes_nan && std::isnan(sum))) return sum;
+    std::fill_n(row, keys, 0.0F);
+    return 1;
+  }
+
+  void attend(const Frame& frame, int64_t head, Range rows, std::byte* scratch) const {
+    const GemmKernels& kernels = gemm_kernels();
+    const float* const query = frame.input(0) + q.offset(head) + rows.first * q.row_stride;
+    const float* const masks =
+        has_mask ? frame.input(kMask) + mask.offset(head / group) + rows.first * mask.row_stride : nullptr;
+    float* const result = frame.output() + out.offset(head) + rows.first * out.row_stride;
+    float* const weights = scores.in(scratch);
+    if (packs) {
+      kernels.multiply({.m = rows.count,
+                        .n = round_up(std::min(keys, k.columns), kPanel / 2),
+                        .depth = k.rows,
+                        .a = query,
+                        .a_stride = q.row_stride,
+                        .b = packed_keys.in(scratch),
+                        .c = weights,
+                        .c_stride = score_stride});
+    }
+    for (int64_t row = 0; row < rows.count; ++row) {
+      float* const line = weights + row * score_stride;
+      for (int64_t i = 0; i < v.columns; i += kPanel) prefetch_for_write(result + row * out.row_stride + i);
+      if (!packs)
+        kernels.dot_rows(query + row * q.row_stride, operand(frame, 1) + k.offset(head / group),
+                         k.column_stride, std::min(keys, k.columns), k.rows, line);
+      sums.in(scratch)[row] = weigh(line, has_mask ? masks + row * mask.row_stride : nullptr);
+      if (!packs)
+        kernels.sum_rows(line, operand(frame, 2) + v.offset(head / group), v.row_stride, keys, v.columns,
+                         result + row * out.row_stride);
+    }
+    if (packs) {
+      kernels.multiply({.m = rows.count,
+                        .n = v.columns,
+                        .depth = keys,
+                        .a = weights,
+                        .a_stride = score_stride,
+                        .b = packed_values.in(scratch),
+                        .c = result,
+                        .c_stride = std::max(out.row_stride, v.columns)});
+    }
+    for (int64_t row = 0; row < rows.count; ++row) {
+      float* const line = result + row * out.row_stride;
+      row_kernels().scale(line, 1 / sums.in(scratch)[row], line, v.columns);
+    }
+  }
+
+  void run(const Frame& frame) const {
+    for (const CacheAppend& append : appends) {
+      if (!owns_cache)
+        parallel_for.run(frame, append.heads,
+                         [&](int64_t head, std::byte* /*scratch*/) { append.copy(frame, head); });
+    }
+    if (out.rows * out.columns == 0 && !owns_cache) return;
+    parallel_for.run(frame, heads * queries.count(), [&](int64_t task, std::byte* scratch) {
+      const FlushDenormals flush;
+      const int64_t head = task / queries.count();
+      for (const CacheAppend& append : appends) {
+        if (owns_cache) append.copy(frame, head);
+      }
+      if (packs) {
+        gemm_kernels().pack(operand(frame, 1) + k.offset(head / group), k.rows, std::min(keys, k.columns),
+                            k.row_stride, k.column_stride, packed_keys.in(scratch));
+        gemm_kernels().pack(operand(frame, 2) + v.offset(head / group), keys, v.columns, v.row_stride,
+                            v.column_stride, packed_values.in(scratch));
+      }
+      const Range share = queries[task % queries.count()];
+      const Parts blocks(share.count, ceil_div(share.count, block_rows));
+      for (int64_t block = 0; block < blocks.count(); ++block) {
+        count_work(blocks[block].count * keys * (k.rows + v.columns) / kPanel);
+        attend(frame, head, {share.first + blocks[block].first, blocks[block].count}, scratch);
+      }
+    });
+  }
+
+  float scale;
+  /// Exports follow Softmax with a Where that turns the NaN of a wholly masked row into 0.
+  bool zeroes_nan;
+  /// How many neighbouring heads share their keys and values.
+  int64_t group;
+  bool has_mask;
+  bool has_past;
+  /// Whether each task is the only one to read its keys and values.
+  bool owns_cache;
+  std::array<CacheAppend, 2> appends;
+  bool is_regular;
+  bool packs;
+  Matrices q, k, v, mask, out;
+  int64_t heads, keys, score_stride, block_rows;
+  Parts queries;
+  ScratchArray<float> scores, sums, packed_keys, packed_values;
+  ParallelFor parallel_for;
+};
+
+Call bind_attention(const BindRequest& request) {
+  Attention attention(request);
+  const double flops = attention.flops();
+  return call_of(std::move(attention), "attention", flops);
+}
+
+}  // namespace
+
+StepKinds attention_steps() {
+  return {{ops::kAttention, bind_attention, infer_attention, 3}};
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,140 @@
+// Depthwise convolution, alone or in a bottleneck block: expand, depthwise, project. The wide tensors in
+// between then exist only as a few lines in cache.
+//
+// The node has Conv's attributes, with `columns` the result's, and each product's activation under a prefix.
+// The residual is the projection's. Without a projection, a second output can give the mean of each line.
+#include "backends/cpu/conv/depthwise_rows.hpp"
+#include "backends/cpu/steps.hpp"
+
+namespace planish::cpu {
+namespace {
+
+void infer_depthwise(InferContext& ctx) {
+  const Attributes& attrs = ctx.attrs();
+  Dims shape = windowed_shape(ctx, convolution_window(attrs), attrs.get_int("columns"));
+  const Dim channels = ctx.has_input(kExpansion) ? ctx.shape(kExpansion, 3)[1] : attrs.get_int("channels");
+  unify(ctx.shape(0).back(), channels, "the channels of the data and of the weights");
+  Epilogue::set_shape(ctx, shape);
+  shape[shape.size() - 2] = 1;
+  ctx.set_shape(1, std::move(shape));
+}
+
+struct Bottleneck {
+  explicit Bottleneck(const BindRequest& request)
+      : geometry(convolution_window(request.node.attrs), request.input_shape(0)),
+        wide(request.node.attrs.get_int("channels")),
+        members(wide / request.node.attrs.get_int("group", 1)),
+        columns(request.node.attrs.get_int("columns")),
+        expands(request.has_input(kExpansion)),
+        projects(request.has_input(kProjection)),
+        averages(request.outputs.size() > 1),
+        input_count(request.inputs.size()),
+        expansion(request.node.attrs, "expansion_"),
+        depthwise(request.node.attrs),
+        projection(request.node.attrs, "projection_"),
+        ring_lines((geometry.height.kernel - 1) * geometry.height.dilation + 1),
+        line_floats(geometry.width.input * wide) {
+    const size_t threads = threads_for(flops() / 32, request.threads);
+    // Neighbouring bands both expand the lines between them, so there are few.
+    const auto team = static_cast<int64_t>(threads);
+    bands = Parts(geometry.output_rows(), expands || team == 1 ? team : 4 * team);
+    size_t bytes = 0;
+    lines = DepthwiseRows(geometry, wide, members, bytes);
+    ring = ScratchArray<float>(bytes, expands ? ring_lines * line_floats : 0);
+    held = ScratchArray<int64_t>(bytes, ring_lines);
+    filtered = ScratchArray<float>(bytes, projects ? geometry.width.output * wide : 0);
+    parallel_for = ParallelFor(request, threads, bytes);
+  }
+
+  double flops() const {
+    const int64_t expanded =
+        expands ? geometry.batch * geometry.height.input * geometry.width.input * geometry.channels : 0;
+    return 2.0 * static_cast<double>(wide) *
+           static_cast<double>(expanded + geometry.output_pixels() *
+                                              (members * geometry.taps() + (projects ? columns : 0)));
+  }
+
+  const float* wide_line(const Frame& frame, int64_t source, std::byte* scratch) const {
+    const float* const narrow = frame.input(0) + source * geometry.width.input * geometry.channels;
+    if (!expands) return narrow;
+    const int64_t place = source % ring_lines;
+    float* const line = ring.in(scratch) + place * line_floats;
+    if (held.in(scratch)[place] == source) return line;
+    held.in(scratch)[place] = source;
+    Gemm gemm{.m = geometry.width.input,
+              .n = wide,
+              .depth = geometry.channels,
+              .a = narrow,
+              .a_stride = geometry.channels,
+              .b = frame.input(kExpansion),
+              .bias = Epilogue::optional_input(frame, kExpansion + 1, input_count, 0),
+              .c = line,
+              .c_stride = wide,
+              .b_is_cached = true};
+    expansion.multiply(gemm);
+    return line;
+  }
+
+  void average(const float* line, float* means) const {
+    gemm_kernels().sum_rows(nullptr, line, columns, geometry.width.output, columns, means);
+    row_kernels().scale(means, 1 / static_cast<float>(geometry.width.output), means, columns);
+  }
+
+  void run(const Frame& frame) const {
+    parallel_for.run(frame, bands.count(), [&](int64_t band, std::byte* scratch) {
+      const FlushDenormals flush;
+      lines.prepare(scratch);
+      std::fill_n(held.in(scratch), ring_lines, -1);
+      for (int64_t line = bands[band].first; line < bands[band].end(); ++line) {
+        geometry.for_each_source_row(line, [&](int64_t index, int64_t source) {
+          lines.sources(scratch)[index] = source < 0 ? nullptr : wide_line(frame, source, scratch);
+        });
+        const int64_t position = line * geometry.width.output * columns;
+        lines.convolve(frame.input(1), frame.input(Epilogue::kBias), depthwise,
+                       projects ? filtered.in(scratch) : frame.output() + position, scratch);
+        if (averages) average(frame.output() + position, frame.output(1) + line * columns);
+        if (!projects) continue;
+        Gemm gemm{.m = geometry.width.output,
+                  .n = columns,
+                  .depth = wide,
+                  .a = filtered.in(scratch),
+                  .a_stride = wide,
+                  .b = frame.input(kProjection),
+                  .bias = Epilogue::optional_input(frame, kProjection + 1, input_count, 0),
+                  .c = frame.output() + position,
+                  .c_stride = columns,
+                  .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
+                  .b_is_cached = true,
+                  .c_is_far = true};
+        projection.multiply(gemm);
+      }
+    });
+  }
+
+  ConvGeometry geometry;
+  int64_t wide, members, columns;
+  bool expands, projects, averages;
+  size_t input_count;
+  Epilogue expansion, depthwise, projection;
+  int64_t ring_lines, line_floats;
+  Parts bands;
+  DepthwiseRows lines;
+  ScratchArray<float> ring, filtered;
+  /// Which input line each place in the ring holds.
+  ScratchArray<int64_t> held;
+  ParallelFor parallel_for;
+};
+
+Call bind_depthwise(const BindRequest& request) {
+  const Bottleneck block(request);
+  return call_of(block, text("{}depthwise{}", block.expands ? "gemm+" : "", block.projects ? "+gemm" : ""),
+                 block.flops());
+}
+
+}  // namespace
+
+StepKinds depthwise_steps() {
+  return {{ops::kDepthwise, bind_depthwise, infer_depthwise, 2}};
+}
+
+}  // namespace planish::cpu

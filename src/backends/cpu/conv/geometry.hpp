@@ -1,0 +1,79 @@
+// A window's passage over a batch of channels-last images of up to three dimensions.
+#pragma once
+
+#include <array>
+
+#include "graph/operator.hpp"
+#include "ops/nn/window.hpp"
+#include "runtime/backend.hpp"
+
+namespace planish::cpu {
+
+inline constexpr size_t kMaxSpatialAxes = 3;
+
+/// [batch, sizes..., `channels`] for a window over input 0.
+Dims windowed_shape(const InferContext& ctx, const Window& window, const Dim& channels);
+
+struct ConvAxis {
+  /// Of tap `tap` of output `position`, in the input; it may lie in the padding.
+  int64_t source(int64_t position, int64_t tap) const { return position * stride + tap * dilation - pad; }
+  bool holds(int64_t source) const { return source >= 0 && source < input; }
+  bool is_pointwise() const { return kernel == 1 && stride == 1 && pad == 0 && end_pad == 0; }
+
+  int64_t input = 1;
+  int64_t output = 1;
+  int64_t kernel = 1;
+  int64_t stride = 1;
+  int64_t dilation = 1;
+  int64_t pad = 0;
+  int64_t end_pad = 0;
+};
+
+/// Missing axes come first, and have size 1. A line is a run of pixels along the width; lines are numbered
+/// through the whole batch.
+struct ConvGeometry {
+  ConvGeometry() = default;
+  ConvGeometry(const Window& window, const Shape& input_shape);
+
+  int64_t output_rows() const { return batch * depth.output * height.output; }
+  int64_t output_pixels() const { return output_rows() * width.output; }
+  /// Lines of the window.
+  int64_t window_rows() const { return depth.kernel * height.kernel; }
+  int64_t taps() const { return window_rows() * width.kernel; }
+  /// Whether each output pixel's window is the input pixel of the same number.
+  bool is_pointwise() const { return depth.is_pointwise() && height.is_pointwise() && width.is_pointwise(); }
+
+  /// Calls `visit(kernel_line, input_line)` for each line under the windows of an output line; -1 is padding.
+  template <class Visit>
+  void for_each_source_row(int64_t output_line, Visit visit) const {
+    const int64_t plane = output_line / height.output;
+    const int64_t row = output_line - plane * height.output;
+    const int64_t image = depth.output == 1 ? plane : plane / depth.output;
+    for (int64_t i = 0, kernel_line = 0; i < depth.kernel; ++i) {
+      const int64_t z = depth.source(plane - image * depth.output, i);
+      for (int64_t j = 0; j < height.kernel; ++j) {
+        const int64_t y = height.source(row, j);
+        visit(kernel_line++,
+              depth.holds(z) && height.holds(y) ? (image * depth.input + z) * height.input + y : -1);
+      }
+    }
+  }
+
+  int64_t batch = 0;
+  int64_t channels = 0;
+  ConvAxis depth, height, width;
+};
+
+/// The window of one of the backend's convolutions.
+inline Window convolution_window(const Attributes& attrs) {
+  return Window::of_convolution(attrs, attrs.get_ints("kernel_shape"));
+}
+
+/// Of the direct method.
+inline double convolution_flops(const ConvGeometry& geometry, const Attributes& attrs) {
+  const int64_t depth = geometry.taps() * geometry.channels / attrs.get_int("group", 1);
+  return 2.0 * static_cast<double>(geometry.output_pixels() * attrs.get_int("columns")) *
+         static_cast<double>(depth);
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,59 @@
+// Sums of products of nibbles and signed bytes, four to a lane, for which Highway has no operation.
+#if defined(PLANISH_NIBBLES_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLANISH_NIBBLES_INL
+#undef PLANISH_NIBBLES_INL
+#else
+#define PLANISH_NIBBLES_INL
+#endif
+
+#include "backends/cpu/gemm/kernels/narrow-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace planish::cpu::HWY_NAMESPACE {
+
+HWY_INLINE Words splat_bytes(const int8_t* four) {
+  uint32_t word = 0;
+  __builtin_memcpy(&word, four, sizeof word);
+  return splat_word(word);
+}
+
+/// Each byte of `nibbles` is below 16. A lane may hold its sum in two halves of 16 bits, which take eight
+/// such steps.
+HWY_INLINE Words add_nibble_products(Words sums, Words nibbles, Words bytes) {
+#if HWY_TARGET == HWY_AVX3
+  return Words{_mm512_add_epi16(sums.raw, _mm512_maddubs_epi16(nibbles.raw, bytes.raw))};
+#elif HWY_TARGET == HWY_AVX2
+  __m256i result = _mm256_add_epi16(sums.raw, _mm256_maddubs_epi16(nibbles.raw, bytes.raw));
+  // Left free to reorder the additions, GCC makes all of a tile's products first, and runs out of registers.
+  asm("" : "+x"(result));
+  return Words{result};
+#elif HWY_TARGET == HWY_NEON
+  const int8x16_t a = vreinterpretq_s8_u32(nibbles.raw), b = vreinterpretq_s8_u32(bytes.raw);
+  const int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+  return Words(vreinterpretq_u32_s16(vaddq_s16(vreinterpretq_s16_u32(sums.raw), pairs)));
+#else
+  for (int shift = 0; shift < 32; shift += 8) {
+    const auto value = hn::ShiftRight<24>(hn::BitCast(IntLanes(), hn::ShiftLeftSame(bytes, 24 - shift)));
+    sums += hn::And(hn::ShiftRightSame(nibbles, shift), splat_word(15)) * hn::BitCast(WordLanes(), value);
+  }
+  return sums;
+#endif
+}
+
+/// Each lane's sum as one signed number.
+HWY_INLINE Words nibble_total(Words sums) {
+#if HWY_TARGET == HWY_AVX3
+  return Words{_mm512_madd_epi16(sums.raw, _mm512_set1_epi16(1))};
+#elif HWY_TARGET == HWY_AVX2
+  return Words{_mm256_madd_epi16(sums.raw, _mm256_set1_epi16(1))};
+#elif HWY_TARGET == HWY_NEON
+  return Words(vreinterpretq_u32_s32(vpaddlq_s16(vreinterpretq_s16_u32(sums.raw))));
+#else
+  return sums;
+#endif
+}
+
+}  // namespace planish::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,128 @@
+#include "backends/cpu/lowering.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/gemm/precision.hpp"
+#include "ops/deferred.hpp"
+#include "ops/evaluate.hpp"
+#include "passes/analysis/decisions.hpp"
+#include "passes/analysis/queries.hpp"
+#include "passes/analysis/typical_shapes.hpp"
+#include "passes/passes.hpp"
+#include "passes/rewrites/float16.hpp"
+
+namespace planish::cpu {
+namespace {
+
+struct PackingRule {
+  std::string_view name;
+  Ids (*rule)(Builder&, const Node&, Packing&);
+};
+
+Ids carry_layout(Builder& builder, const Node& node, Packing& packing) {
+  return packing.layout.carry(builder, node);
+}
+
+constexpr auto kPackingRules = std::to_array<PackingRule>({
+    {"cpu-integer-products", lower_integer_product},
+    {"cpu-convolution", lower_convolution},
+    {"cpu-transposed-convolution", lower_transposed_convolution},
+    {"cpu-pooling", lower_pool},
+    {"cpu-dense", lower_matmul},
+    {"cpu-block-dense", lower_block_matmul},
+    {"cpu-grouped-dense", lower_grouped_matmul},
+    {"cpu-recurrence", lower_recurrence},
+    {"cpu-channels-last", carry_layout},
+});
+
+struct Fusion {
+  std::string_view name;
+  Ids (*rule)(Builder&, const Node&);
+};
+
+constexpr std::string_view kWinograd = "winograd";
+constexpr std::string_view kCacheAppend = "cpu-cache-append";
+constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
+// Before packing, which would take a product with constant keys or values for a dense layer.
+constexpr Fusion kAttention{"cpu-attention", fuse_attention};
+
+constexpr auto kFusions = std::to_array<Fusion>({
+    {"cpu-strided-operands", absorb_transposes},
+    {"cpu-integer-scales", fuse_integer_scale},
+    {"cpu-shared-heads", share_heads},
+    {"cpu-epilogues", fuse_epilogue},
+    {"cpu-bytes", fuse_quantisation},
+    {kSqueezeExcite, fuse_gates},
+    {"cpu-bottlenecks", fuse_bottleneck},
+    {"cpu-skip-zeros", skip_zeros},
+    {"cpu-elementwise", fuse_elementwise},
+});
+
+bool is_on(const LowerOptions& options, std::string_view name) {
+  return std::ranges::count(options.disabled, name) == 0;
+}
+
+void pack_weights(Graph& graph, const LowerOptions& options, bool is_subgraph) {
+  Packing packing(graph, options, is_subgraph);
+  rewrite(graph, [&](Builder& builder, const Node& node) {
+    Ids results;
+    for (const auto& [name, rule] : kPackingRules) {
+      if (results.empty() && is_on(options, name)) results = rule(builder, node, packing);
+    }
+    return results;
+  });
+}
+
+void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float16) {
+  if (is_on(options, kAttention.name)) rewrite(graph, kAttention.rule);
+  pack_weights(graph, options, is_subgraph);
+  for (const auto& [name, rule] : kFusions) {
+    if (is_on(options, name)) rewrite(graph, rule);
+  }
+  if (is_on(options, kCacheAppend)) fuse_cache_appends(graph);
+  if (is_on(options, kSqueezeExcite)) fuse_line_means(graph);
+  narrow_weights(graph, options, had_float16);
+  options.typical_inputs.clear();
+  edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, options, true, had_float16); });
+}
+
+}  // namespace
+
+Packing::Packing(const Graph& graph, const LowerOptions& wishes, bool is_subgraph)
+    : options(wishes),
+      expects_byte_products(options.target == "avx512" || options.target == "neon"),
+      store(graph) {
+  const auto convolves = [](const Node& node) {
+    return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv"});
+  };
+  if (std::ranges::none_of(graph.nodes, convolves)) return;
+  typical_shapes = typical_shapes_of(graph, options.typical_inputs);
+  if (is_on(options, kWinograd)) must_be_exact = feeds_decision(graph, is_subgraph);
+}
+
+std::vector<std::string> lowering_switches() {
+  std::vector<std::string> names{std::string(kWinograd), std::string(kAttention.name),
+                                 std::string(kCacheAppend)};
+  for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
+  for (const Fusion& entry : kFusions) names.emplace_back(entry.name);
+  return names;
+}
+
+void lower_graph(Graph& graph, const LowerOptions& options) {
+  const bool had_float16 = widen_float16(graph);
+  // Most passes leave narrow arithmetic alone, since each step of it rounds.
+  if (had_float16) optimise(graph, options.disabled);
+  // Our own operators would read such an input as floats, whatever it transposed_rows out to hold.
+  const auto is_untyped = [&](ValueId id) { return graph.fact(id).dtype == DType::undefined; };
+  if (std::ranges::any_of(graph.inputs, is_untyped) || has_untyped_deferred_output(graph)) return;
+  LowerOptions attainable = options;
+  attainable.precision = attainable_precision(options);
+  lower(graph, std::move(attainable), false, had_float16);
+}
+
+const Tensor* float_weights(const Builder& builder, ValueId id) {
+  const Tensor* const tensor = builder.constant(id);
+  return tensor != nullptr && tensor->dtype() == DType::float32 && tensor->size() > 0 ? tensor : nullptr;
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,178 @@
+// Elementary functions over the whole range of float, within a few units in the last place. The polynomials
+// are minimax fits on the stated intervals.
+#if defined(PLANISH_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLANISH_MATH_INL
+#undef PLANISH_MATH_INL
+#else
+#define PLANISH_MATH_INL
+#endif
+
+#include "backends/cpu/simd/simd-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace planish::cpu::HWY_NAMESPACE {
+
+/// Coefficients from the constant term up.
+template <class... Higher>
+HWY_INLINE Vec polynomial(Vec x, float constant, Higher... higher) {
+  if constexpr (sizeof...(Higher) == 0) {
+    return splat(constant);
+  } else {
+    return fma(polynomial(x, higher...), x, splat(constant));
+  }
+}
+
+/// (exp(r) - 1) / r, for |r| up to half of ln 2.
+HWY_INLINE Vec expm1_ratio(Vec r) {
+  return polynomial(r, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F);
+}
+
+/// exp(x) / 2^kShift, for x whose nearest power of two, so shifted, has an exponent from -127 (giving 0) to
+/// 128.
+template <int kShift>
+HWY_INLINE Vec exp_in_range(Vec x) {
+  // Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
+  constexpr float kRounder = 0x1.8p23F + 127 - kShift;
+  const Vec rounded = fma(x, 1.44269504F, splat(kRounder));
+  const Vec n = rounded - splat(kRounder);
+  const Vec r = fma(n, 2.12194440e-4F, fma(n, -0.693359375F, x));
+  const Vec power =
+      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+  return fma(expm1_ratio(r), r, splat(1)) * power;
+}
+
+inline constexpr float kLog2OfE = 1.44269504F;
+
+/// 2^f, for |f| up to a half.
+HWY_INLINE Vec exp2_of_fraction(Vec f) {
+  return polynomial(f, 1, 0.693146977F, 0.240222419F, 0.0555073365F, 0.00967151297F, 0.00132647272F);
+}
+
+// The powers of two are for callers that scale x anyway. The error of that grows with x, which matters little
+// where the result is negligible or dominant.
+#if HWY_TARGET == HWY_AVX3
+/// These instructions take any x, and give an infinity no fraction.
+HWY_INLINE Vec exp2(Vec x) {
+  const Vec fraction{_mm512_reduce_ps(x.raw, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)};
+  return Vec{_mm512_maskz_scalef_ps(0xFFFF, exp2_of_fraction(fraction).raw, (x - fraction).raw)};
+}
+
+HWY_INLINE Vec exp2_of_negative(Vec x) {
+  return exp2(x);
+}
+
+HWY_INLINE Vec one_plus_exp2(Vec x) {
+  return exp2(x) + splat(1);
+}
+#else
+/// 2^x as a product, so that a caller can add to it in the same instruction.
+struct PowerOfTwo {
+  /// For x from -127, which gives 0, to 128, which gives infinity.
+  HWY_INLINE explicit PowerOfTwo(Vec x) {
+    const Vec rounded = x + splat(0x1.8p23F + 127);
+    fraction = exp2_of_fraction(x - (rounded - splat(0x1.8p23F + 127)));
+    whole = hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+  }
+
+  Vec fraction;
+  Vec whole;
+};
+
+HWY_INLINE Vec exp2_of_negative(Vec x) {
+  const PowerOfTwo power(at_least(x, splat(-127)));
+  return power.fraction * power.whole;
+}
+
+HWY_INLINE Vec one_plus_exp2(Vec x) {
+  const PowerOfTwo power(clamped(x, splat(-127), splat(128)));
+  return fma(power.fraction, power.whole, splat(1));
+}
+#endif
+
+HWY_INLINE Vec exp(Vec x) {
+  const Vec large = exp_in_range<1>(at_most(x, splat(89))) * splat(2);
+  const Vec small = exp_in_range<-32>(at_least(x, splat(-110))) * splat(0x1p-32F);
+  return hn::IfThenElse(x > splat(0), large, small);
+}
+
+HWY_INLINE Vec sigmoid(Vec x) {
+  return splat(1) / one_plus_exp2(x * splat(-kLog2OfE));
+}
+
+HWY_INLINE Vec swish(Vec x, Vec alpha) {
+  return x / one_plus_exp2(x * (alpha * splat(-kLog2OfE)));
+}
+
+HWY_INLINE Vec gelu_tanh(Vec x) {
+  return x / one_plus_exp2(x * polynomial(x * x, -1.59576912F * kLog2OfE, -0.0713548163F * kLog2OfE));
+}
+
+HWY_INLINE Vec tanh(Vec x) {
+  const Vec size = hn::Abs(x);
+  const Vec square = x * x;
+  const Vec near_zero = fma(polynomial(square, -0.333329575F, 0.133209408F, -0.0526840709F, 0.0164586139F),
+                            square * size, size);
+  const Vec elsewhere = splat(1) - splat(2) / one_plus_exp2(size * splat(2 * kLog2OfE));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.55F), near_zero, elsewhere), x);
+}
+
+/// The normal distribution's mass beyond `size`, within 1e-7. The fit is on [0, 7], and falls for ever after.
+HWY_INLINE Vec normal_tail(Vec size) {
+  constexpr float k = kLog2OfE;
+  return exp2_of_negative(polynomial(size, -1, -0.797887467F * k, -0.318274385F * k, -0.0364772087F * k,
+                                     0.00504401396F * k, -0.000220056691F * k, -7.31240022e-05F * k,
+                                     1.47871165e-05F * k, -8.67935314e-07F * k));
+}
+
+HWY_INLINE Vec gelu(Vec x) {
+  const Vec tail = normal_tail(hn::Abs(x));
+  return x * hn::IfThenElse(x > splat(0), splat(1) - tail, tail);
+}
+
+HWY_INLINE Vec erf(Vec x) {
+  const Vec size = hn::Abs(x);
+  const Vec near_zero =
+      size * polynomial(x * x, 1.12837916F, -0.376125171F, 0.112810532F, -0.0266497019F, 0.00451611425F);
+  const Vec elsewhere = fma(normal_tail(size * splat(1.41421356F)), -2, splat(1));
+  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.6F), near_zero, elsewhere), x);
+}
+
+/// sin(x), or with `kIsCosine` cos(x), as the sine of what is left after taking off multiples of pi.
+template <bool kIsCosine>
+HWY_INLINE Vec sinusoid(Vec x) {
+  const Vec half = splat(kIsCosine ? 0.5F : 0);
+  const Vec rounded = fma(x, 0.318309886F, half) + splat(0x1.8p23F);
+  const Vec turns = rounded - splat(0x1.8p23F) - half;
+  // The first two parts of pi are short enough for their products to be exact, as far as kLargest.
+  const Vec r = fma(turns, -1.50995799e-7F, fma(turns, -9.67502594e-4F, fma(turns, -3.140625F, x)));
+  const Vec square = r * r;
+  const Vec sign =
+      hn::BitCast(Floats(), hn::ShiftLeft<31>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+  const Vec result =
+      hn::Xor(sign, fma(polynomial(square, -0.166666592F, 0.00833305652F, -0.000198088455F, 2.60401924e-06F),
+                        square * r, r));
+  constexpr float kLargest = 4096;
+  if (hn::AllFalse(Floats(), hn::Abs(x) > splat(kLargest))) return result;
+  HWY_ALIGN float lanes[kLanes];
+  store(x, lanes);
+  for (float& lane : lanes) lane = kIsCosine ? __builtin_cosf(lane) : __builtin_sinf(lane);
+  return hn::IfThenElse(hn::Abs(x) > splat(kLargest), load(lanes), result);
+}
+
+/// For x at most 0.
+HWY_INLINE Vec expm1_of_negative(Vec x) {
+  return hn::IfThenElse(x > splat(-0.34F), x * expm1_ratio(x),
+                        exp2_of_negative(x * splat(kLog2OfE)) - splat(1));
+}
+
+/// tanh(softplus(x)) is n / (n + 2), where n = e^2x + 2e^x; past 20 that is 1.
+HWY_INLINE Vec mish(Vec x) {
+  const Vec e = exp(at_most(x, splat(20)));
+  const Vec n = e * (e + splat(2));
+  return x * (n / (n + splat(2)));
+}
+
+}  // namespace planish::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,86 @@
+// Brings attention to one form: MatMul(q, kT), one scalar Mul, a mask's Add, Softmax.
+#include "passes/fusion/attention.hpp"
+
+#include <cmath>
+
+#include "base/convert.hpp"
+#include "passes/analysis/pattern.hpp"
+#include "passes/rewrites/rules.hpp"
+
+namespace planish {
+namespace {
+
+using namespace pattern;
+
+// Room for the Reshape and Transpose that split the heads, and one more.
+constexpr int kMaxMoves = 3;
+
+// A factor smaller or larger than this may be all that keeps the product in range.
+constexpr double kWidestScale = 1024;
+
+bool is_plain_scale(const Builder& builder, ValueId factor, ValueId scaled) {
+  if (product(builder.shape(factor)) != 1 || !broadcasts_into(builder, factor, scaled)) return false;
+  const Tensor* fixed = builder.constant(factor);
+  if (fixed == nullptr) return true;
+  const double size = std::abs(to_double(*fixed));
+  return size >= 1 / kWidestScale && size <= kWidestScale;
+}
+
+/// The value as it would be without its scalar factor, which is added to `factors`.
+ValueId without_factor(Builder& builder, ValueId id, Ids& factors, int moves_left = kMaxMoves) {
+  const Node* node = sole_producer(builder, id);
+  if (node == nullptr) return id;
+  for (size_t side = 0; side < 2 && node->is("Mul"); ++side) {
+    if (!is_plain_scale(builder, node->input(1 - side), node->input(side))) continue;
+    factors.push_back(node->input(1 - side));
+    return node->input(side);
+  }
+  if (moves_left == 0 || !(node->def->is_view || node->is("Transpose"))) return id;
+  Ids inputs = node->inputs;
+  inputs.front() = without_factor(builder, inputs.front(), factors, moves_left - 1);
+  return inputs == node->inputs ? id : builder.copy(*node, std::move(inputs)).front();
+}
+
+}  // namespace
+
+/// Only in float32: float16 exports scale first precisely so that the product does not overflow.
+Ids gather_attention_scale(Builder& builder, const Node& node) {
+  if (!node.is("Softmax") || builder.dtype(node.output()) != DType::float32) return {};
+  static const Pattern q = any(), k = any(), scale = scalar(), mask = any();
+  static const Pattern raw = op("MatMul", {q, k}), scores = raw * scale | raw;
+  static const Pattern attention = op("Softmax", {(scores + mask) | scores});
+  const Match found = match(builder, node, attention);
+  if (!found) return {};
+
+  Ids factors;
+  const Ids operands{without_factor(builder, found[q], factors), without_factor(builder, found[k], factors)};
+  if (factors.empty()) return {};
+  if (found.has(scale)) factors.push_back(found[scale]);
+  ValueId total = view_as(builder, factors.front(), {});
+  for (size_t i = 1; i < factors.size(); ++i)
+    total = builder.op("Mul", {total, view_as(builder, factors[i], {})});
+
+  ValueId logits = builder.op("Mul", {builder.op("MatMul", operands), total});
+  if (found.has(mask)) logits = builder.op("Add", {logits, found[mask]});
+  return builder.copy(node, {logits});
+}
+
+Ids fuse_attention_as(std::string_view qualified_op, Builder& builder, const Node& node) {
+  static const Pattern q = any(), k = any(), v = any(), mask = any(), scale = scalar();
+  static const Pattern products = op("MatMul", {q, k});
+  static const Pattern scores = (products * scale) | products;
+  static const Pattern weights = op("Softmax", {(scores + mask) | scores});
+  static const Pattern guarded = op("Where", {op("IsNaN", {weights}), 0.0, weights});
+  static const Pattern attention = op("MatMul", {guarded | weights, v});
+
+  const Match found = match(builder, node, attention);
+  if (!found) return {};
+  const size_t rank = builder.rank(found[weights]);
+  if (normalise_axis(found.node(weights)->attrs.get_int("axis", -1), rank) != rank - 1) return {};
+  if (builder.rank(found[q]) < 2 || builder.rank(found[k]) < 2 || builder.rank(found[v]) < 2) return {};
+  return {builder.op(qualified_op, {found[q], found[k], found[v], found[mask]},
+                     {{"scale", found.has(scale) ? static_cast<float>(found.number(scale)) : 1.0F},
+                      {"zeroes_nan", found.has(guarded)}})};
+}
+
+}  // namespace planish
