@@ -41,7 +41,7 @@ unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
 .PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
-.PHONY: test-avx512 test-sanitize fuzz bench lint format
+.PHONY: test-avx512 test-sanitize fuzz bench bench-kernels lint format
 .NOTPARALLEL:
 
 build: configure
@@ -125,6 +125,10 @@ bench: build
 	@scripts/setup.sh models "$(MODELS_ENV)"
 	cmake --build --preset dev --target agents_cost provider_cost
 	"$(MODELS_ENV)/bin/python" -m bench $(ARGS)
+
+bench-kernels: build
+	cmake --build --preset dev --target micro_kernels
+	build/dev/bench/micro_kernels
 
 lint:
 	@scripts/setup.sh build

@@ -1,6 +1,10 @@
 add_executable(agents_cost EXCLUDE_FROM_ALL agents_cost.cpp)
 target_link_libraries(agents_cost PRIVATE planish)
 
+add_executable(micro_kernels EXCLUDE_FROM_ALL micro_kernels.cpp ../tests/support/sample_layer.cpp)
+target_include_directories(micro_kernels PRIVATE ../src ../tests)
+target_link_libraries(micro_kernels PRIVATE planish fmt::fmt)
+
 if(PLANISH_ORT_INCLUDE)
   add_executable(provider_cost EXCLUDE_FROM_ALL provider_cost.cpp ../ort-provider/ort.cpp)
   target_include_directories(provider_cost PRIVATE ../ort-provider)

@@ -19,6 +19,18 @@ using Ids = std::vector<ValueId>;
 /// An optional input or output that is left out.
 inline constexpr ValueId kNoValue = UINT32_MAX;
 
+/// An input of a backend's operator, as a member of its parameters: see `BackendOp`. It is false if left out.
+struct InputRef {
+  InputRef() = default;
+  InputRef(ValueId value) : id(value) {}  // NOLINT(google-explicit-constructor): rules assign values to it.
+
+  explicit operator bool() const { return id != kNoValue; }
+
+  ValueId id = kNoValue;
+  /// Its position among the node's inputs. It is set only in parameters that were read from a node.
+  uint32_t index = UINT32_MAX;
+};
+
 /// The node in the user's file that a node came from.
 struct Origin {
   int64_t index = -1;

@@ -37,6 +37,8 @@ class InferContext {
   size_t rank(size_t i) const { return shape(i).size(); }
   /// The shape, after checking its rank.
   const Dims& shape(size_t i, size_t expected_rank) const;
+  const Dims& shape(InputRef input) const { return shape(input.index); }
+  const Dims& shape(InputRef input, size_t expected_rank) const { return shape(input.index, expected_rank); }
   const Tensor& constant(size_t i) const;
   /// The contents as numbers.
   Ints ints(size_t i) const;

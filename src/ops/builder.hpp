@@ -43,6 +43,8 @@ class Builder {
   const Node* producer(ValueId id) const;
   /// How many times it is read: by nodes, those still to come among them, and as a graph output.
   size_t reader_count(ValueId id) const;
+  /// In a rule: how many of those reads come after the node at hand, graph outputs included.
+  size_t later_reader_count(ValueId id) const { return uses_[id].later_readers; }
 
   ValueId add_input(Fact fact, std::string name = {});
   ValueId add_constant(const Tensor& tensor);
@@ -57,12 +59,16 @@ class Builder {
   Ids copy(const Node& node, Ids inputs);
   /// Emits a copy of a whole graph that reads these values, and returns what stands for its outputs.
   Ids inline_graph(const Graph& graph, const Ids& inputs);
+  /// In a rule that replaces its node: gives the later readers of an earlier value another one to read. So
+  /// one new node can take over the outputs of several.
+  void replace(ValueId earlier, ValueId heir) { replacements_.emplace_back(earlier, heir); }
 
  private:
   friend class Rebuilder;
 
   struct Use {
     size_t readers = 0;
+    size_t later_readers = 0;
     size_t producer = SIZE_MAX;
     /// A large constant whose contents are gone.
     bool is_freed = false;
@@ -83,6 +89,7 @@ class Builder {
   Graph& graph_;
   std::vector<Use> uses_;
   std::vector<bool> live_;
+  std::vector<std::pair<ValueId, ValueId>> replacements_;
   std::shared_ptr<const Origin> origin_;
   size_t fold_bytes_ = SIZE_MAX;
 };

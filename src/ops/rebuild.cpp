@@ -1,6 +1,5 @@
 // The walk behind `rewrite` and `normalise`.
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <utility>
 
@@ -45,13 +44,11 @@ class Rebuilder {
       : graph_(graph),
         waiting_(std::exchange(graph.nodes, {})),
         builder_(graph),
-        stand_ins_(graph.values.size()),
         changed_(graph.values.size()) {
-    std::iota(stand_ins_.begin(), stand_ins_.end(), 0);
     for (const Node& node : waiting_) {
-      for (const ValueId id : node.inputs) builder_.add_readers(id, 1);
+      for (const ValueId id : node.inputs) expect_readers(id, 1);
     }
-    for (const ValueId id : graph.outputs) builder_.add_readers(id, 1);
+    for (const ValueId id : graph.outputs) expect_readers(id, 1);
   }
 
   bool rewrite(Rule rule) {
@@ -65,6 +62,10 @@ class Rebuilder {
       if (!results.empty()) {
         any_replaced = true;
         substitute(node.outputs, results);
+        for (const auto& [earlier, heir] : builder_.replacements_) {
+          for (size_t moved = hand_over(earlier, heir); moved > 0; --moved)
+            builder_.remove_reader(earlier, died);
+        }
       } else if (inputs_changed) {
         reinfer(node);
       } else {
@@ -122,20 +123,44 @@ class Rebuilder {
     }
   }
 
-  bool redirect_inputs(Node& node) const {
+  void expect_readers(ValueId id, size_t count) {
+    builder_.add_readers(id, count);
+    if (id != kNoValue) builder_.uses_[id].later_readers += count;
+  }
+
+  /// An heir may have been replaced in its turn.
+  ValueId stand_in_for(ValueId id) const {
+    while (id < stand_ins_.size() && stand_ins_[id] != kNoValue) id = stand_ins_[id];
+    return id;
+  }
+
+  /// The node's turn has come. Returns whether any of its inputs has changed.
+  bool redirect_inputs(Node& node) {
     bool any_changed = false;
     for (ValueId& id : node.inputs) {
       if (id == kNoValue) continue;
-      any_changed = any_changed || changed_[id];
-      id = stand_ins_[id];
+      const ValueId original = std::exchange(id, stand_in_for(id));
+      any_changed = any_changed || id != original || changed_[original];
+      --builder_.uses_[id].later_readers;
     }
     return any_changed;
+  }
+
+  /// Makes the later readers of `old` read `heir`, and returns how many they are.
+  size_t hand_over(ValueId old, ValueId heir) {
+    if (graph_.values[heir].name.empty()) graph_.values[heir].name = graph_.values[old].name;
+    stand_ins_.resize(graph_.values.size(), kNoValue);
+    stand_ins_[old] = heir;
+    const size_t count = std::exchange(builder_.uses_[old].later_readers, 0);
+    expect_readers(heir, count);
+    return count;
   }
 
   Ids try_rule(Rule rule, const Node& node) {
     check_cancelled();
     builder_.origin_ = node.origin;
     builder_.fold_bytes_ = SIZE_MAX;
+    builder_.replacements_.clear();
     try {
       Ids results = rule(builder_, node);
       if (results.empty()) return results;
@@ -186,11 +211,8 @@ class Rebuilder {
       if (builder_.reader_count(old) == 0) continue;
       require(i < results.size() && results[i] != kNoValue, "output {} is not produced", i);
       if (results[i] == old) continue;
-      ValueInfo& heir = graph_.values[results[i]];
-      if (heir.name.empty()) heir.name = graph_.values[old].name;
-      stand_ins_[old] = results[i];
-      changed_[old] = true;
-      builder_.add_readers(results[i], std::exchange(builder_.uses_[old].readers, 0));
+      hand_over(old, results[i]);
+      builder_.uses_[old].readers = 0;
     }
   }
 
@@ -207,14 +229,16 @@ class Rebuilder {
   }
 
   void finish() {
-    for (ValueId& id : graph_.outputs) id = stand_ins_[id];
+    for (ValueId& id : graph_.outputs) id = stand_in_for(id);
     remove_unused(graph_);
   }
 
   Graph& graph_;
   std::deque<Node> waiting_;
   Builder builder_;
+  /// `kNoValue` for a value that still stands.
   Ids stand_ins_;
+  /// The values whose facts have become sharper.
   std::vector<bool> changed_;
 };
 

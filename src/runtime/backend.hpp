@@ -25,6 +25,11 @@ struct Frame {
   const T* input(size_t i) const {
     return static_cast<const T*>(inputs[i]);
   }
+  /// From element `offset` on. Null if the node lacks the input.
+  template <class T = float>
+  const T* input(InputRef ref, int64_t offset = 0) const {
+    return ref ? static_cast<const T*>(inputs[ref.index]) + offset : nullptr;
+  }
   template <class T = float>
   T* output(size_t i = 0) const {
     return static_cast<T*>(outputs[i]);
@@ -65,6 +70,9 @@ struct BindRequest {
 
   bool has_input(size_t i) const { return i < inputs.size() && inputs[i] != nullptr; }
   Shape input_shape(size_t i) const { return to_shape(inputs[i]->shape.value()); }
+  Shape input_shape(InputRef ref) const { return input_shape(ref.index); }
+  /// `undefined` if the node lacks the input.
+  DType input_type(InputRef ref) const { return ref ? inputs[ref.index]->dtype : DType::undefined; }
   Shape output_shape(size_t i = 0) const { return to_shape(outputs[i].shape.value()); }
   /// For the helpers that steps share with shape rules. It has no outputs.
   InferContext facts() const { return {node, inputs, {}}; }

@@ -2,7 +2,9 @@
 
 #include <unordered_map>
 
+#include "backends/cpu/elementwise/map.hpp"
 #include "backends/cpu/lowering.hpp"
+#include "backends/cpu/machine.hpp"
 #include "backends/cpu/simd/targets.hpp"
 #include "backends/cpu/steps.hpp"
 
@@ -12,16 +14,20 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto family :
-         {attention_steps, block_product_steps, byte_steps, convolution_steps, depthwise_steps,
-          grouped_product_steps, integer_matmul_steps, integer_product_steps, map_steps, movement_steps,
-          pooling_steps, product_steps, recurrent_steps, row_steps, tree_steps}) {
+    for (const auto family : {attention_steps, depthwise_steps, gemm_steps, grouped_gemm_steps,
+                              int8_elementwise_steps, int8_matmul_steps, matmul_steps, movement_steps,
+                              pooling_steps, recurrent_steps, row_steps, tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
+    add({ops::kMap, bind_map, infer_map});
   }
 
   std::string_view name() const override { return "cpu"; }
-  std::vector<std::string> targets() const override { return {"avx512", "avx2", "neon", "portable"}; }
+  std::vector<std::string> targets() const override {
+    std::vector<std::string> names;
+    for (const machine::Target& target : machine::kTargets) names.emplace_back(target.name);
+    return names;
+  }
   std::string native_target() const override { return std::string(to_string(active_isa())); }
   std::vector<Precision> precisions() const override {
     return {Precision::fp32, Precision::bf16, Precision::fp16};
@@ -31,12 +37,14 @@ class CpuBackend final : public Backend {
 
   Call bind(const BindRequest& request) const override {
     const auto found = binds_.find(request.node.def);
-    return found == binds_.end() ? Call() : found->second(request);
+    if (found != binds_.end()) return found->second(request);
+    return request.node.def->has(trait::elementwise) ? bind_map(request) : Call();
   }
 
   bool extends(const Node& node, ValueId past, ValueId present) const override {
-    return node.is(ops::kAttention) && ((node.input(kPastKeys) == past && node.output(1) == present) ||
-                                        (node.input(kPastValues) == past && node.output(2) == present));
+    const std::optional<AttentionParams> attention = ops::kAttention.match(&node);
+    return attention && ((attention->past_keys.id == past && node.output(1) == present) ||
+                         (attention->past_values.id == past && node.output(2) == present));
   }
 
  private:
@@ -45,11 +53,11 @@ class CpuBackend final : public Backend {
     const std::string_view domain =
         colons == std::string_view::npos ? "" : kind.qualified_op.substr(0, colons);
     const std::string_view op = kind.qualified_op.substr(domain.empty() ? 0 : colons + 2);
-    if (domain == kDomain) {
+    if (kind.infer != nullptr) {
       register_operators({{.domain = domain,
                            .name = op,
                            .inputs = {1, kAnyCount},
-                           .outputs = {1, kind.most_outputs},
+                           .outputs = {1, kind.max_outputs},
                            .infer = kind.infer}});
     }
     binds_[find_newest_operator(domain, op)] = kind.bind;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/gemm/micro_kernel.hpp"
 #include "backends/cpu/gemm/precision.hpp"
 #include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
@@ -24,7 +25,7 @@ Ids carry_layout(Builder& builder, const Node& node, Packing& packing) {
 }
 
 constexpr auto kPackingRules = std::to_array<PackingRule>({
-    {"cpu-integer-products", lower_integer_product},
+    {"cpu-integer-products", lower_int8_layer},
     {"cpu-convolution", lower_convolution},
     {"cpu-transposed-convolution", lower_transposed_convolution},
     {"cpu-pooling", lower_pool},
@@ -41,7 +42,6 @@ struct Fusion {
 };
 
 constexpr std::string_view kWinograd = "winograd";
-constexpr std::string_view kCacheAppend = "cpu-cache-append";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a product with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
@@ -56,6 +56,7 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {"cpu-bottlenecks", fuse_bottleneck},
     {"cpu-skip-zeros", skip_zeros},
     {"cpu-elementwise", fuse_elementwise},
+    {"cpu-cache-append", fuse_cache_append},
 });
 
 bool is_on(const LowerOptions& options, std::string_view name) {
@@ -79,8 +80,7 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float1
   for (const auto& [name, rule] : kFusions) {
     if (is_on(options, name)) rewrite(graph, rule);
   }
-  if (is_on(options, kCacheAppend)) fuse_cache_appends(graph);
-  if (is_on(options, kSqueezeExcite)) fuse_line_means(graph);
+  if (is_on(options, kSqueezeExcite)) fuse_row_means(graph);
   narrow_weights(graph, options, had_float16);
   options.typical_inputs.clear();
   edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, options, true, had_float16); });
@@ -88,10 +88,8 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float1
 
 }  // namespace
 
-Packing::Packing(const Graph& graph, const LowerOptions& wishes, bool is_subgraph)
-    : options(wishes),
-      expects_byte_products(options.target == "avx512" || options.target == "neon"),
-      store(graph) {
+Packing::Packing(const Graph& graph, const LowerOptions& given_options, bool is_subgraph)
+    : options(given_options), target(machine::target_named(options.target)), store(graph) {
   const auto convolves = [](const Node& node) {
     return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv"});
   };
@@ -101,8 +99,7 @@ Packing::Packing(const Graph& graph, const LowerOptions& wishes, bool is_subgrap
 }
 
 std::vector<std::string> lowering_switches() {
-  std::vector<std::string> names{std::string(kWinograd), std::string(kAttention.name),
-                                 std::string(kCacheAppend)};
+  std::vector<std::string> names{std::string(kWinograd), std::string(kAttention.name)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
   for (const Fusion& entry : kFusions) names.emplace_back(entry.name);
   return names;
@@ -112,12 +109,16 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   const bool had_float16 = widen_float16(graph);
   // Most passes leave narrow arithmetic alone, since each step of it rounds.
   if (had_float16) optimise(graph, options.disabled);
-  // Our own operators would read such an input as floats, whatever it transposed_rows out to hold.
+  // Our own operators would read such an input as floats, whatever it turned out to hold.
   const auto is_untyped = [&](ValueId id) { return graph.fact(id).dtype == DType::undefined; };
   if (std::ranges::any_of(graph.inputs, is_untyped) || has_untyped_deferred_output(graph)) return;
   LowerOptions attainable = options;
   attainable.precision = attainable_precision(options);
   lower(graph, std::move(attainable), false, had_float16);
+}
+
+PackedWeights fp32_weights(ValueId panels, int64_t channels, int64_t columns) {
+  return {std::string(kFp32Format.name), panels, channels, columns};
 }
 
 const Tensor* float_weights(const Builder& builder, ValueId id) {

@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/conv/phases.hpp"
+#include "backends/cpu/elementwise/kernels/map.hpp"
 #include "backends/cpu/matrices.hpp"
 #include "backends/cpu/simd/layout.hpp"
 #include "backends/cpu/steps.hpp"
@@ -186,19 +187,19 @@ Call bind_pad(const BindRequest& request) {
 }
 
 void infer_interleave(InferContext& ctx) {
-  const Ints& strides = ctx.attrs().get_ints("strides");
+  const auto [inputs, strides, splits] = ops::kInterleave.params(ctx.node());
   Dims shape = ctx.shape(0, strides.size() + 2);
   for (size_t i = 0; i < strides.size(); ++i) shape[i + 1] = shape[i + 1] * strides[i];
-  const std::vector<PhaseBox> pieces = phase_boxes(strides, ctx.attrs().get_ints("splits"));
+  const std::vector<PhaseBox> pieces = phase_boxes(strides, splits);
   shape.back() = floor_div(shape.back(), element_count(pieces.front().sizes));
   ctx.set_shape(0, std::move(shape));
 }
 
 Call bind_interleave(const BindRequest& request) {
-  const Ints& strides = request.node.attrs.get_ints("strides");
+  const auto [inputs, strides, splits] = ops::kInterleave.params(request.node);
   const Ints output_strides = strides_of(request.output_shape());
   std::vector<Box> boxes;
-  for (const PhaseBox& piece : phase_boxes(strides, request.node.attrs.get_ints("splits"))) {
+  for (const PhaseBox& piece : phase_boxes(strides, splits)) {
     // The input is [batch, pixels..., phases..., channels], and the box has each phase after its own axis.
     Shape parts = request.input_shape(boxes.size());
     parts.back() = request.output_shape().back();

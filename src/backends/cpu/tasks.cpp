@@ -10,13 +10,7 @@
 namespace planish::cpu {
 namespace {
 
-// Handing work to a spinning thread, and fetching its results from its cache, costs a few thousand cycles.
-constexpr double kMinCyclesPerThread = 20'000;
-// A few milliseconds, which leaves room for page faults and for estimates that are far too low.
-constexpr double kMaxCyclesPerTask = 4e6;
 constexpr int64_t kTasksPerThread = 8;
-constexpr int64_t kMinOwnRows = 48;
-constexpr double kMultiplyAddsPerCycle = 16;
 
 #if defined(__x86_64__)
 constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zero.
@@ -47,12 +41,13 @@ void set_control_word(uint64_t /*word*/) {}
 }  // namespace
 
 size_t threads_for(double cycles, size_t available) {
-  return static_cast<size_t>(std::clamp(cycles / kMinCyclesPerThread, 1.0, static_cast<double>(available)));
+  return static_cast<size_t>(
+      std::clamp(cycles / machine::kMinCyclesPerThread, 1.0, static_cast<double>(available)));
 }
 
 Parts Parts::for_threads(int64_t items, size_t threads, double cycles) {
   const int64_t for_balance = threads == 1 ? 1 : kTasksPerThread * static_cast<int64_t>(threads);
-  return {items, std::max(for_balance, static_cast<int64_t>(cycles / kMaxCyclesPerTask))};
+  return {items, std::max(for_balance, static_cast<int64_t>(cycles / machine::kMaxCyclesPerTask))};
 }
 
 Call call_over_ranges(const BindRequest& request, std::string_view kernel, int64_t items, double cycles_each,
@@ -67,42 +62,6 @@ Call call_over_ranges(const BindRequest& request, std::string_view kernel, int64
                              [&](int64_t part, std::byte* /*scratch*/) { each(frame, parts[part]); });
           },
       .kernel = std::string(kernel)};
-}
-
-bool skips_zeros(const BindRequest& request) {
-  return request.node.attrs.get_bool("skips_zeros") && gemm_kernels().can_skip_zeros;
-}
-
-GemmBlocks::GemmBlocks(int64_t m, int64_t n, int64_t k, size_t available_threads, bool is_sparse) {
-  const int64_t cache_floats = os::level2_cache_bytes() / kFloatBytes;
-  const int64_t tile_columns =
-      is_sparse && m >= kMinSparseRows ? kSparseColumns : gemm_kernels().tile_columns;
-  // With fewer rows than a tile has, loading the weights is what takes the time.
-  threads = threads_for(
-      static_cast<double>(std::max(m, kTileRows)) * static_cast<double>(n * k) / kMultiplyAddsPerCycle,
-      available_threads);
-  const int64_t least_blocks = Parts::for_threads(INT32_MAX, threads).count();
-  b_is_cached = k * n <= cache_floats / 4 && m >= 2 * kTileRows * least_blocks && m >= n;
-  if (b_is_cached) {
-    rows = Parts(m, std::max(least_blocks, ceil_div(m * (k + n), cache_floats / 4)), kTileRows);
-    columns = Parts(n, 1);
-    return;
-  }
-  // A slice of a block's rows stays in half the cache while the weights stream past, and its results in a
-  // quarter.
-  const int64_t most_rows =
-      std::clamp<int64_t>(cache_floats / 2 / std::clamp<int64_t>(k, 1, kDepthBlock), kTileRows, 256);
-  const int64_t unit = m < 4 ? std::max(4 * kPanel, 2 * tile_columns) : tile_columns;
-  rows = Parts(m, ceil_div(m, most_rows + most_rows / 8));
-  // A thread that keeps to its own rows from step to step seldom needs a line from another's cache.
-  const auto team = static_cast<int64_t>(threads);
-  if (m >= team * kMinOwnRows) rows = Parts(m, round_up(rows.count(), team));
-  columns =
-      Parts(n, std::max(ceil_div(least_blocks, rows.count()), ceil_div(rows.longest() * n, cache_floats / 4)),
-            unit);
-  if (count() < least_blocks / 2)
-    rows = Parts(m, std::max(rows.count(),
-                             std::min(m / (2 * kTileRows), ceil_div(least_blocks / 2, columns.count()))));
 }
 
 // Writing the word drains the pipeline, which an inner scope need not do.

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/machine.hpp"
 #include "base/cancellation.hpp"
 #include "base/shape.hpp"
 #include "base/workers.hpp"
@@ -120,26 +121,6 @@ Call call_of(Step step, std::string_view kernel, double flops = 0) {
   call.run = [bound = std::move(step)](const Frame& frame) { bound.run(frame); };
   return call;
 }
-
-/// Whether the step is to look for zeros to skip.
-bool skips_zeros(const BindRequest& request);
-
-/// The blocks of an [m, k] by [k, n] product.
-struct GemmBlocks {
-  GemmBlocks() = default;
-  GemmBlocks(int64_t m, int64_t n, int64_t k, size_t available_threads, bool is_sparse = false);
-
-  int64_t count() const { return rows.count() * columns.count(); }
-  Range rows_of(int64_t block) const { return rows[columns.count() == 1 ? block : block / columns.count()]; }
-  Range columns_of(int64_t block) const {
-    return columns[columns.count() == 1 ? 0 : block % columns.count()];
-  }
-
-  Parts rows;
-  Parts columns;
-  bool b_is_cached = false;
-  size_t threads = 1;
-};
 
 /// Denormal numbers slow multiplication by up to a hundred times; while this lives, they count as zero.
 class FlushDenormals {

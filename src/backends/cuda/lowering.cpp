@@ -37,13 +37,12 @@ bool fits_kernel(const Window& window) {
 }
 
 Ids fuse_attention(Builder& builder, const Node& node) {
-  Ids fused = node.is("MatMul") && is_float_tensor(builder, node.output())
-                  ? fuse_attention_as(ops::kAttention, builder, node)
-                  : Ids();
-  if (fused.empty()) return {};
-  const Dim depth =
-      max(builder.shape(builder.producer(fused[0])->inputs[0]).back(), builder.shape(fused[0]).back());
-  return depth.value() <= Attention::kMaxDepth ? fused : Ids();
+  const std::optional<AttentionParams> params = node.is("MatMul") && is_float_tensor(builder, node.output())
+                                                    ? match_attention(builder, node)
+                                                    : std::nullopt;
+  if (!params) return {};
+  const Dim depth = max(builder.shape(params->queries.values.id).back(), builder.shape(node.output()).back());
+  return depth.value() <= Attention::kMaxDepth ? ops::kAttention.emit(builder, *params) : Ids();
 }
 
 /// A vector is a matrix of one row on the left, and of one column on the right.
@@ -55,7 +54,7 @@ ValueId lower_matmul(Builder& builder, const Node& node) {
     inputs[side] = builder.op("Unsqueeze", {inputs[side], builder.add_ints({axis})});
     added_axes.push_back(axis);
   }
-  const ValueId product = builder.op(ops::kMatMul, inputs);
+  const ValueId product = ops::kMatMul.emit(builder, {inputs[kData], inputs[kWeights]}).front();
   return added_axes.empty() ? product : builder.op("Squeeze", {product, builder.add_ints(added_axes)});
 }
 
@@ -64,7 +63,10 @@ ValueId lower_gemm(Builder& builder, const Node& node) {
   Ids inputs{node.inputs[0], node.inputs[1]};
   if (node.attrs.get_bool("transA")) inputs[0] = matrix_transposed(builder, inputs[0]);
   if (node.attrs.get_bool("transB")) inputs[1] = matrix_transposed(builder, inputs[1]);
-  const ValueId product = builder.op(ops::kMatMul, inputs, {{"scale", node.attrs.get_float("alpha", 1)}});
+  const ValueId product =
+      ops::kMatMul
+          .emit(builder, {.data = inputs[0], .weights = inputs[1], .scale = node.attrs.get_float("alpha", 1)})
+          .front();
   const float beta = node.input(2) != kNoValue ? node.attrs.get_float("beta", 1) : 0;
   if (beta == 0) return product;
   if (beta == 1) return builder.op("Add", {product, node.inputs[2]});
@@ -72,7 +74,7 @@ ValueId lower_gemm(Builder& builder, const Node& node) {
   return cast_to(builder, builder.op("Add", {widened(builder, product), addend}), builder.dtype(product));
 }
 
-Ids lower_product(Builder& builder, const Node& node) {
+Ids lower_matmul_or_gemm(Builder& builder, const Node& node) {
   if (!is_any_of(node, {"MatMul", "Gemm"}) || !is_float_tensor(builder, node.output())) return {};
   return {node.is("MatMul") ? lower_matmul(builder, node) : lower_gemm(builder, node)};
 }
@@ -118,13 +120,11 @@ Ids lower_convolution(Builder& builder, const Node& node, ChannelsLast& layout) 
                 columns = is_transposed ? shape[1] * groups : shape[0];
   const ValueId image = layout.enter(builder, node.inputs[0], shape.size()), weights = node.inputs[1];
   const auto convolve = [&](SlidingWindow::Kind kind, const Shape& view, const Ints& order) -> Ids {
-    Attributes attrs = window_settings(node.attrs);
-    for (const Attribute& added : Attributes{
-             {"kernel_shape", window.kernel}, {"channels", channels}, {"columns", columns}, {"kind", kind}})
-      attrs.set(added);
-    return {layout.leave(
-        builder,
-        builder.op(ops::kConv, {image, rearranged(builder, weights, view, order), node.input(2)}, attrs))};
+    const LayerParams layer{image,
+                            rearranged(builder, weights, view, order),
+                            {.bias = node.input(2)},
+                            WindowParams{kind, window, groups, channels, columns}};
+    return {layout.leave(builder, ops::kConv.emit(builder, layer).front())};
   };
   if (is_transposed)
     return convolve(SlidingWindow::Kind::transposed_convolution, {groups, channels / groups, shape[1], taps},
@@ -134,9 +134,9 @@ Ids lower_convolution(Builder& builder, const Node& node, ChannelsLast& layout) 
   if (groups > 1 || taps > 1 || !all_are(window.strides, 1) || !all_are(window.pads, 0)) {
     return convolve(SlidingWindow::Kind::convolution, {columns, shape[1], taps}, {0, 2, 1});
   }
-  return {layout.leave(
-      builder, builder.op(ops::kMatMul, {image, rearranged(builder, weights, {columns, channels}, {1, 0}),
-                                         node.input(2)}))};
+  const LayerParams dense{
+      image, rearranged(builder, weights, {columns, channels}, {1, 0}), {.bias = node.input(2)}};
+  return {layout.leave(builder, ops::kMatMul.emit(builder, dense).front())};
 }
 
 Ids lower_pool(Builder& builder, const Node& node, ChannelsLast& layout) {
@@ -144,147 +144,12 @@ Ids lower_pool(Builder& builder, const Node& node, ChannelsLast& layout) {
       builder.reader_count(node.output(1)) > 0 || !fits_kernel(Window::of_pool(node.attrs)))
     return {};
   using Kind = SlidingWindow::Kind;
-  Attributes attrs = window_settings(node.attrs);
-  attrs.set({"kind", node.is("MaxPool")                    ? Kind::max
-                     : attrs.get_bool("count_include_pad") ? Kind::mean_with_pads
-                                                           : Kind::mean});
-  const ValueId image = layout.enter(builder, node.inputs[0], builder.rank(node.inputs[0]));
-  return {layout.leave(builder, builder.op(ops::kPool, {image}, attrs))};
-}
-
-/// Attention reads and writes through any strides.
-Ids absorb_transposes(Builder& builder, const Node& node) {
-  if (node.is("Transpose")) {
-    const Node* const earlier = sole_producer(builder, node.inputs[0]);
-    if (earlier == nullptr || !earlier->is(ops::kAttention) || earlier->attrs.has("perm")) return {};
-    Node attention = *earlier;
-    attention.attrs.set({"perm", permutation_of(builder, node)});
-    return builder.copy(attention, attention.inputs);
-  }
-  if (!node.is(ops::kAttention)) return {};
-  Node attention = node;
-  for (int input = 0; input < Attention::kMask; ++input) {
-    const Node* const transpose = builder.producer(node.inputs[input]);
-    if (transpose == nullptr || !transpose->is("Transpose")) continue;
-    attention.attrs.set({text("perm{}", input), permutation_of(builder, *transpose)});
-    attention.inputs[input] = transpose->inputs[0];
-  }
-  return attention.inputs == node.inputs ? Ids() : builder.copy(attention, attention.inputs);
-}
-
-/// The product that makes this value for one reader alone, if it has no activation yet.
-std::optional<Node> open_product(const Builder& builder, ValueId id) {
-  const Node* const node = sole_producer(builder, id);
-  if (node == nullptr || !(node->is(ops::kMatMul) || node->is(ops::kConv)) || node->attrs.has("activation"))
-    return std::nullopt;
-  Node product = *node;
-  product.inputs.resize(kResidual + 1, kNoValue);
-  return product;
-}
-
-Ids fuse_addend(Builder& builder, ValueId sums, ValueId addend) {
-  std::optional<Node> product = open_product(builder, sums);
-  if (!product) return {};
-  const Dims &whole = builder.shape(sums), &shape = builder.shape(addend);
-  const bool is_row = !shape.empty() && shape.size() <= whole.size() && shape.back() == whole.back() &&
-                      planish::product(shape, 0, shape.size() - 1) == 1;
-  if (is_row && product->inputs[kBias] == kNoValue) {
-    product->inputs[kBias] = builder.op("Reshape", {addend, builder.add_ints({-1})});
-  } else if (shape == whole && product->inputs[kResidual] == kNoValue) {
-    product->inputs[kResidual] = addend;
-  } else {
-    return {};
-  }
-  return builder.copy(*product, product->inputs);
-}
-
-/// Whether a result that has not been rounded to its type may stand in for one that has.
-bool forgives_precision(const Builder& builder, const Node& reader) {
-  return is_gpu_float(builder.dtype(reader.output())) && !reader.def->has(trait::discontinuous);
-}
-
-Ids fuse_epilogue(Builder& builder, const Node& node) {
-  if (node.is("Add")) {
-    const Ids fused = fuse_addend(builder, node.inputs[0], node.inputs[1]);
-    return fused.empty() ? fuse_addend(builder, node.inputs[1], node.inputs[0]) : fused;
-  }
-  std::optional<Node> product = open_product(builder, node.input(0));
-  const std::optional<Chain> chain = product ? Chain::of(InputFacts(builder, node)) : std::nullopt;
-  if (!chain || node.is("Cast") || !forgives_precision(builder, node) ||
-      chain->instructions[0].arguments[1] != kNoArgument)
-    return {};
-  product->attrs.set(activation_attribute(chain->instructions[0].operation));
-  return builder.copy(*product, product->inputs);
-}
-
-/// Joins the instructions of several nodes, over the values that any of them reads.
-class ChainJoiner {
- public:
-  explicit ChainJoiner(const Builder& builder) : builder_(builder) {}
-
-  /// `last_result` is the value that the instructions so far give.
-  void append(const Node& node, const Chain& more, ValueId last_result) {
-    for (Instruction instruction : more.instructions) {
-      for (int8_t& argument : instruction.arguments) {
-        if (argument >= 0)
-          argument = node.inputs[argument] == last_result ? kLastResult : index_of(node.inputs[argument]);
-      }
-      chain.instructions.push_back(instruction);
-    }
-  }
-
-  Chain chain;
-  Ids inputs;
-  bool skips_casts = false;
-
- private:
-  /// A chain widens whatever it loads, so it reads past a Cast that only does that.
-  int8_t index_of(ValueId id) {
-    const Node* const cast = builder_.producer(id);
-    if (cast != nullptr && cast->is("Cast") && builder_.dtype(id) == DType::float32 &&
-        is_gpu_float(builder_.dtype(cast->inputs[0]))) {
-      id = cast->inputs[0];
-      skips_casts = true;
-    }
-    if (std::ranges::count(inputs, id) == 0) inputs.push_back(id);
-    return static_cast<int8_t>(std::ranges::find(inputs, id) - inputs.begin());
-  }
-
-  const Builder& builder_;
-};
-
-/// Arithmetic on sizes must keep its reference kernels, which the binder runs.
-std::optional<Chain> fusable_chain(const Builder& builder, const Node& node) {
-  std::optional<Chain> chain = Chain::of(InputFacts(builder, node));
-  if (!chain || chain->is_integral || builder.rank(node.output()) > kMaxAxes) return std::nullopt;
-  const Dim count = product(builder.shape(node.output()));
-  return count.is_constant() && count.value() <= kMaxSymbolicElements ? std::nullopt : chain;
-}
-
-Ids fuse_elementwise(Builder& builder, const Node& node) {
-  const std::optional<Chain> last = fusable_chain(builder, node);
-  if (!last) return {};
-  const auto emit = [&](const ChainJoiner& joined) -> Ids {
-    return {builder.op(ops::kMap, joined.inputs, joined.chain.attributes(builder.dtype(node.output())))};
-  };
-  for (const ValueId id : node.inputs) {
-    const Node* const before = sole_producer(builder, id);
-    const std::optional<Chain> first = before != nullptr ? fusable_chain(builder, *before) : std::nullopt;
-    if (!first) continue;
-    const DType between = builder.dtype(id);
-    const bool ends_in_cast = first->instructions.back().operation.function == Function::copy;
-    if (between != DType::float32 &&
-        (ends_in_cast || (between != DType::boolean && !forgives_precision(builder, node))))
-      continue;
-    ChainJoiner joined(builder);
-    joined.append(*before, *first, kNoValue);
-    joined.append(node, *last, id);
-    if (joined.inputs.size() <= kMaxInputs && joined.chain.instructions.size() <= kMaxInstructions)
-      return emit(joined);
-  }
-  ChainJoiner alone(builder);
-  alone.append(node, *last, kNoValue);
-  return alone.skips_casts ? emit(alone) : Ids();
+  const Kind kind = node.is("MaxPool")                         ? Kind::max
+                    : node.attrs.get_bool("count_include_pad") ? Kind::mean_with_pads
+                                                               : Kind::mean;
+  const LayerParams pool{.data = layout.enter(builder, node.inputs[0], builder.rank(node.inputs[0])),
+                         .window = WindowParams{kind, Window::of_pool(node.attrs)}};
+  return {layout.leave(builder, ops::kPool.emit(builder, pool).front())};
 }
 
 constexpr std::string_view kAttention = "cuda-attention", kProducts = "cuda-products",
@@ -305,7 +170,7 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
     if (is_on(name)) rewrite(graph, rule);
   };
   apply(kAttention, fuse_attention);
-  apply(kProducts, lower_product);
+  apply(kProducts, lower_matmul_or_gemm);
   rewrite(graph, spell_out_batch_norm);
   ChannelsLast layout;
   rewrite(graph, [&](Builder& builder, const Node& node) {
@@ -314,9 +179,12 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
     return results.empty() && is_on(kChannelsLast) ? layout.carry(builder, node) : results;
   });
   apply_precision(graph, options.precision);
-  apply(kAttention, absorb_transposes);
+  apply(kAttention, [](Builder& builder, const Node& node) {
+    return absorb_transposes(builder, node, ops::kAttention, false);
+  });
   apply(kEpilogues, fuse_epilogue);
-  apply(kElementwise, fuse_elementwise);
+  apply(kElementwise, fuse_chain);
+  apply(kElementwise, read_past_casts);
   edit_subgraphs(graph, [&](Graph& subgraph) { lower_graph(subgraph, options); });
 }
 

@@ -47,9 +47,10 @@ class Narrower {
     if (!multiplies(node) && !keeps_range(node)) return {};
     Ids inputs = node.inputs;
     std::vector<ValueId*> data;
+    const std::optional<AttentionParams> attention = ops::kAttention.match(&node);
     for (size_t i = 0; i < inputs.size(); ++i) {
       // Masks are often the least float32, and scales must be exact.
-      const bool stays = (node.is(ops::kAttention) && i == Attention::kMask) || (node.is("Resize") && i > 0);
+      const bool stays = (attention && i == attention->mask.index) || (node.is("Resize") && i > 0);
       if (!stays && inputs[i] != kNoValue && builder.dtype(inputs[i]) == DType::float32)
         data.push_back(&inputs[i]);
     }
@@ -105,9 +106,11 @@ class Narrower {
 
 void apply_precision(Graph& graph, const PrecisionPlan& plan) {
   for (Node& node : graph.nodes) {
-    if (multiplies(node) && graph.fact(node.output()).dtype == DType::float32 &&
-        plan.of(node) == Precision::tf32)
-      node.attrs.set({"tf32", true});
+    std::optional<LayerParams> layer = weighted_layer(&node);
+    if (!layer || graph.fact(node.output()).dtype != DType::float32 || plan.of(node) != Precision::tf32)
+      continue;
+    layer->allows_tf32 = true;
+    set_params(node, *layer);
   }
   for (const Precision precision : {Precision::fp16, Precision::bf16}) {
     Narrower narrower(precision, plan);

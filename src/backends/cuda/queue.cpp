@@ -34,7 +34,7 @@ class Weights final : public Accelerator {
 };
 
 /// A recipe whose launches are all ready.
-struct Program {
+struct ReadyRecipe {
   void operator()(const Frame& frame) const {
     const auto address = [&](const Operand& operand) -> void* {
       switch (operand.in) {
@@ -66,6 +66,15 @@ struct Program {
   std::vector<std::shared_ptr<void>> tables{};
 };
 
+/// What was found by timing the node, if that was at these very sizes.
+std::optional<Tuning> tuning_for(const BindRequest& request) {
+  const std::optional<LayerParams> layer = weighted_layer(&request.node);
+  const bool applies = layer && layer->tuning &&
+                       layer->tuning->data_shape == request.input_shape(layer->data) &&
+                       layer->tuning->weights_shape == request.input_shape(layer->weights);
+  return applies ? layer->tuning : std::nullopt;
+}
+
 class Queue final : public RecipeQueue {
  public:
   Queue(Gpu& gpu, Weights* weights, void* stream)
@@ -83,19 +92,17 @@ class Queue final : public RecipeQueue {
     const Recipes recipes = recipes_for(request);
     if (recipes.empty()) return {};
     DeviceCall bound;
-    const Ints& tuned = request.node.attrs.get_ints("tuned");
-    if (tuned.size() == 2 && request.node.attrs.get_ints("tuned_for") == tuning_sizes(request)) {
-      bound = prepare(recipes[static_cast<size_t>(tuned[0]) % recipes.size()], static_cast<size_t>(tuned[1]));
-    }
+    if (const std::optional<Tuning> tuning = tuning_for(request))
+      bound = prepare(recipes[tuning->recipe % recipes.size()], tuning->choice);
     for (size_t i = 0; i < recipes.size() && !bound.call.run; ++i) bound = prepare(recipes[i], 0);
     return bound;
   }
 
   DeviceCall prepare(const Recipe& recipe, size_t choice) override {
-    Program program{recipe, fault_.get()};
+    ReadyRecipe ready{recipe, fault_.get()};
     DeviceCall bound{{.kernel = recipe.kernel, .scratch_bytes = recipe.scratch_bytes, .flops = recipe.flops}};
     for (const Launch& launch : recipe.launches) {
-      const Routine& routine = program.routines.emplace_back(stream_->prepare(launch.work, choice));
+      const Routine& routine = ready.routines.emplace_back(stream_->prepare(launch.work, choice));
       if (!routine.launch) return {};
       bound.call.scratch_bytes =
           std::max(bound.call.scratch_bytes, recipe.scratch_bytes + routine.workspace_bytes);
@@ -104,8 +111,8 @@ class Queue final : public RecipeQueue {
       }
     }
     for (const Tensor& table : recipe.tables)
-      program.tables.push_back(constant(table.raw(), table.byte_size(), false));
-    bound.call.run = std::move(program);
+      ready.tables.push_back(constant(table.raw(), table.byte_size(), false));
+    bound.call.run = std::move(ready);
     return bound;
   }
 
@@ -197,12 +204,6 @@ std::unique_ptr<DeviceQueue> Weights::open_queue(void* stream) {
 
 std::shared_ptr<Accelerator> accelerator_on(Gpu& gpu) {
   return std::make_shared<Weights>(gpu);
-}
-
-Ints tuning_sizes(const BindRequest& request) {
-  Ints sizes = request.input_shape(kData);
-  for (const int64_t size : request.input_shape(kWeights)) sizes.push_back(size);
-  return sizes;
 }
 
 std::unique_ptr<RecipeQueue> queue_without_engine(Gpu& gpu) {

@@ -15,9 +15,6 @@ class RecipeQueue : public DeviceQueue {
   virtual DeviceCall prepare(const Recipe& recipe, size_t choice) = 0;
 };
 
-/// What a product's or convolution's `tuned_for` must equal for its `tuned` way to be taken.
-Ints tuning_sizes(const BindRequest& request);
-
 /// On a new stream. It shares no weights.
 std::unique_ptr<RecipeQueue> queue_without_engine(Gpu& gpu);
 

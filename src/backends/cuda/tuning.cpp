@@ -33,8 +33,7 @@ double seconds_for(DeviceQueue& queue, const Call& call, Frame frame) {
   return best.count();
 }
 
-/// The index of a recipe, and the library's choice.
-Ints quickest_way(RecipeQueue& queue, const BindRequest& request) {
+std::optional<Tuning> quickest_way(RecipeQueue& queue, const BindRequest& request, const LayerParams& layer) {
   constexpr size_t kChoices = 6;
   std::vector<std::shared_ptr<void>> memory;
   const auto zeros_for = [&](const Fact& fact) {
@@ -46,15 +45,15 @@ Ints quickest_way(RecipeQueue& queue, const BindRequest& request) {
   void* const output = zeros_for(request.outputs[0]);
 
   const Recipes recipes = recipes_for(request);
-  Ints way;
+  std::optional<Tuning> way;
   double best = 0;
   for (size_t i = 0; i < recipes.size(); ++i) {
     for (size_t choice = 0; recipes[i].kernel.starts_with("cu") && choice < kChoices; ++choice) {
       const Call call = queue.prepare(recipes[i], choice).call;
       if (!call.run) continue;
       const double seconds = seconds_for(queue, call, {inputs.data(), &output, nullptr, nullptr});
-      if (!way.empty() && seconds >= best) continue;
-      way = {static_cast<int64_t>(i), static_cast<int64_t>(choice)};
+      if (way && seconds >= best) continue;
+      way = Tuning{i, choice, request.input_shape(layer.data), request.input_shape(layer.weights)};
       best = seconds;
     }
   }
@@ -69,16 +68,13 @@ void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
   const auto is_unsized = [&](ValueId id) {
     return id != kNoValue && (shapes[id].empty() || element_count(shapes[id]) == 0);
   };
-  std::map<std::string, Ints> known_ways;
+  // Layers that differ only in the values of their weights are timed once.
+  std::map<std::string, std::optional<Tuning>> known_ways;
   for (Node& node : graph.nodes) {
-    if (!(node.is(ops::kMatMul) || node.is(ops::kConv)) || is_unsized(node.output()) ||
-        std::ranges::any_of(node.inputs, is_unsized))
-      continue;
+    std::optional<LayerParams> layer = weighted_layer(&node);
+    if (!layer || is_unsized(node.output()) || std::ranges::any_of(node.inputs, is_unsized)) continue;
     std::deque<Fact> facts;
-    const Attributes& attrs = node.attrs;
-    std::string problem =
-        text("{} {} {} {} {}", static_cast<int>(activation_of(attrs).function), attrs.get_bool("tf32"),
-             attrs.get_int("kind", 0), attrs.get_ints("kernel_shape"), attrs.get_ints("dilations"));
+    std::string problem = text("{}", node.attrs.get_ints(kParamsAttribute));
     const auto fact_of = [&](ValueId id) -> const Fact* {
       if (id == kNoValue) return nullptr;
       problem += to_string(facts.emplace_back(Fact::tensor(graph.fact(id).dtype, to_dims(shapes[id]))));
@@ -87,9 +83,9 @@ void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
     std::vector<const Fact*> inputs;
     for (const ValueId id : node.inputs) inputs.push_back(fact_of(id));
     const BindRequest request{node, inputs, {fact_of(node.output()), 1}, 1};
-    if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(*queue, request);
-    node.attrs.set({"tuned", known_ways[problem]});
-    node.attrs.set({"tuned_for", tuning_sizes(request)});
+    if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(*queue, request, *layer);
+    layer->tuning = known_ways[problem];
+    set_params(node, *layer);
   }
 }
 

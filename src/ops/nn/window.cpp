@@ -112,15 +112,6 @@ Ints Window::resolved_pads(IntSpan input_sizes) const {
   return resolved;
 }
 
-Attributes window_settings(const Attributes& attrs) {
-  Attributes kept;
-  for (const std::string_view name : {"auto_pad", "ceil_mode", "count_include_pad", "dilations", "group",
-                                      "kernel_shape", "output_padding", "output_shape", "pads", "strides"}) {
-    if (const Attribute* attribute = attrs.find(name)) kept.set(*attribute);
-  }
-  return kept;
-}
-
 void locate_taps(const Window& window, IntSpan pads, IntSpan image, IntSpan grid, int64_t first,
                  int64_t count, Ints& offsets) {
   const size_t rank = window.rank();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/dim.hpp"
+#include "base/fields.hpp"
 #include "graph/attributes.hpp"
 
 namespace planish {
@@ -41,11 +42,9 @@ struct Window {
   Ints output_padding;
   /// Empty unless the node states it.
   Ints output_shape;
+  PLANISH_FIELDS(kernel, strides, dilations, pads, padding, ceil_mode, is_transposed, output_padding,
+                 output_shape)
 };
-
-/// Only those that convolution and pooling have. A backend adds its own to these, where a model could
-/// otherwise forge them.
-Attributes window_settings(const Attributes& attrs);
 
 /// What follows batch and channels.
 inline IntSpan spatial_sizes(const Shape& shape) {

@@ -1,5 +1,4 @@
 // Brings attention to one form: MatMul(q, kT), one scalar Mul, a mask's Add, Softmax.
-#include "passes/fusion/attention.hpp"
 
 #include <cmath>
 
@@ -63,24 +62,6 @@ Ids gather_attention_scale(Builder& builder, const Node& node) {
   ValueId logits = builder.op("Mul", {builder.op("MatMul", operands), total});
   if (found.has(mask)) logits = builder.op("Add", {logits, found[mask]});
   return builder.copy(node, {logits});
-}
-
-Ids fuse_attention_as(std::string_view qualified_op, Builder& builder, const Node& node) {
-  static const Pattern q = any(), k = any(), v = any(), mask = any(), scale = scalar();
-  static const Pattern products = op("MatMul", {q, k});
-  static const Pattern scores = (products * scale) | products;
-  static const Pattern weights = op("Softmax", {(scores + mask) | scores});
-  static const Pattern guarded = op("Where", {op("IsNaN", {weights}), 0.0, weights});
-  static const Pattern attention = op("MatMul", {guarded | weights, v});
-
-  const Match found = match(builder, node, attention);
-  if (!found) return {};
-  const size_t rank = builder.rank(found[weights]);
-  if (normalise_axis(found.node(weights)->attrs.get_int("axis", -1), rank) != rank - 1) return {};
-  if (builder.rank(found[q]) < 2 || builder.rank(found[k]) < 2 || builder.rank(found[v]) < 2) return {};
-  return {builder.op(qualified_op, {found[q], found[k], found[v], found[mask]},
-                     {{"scale", found.has(scale) ? static_cast<float>(found.number(scale)) : 1.0F},
-                      {"zeroes_nan", found.has(guarded)}})};
 }
 
 }  // namespace planish

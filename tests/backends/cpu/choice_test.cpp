@@ -16,7 +16,7 @@ TEST(FastKernels, AreThoseExpected) {
   if (expected == nullptr) GTEST_SKIP() << "PLANISH_TEST_KERNELS is not set";
   std::string chosen(to_string(active_isa()));
   if (integer_gemm_kernels().any.gathered_bytes == 1) chosen += "+int8";
-  if (bf16_kernels().has_dot_product) chosen += "+bf16";
+  if (bf16_kernels().dot != nullptr) chosen += "+bf16";
   EXPECT_EQ(chosen, expected);
 }
 

@@ -87,7 +87,7 @@ TEST(FastKernels, IntegerDense) {
     const int64_t n = t.between(1, t.maybe() ? 20 : 300);
     kernels.insert(t.check({integer_layer(t, {m, k}, {k, n})}));
   }
-  EXPECT_EQ(kernels, (std::set<std::string>{"int8 gemm;", "tamed int8 gemm;"}));
+  EXPECT_EQ(kernels, (std::set<std::string>{"int8 gemm;", "clipped int8 gemm;"}));
 }
 
 TEST(FastKernels, IntegerMatMulOfTwoInputs) {

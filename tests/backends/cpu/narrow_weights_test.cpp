@@ -60,7 +60,7 @@ TEST(NarrowWeights, BlocksTimesFloats) {
     const int64_t bits = t.one_of({2, 4, 4, 8}), block = t.one_of({3, 8, 16, 20, 32, 32, 40, 128, 1000});
     const std::string kernels =
         t.check({with_residual_and_activation(t, block_product(t, t.input({m, k}), bits, block, false))});
-    EXPECT_TRUE(kernels.ends_with(text("{} of int{};", m > 4 ? "gemm" : "gemv", bits == 8 ? 8 : 4)))
+    EXPECT_TRUE(kernels.ends_with(text("{} of int{};", m > 1 ? "gemm" : "gemv", bits == 8 ? 8 : 4)))
         << kernels;
   }
 }

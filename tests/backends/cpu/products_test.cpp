@@ -134,7 +134,11 @@ TEST(FastKernels, AttentionWithRepeatedHeads) {
       return t.op("Reshape", {copies, t.builder.add_ints({batch, heads * group, past + tokens, size})});
     };
     const ValueId keys = t.op("Transpose", {repeated_cache()}, {{"perm", Ints{0, 1, 3, 2}}});
-    const ValueId scores = t.op("MatMul", {t.input({batch, heads * group, tokens, size}), keys});
+    ValueId scores = t.op("MatMul", {t.input({batch, heads * group, tokens, size}), keys});
+    // Heads that share their keys still have masks of their own.
+    const Shape mask{t.one_of({1, batch}), t.one_of({1, heads * group}), t.one_of({1, tokens}),
+                     past + tokens};
+    if (seed % 4 != 0) scores = t.op("Add", {scores, t.input(mask)});
     const ValueId result = t.op("MatMul", {t.op("Softmax", {scores}), repeated_cache()});
     outputs.push_back(result);
     EXPECT_EQ(t.check(outputs), "attention;") << seed;

@@ -61,6 +61,15 @@ TEST(FastKernels, FunctionsOfTwoValues) {
   }
 }
 
+TEST(FastKernels, Logic) {
+  for (const char* name : {"And", "Or", "Xor"}) {
+    Trial t(0);
+    const auto truths = [&](const Shape& shape) { return t.op("Less", {t.input(shape), t.input(shape)}); };
+    const ValueId always = t.builder.add_scalar(1, DType::boolean);
+    t.check({t.op(name, {truths({9, 37}), truths({37})}), t.op(name, {truths({70}), always})});
+  }
+}
+
 TEST(FastKernels, ChainsThatBroadcastAreOnePass) {
   for (int seed = 0; seed < 90; ++seed) {
     Trial t(seed);

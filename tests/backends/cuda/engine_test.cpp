@@ -166,13 +166,13 @@ TEST_F(CudaEngine, ReportsAnIndexOutOfRangeAndCarriesOn) {
 TEST_F(CudaEngine, NarrowsOnlyWhatIsSafe) {
   const BuildOptions half{.precision = "fp16"};
   EXPECT_EQ(typed_steps("Softmax(MatMul(float32[n,8], weights[8,8]) * 2)", half),
-            "Cast:float16 Product:float16 Mul:float16 Softmax:float16 Cast:float32 ");
+            "Cast:float16 MatMul:float16 Mul:float16 Softmax:float16 Cast:float32 ");
   EXPECT_EQ(typed_steps("y = MatMul(float32[n,8], weights[8,8]); y * y", half),
-            "Cast:float16 Product:float16 Map:float32 ");
-  EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8] * 100000)", half), "Product:float32 ");
+            "Cast:float16 MatMul:float16 Map:float32 ");
+  EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8] * 100000)", half), "MatMul:float32 ");
   EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8]) + 0.000000001", half),
-            "Cast:float16 Product:float16 Map:float32 ");
-  EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8])", {}), "Product:float32 ");
+            "Cast:float16 MatMul:float16 Map:float32 ");
+  EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8])", {}), "MatMul:float32 ");
 }
 
 TEST_F(CudaEngine, UsesTunedAlgorithmsOnlyAtTheirShape) {

@@ -94,7 +94,7 @@ void perform(const LibraryMatMul& product, const Operands& operands) {
   const auto& [options, a, b, d, batch, scale] = product;
   require(a.rows == d.rows && a.columns == b.rows && b.columns == d.columns,
           "the matrices do not fit together");
-  require(options.activation != Function::clip, "cuBLASLt's ReLU would lose NaN");
+  require(options.activation != "Clip"_fn, "cuBLASLt's ReLU would lose NaN");
   std::memset(operands.workspace, kUnset, kLibraryWorkspace);
   const Shape sizes{batch, d.columns, d.rows};
   Ints at(3);

@@ -351,10 +351,10 @@ TEST(CudaSteps, TunedEnginesAgree) {
 TEST(CudaSteps, FinishesWhatALibraryRefuses) {
   using Options = cuda::LibraryOptions;
   auto& accepts = ChoosyGpu::accepts;
-  accepts = [](const Options& options, size_t) { return options.activation == cuda::Function::copy; };
+  accepts = [](const Options& options, size_t) { return options.activation == "Identity"_fn; };
   check_all(kProducts);
   accepts = [](const Options& options, size_t) {
-    return options.activation == cuda::Function::copy && !options.has_bias && !options.has_residual;
+    return options.activation == "Identity"_fn && !options.has_bias && !options.has_residual;
   };
   for (const Case& test : kProducts) check(test);
   accepts = [](const Options&, size_t) { return false; };

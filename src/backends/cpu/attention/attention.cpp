@@ -3,6 +3,7 @@
 
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/matrices.hpp"
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
 #include "base/os/os.hpp"
 #include "ops/math/matmul.hpp"
@@ -12,32 +13,15 @@
 namespace planish::cpu {
 namespace {
 
-constexpr size_t kMask = 3;
 // Up to this many queries, packing the keys and values would cost more than it saves.
 constexpr int64_t kMaxUnpackedQueries = 3;
-
-Dims operand_shape(InferContext& ctx, size_t i) {
-  constexpr std::array kNames{"perm0", "perm1", "perm2"};
-  Dims shape = i > 0 && ctx.has_input(kPastKeys) ? *ctx.output(i).shape : ctx.shape(i);
-  if (i > 0 && ctx.attrs().has("group")) shape.at(1) = shape.at(1) * ctx.attrs().get_int("group");
-  return permuted(shape, ctx.attrs().get_ints(kNames[i]));
-}
-
-Dims appended_shape(Dims past, const Dims& recent) {
-  require(past.size() == recent.size() && past.size() >= 2, "cannot append {} to {}", recent, past);
-  for (size_t axis = 0; axis < past.size(); ++axis) {
-    past[axis] = axis + 2 == past.size()
-                     ? past[axis] + recent[axis]
-                     : unify(past[axis], recent[axis], "the sizes of past and new tokens");
-  }
-  return past;
-}
 
 /// Copying a head's past just before it is used reads it from memory once instead of twice. A preallocated
 /// one is usually in place already.
 struct CacheAppend {
   CacheAppend() = default;
-  CacheAppend(const BindRequest& request, size_t past, size_t recent) : past_input(past), index(recent) {
+  CacheAppend(const BindRequest& request, InputRef past, InputRef recent, size_t output)
+      : past_input(past), new_input(recent), index(output) {
     const Shape past_shape = request.input_shape(past), shape = request.output_shape(index);
     const bool is_preallocated = std::ranges::count(request.preallocated, request.node.outputs[index],
                                                     &PreallocatedCache::present) > 0;
@@ -53,60 +37,52 @@ struct CacheAppend {
   }
 
   void copy(const Frame& frame, int64_t head) const {
-    const float* const past = frame.input(past_input) + head * past_stride;
+    const float* const past = frame.input(past_input, head * past_stride);
     float* const out = frame.output(index) + head * stride;
     if (past != out) std::copy_n(past, past_floats, out);
-    std::copy_n(frame.input(index) + head * new_floats, new_floats, out + past_floats);
+    std::copy_n(frame.input(new_input, head * new_floats), new_floats, out + past_floats);
   }
 
-  size_t past_input = 0;
-  /// Of the new tokens among the inputs, and of the whole among the outputs.
+  InputRef past_input, new_input;
+  /// Of the joined tensor among the outputs.
   size_t index = 0;
   /// The shape that the output's memory is laid out for.
   Shape room;
   int64_t heads = 0, past_floats = 0, new_floats = 0, past_stride = 0, stride = 0;
 };
 
-void infer_attention(InferContext& ctx) {
-  if (ctx.has_input(kPastKeys)) {
-    ctx.set_shape(1, appended_shape(ctx.shape(kPastKeys), ctx.shape(1)));
-    ctx.set_shape(2, appended_shape(ctx.shape(kPastValues), ctx.shape(2)));
-  }
-  Dims scores = matmul_shape(operand_shape(ctx, 0), operand_shape(ctx, 1));
-  if (ctx.has_input(kMask)) scores = broadcast(scores, ctx.shape(kMask));
-  ctx.set_shape(0, permuted(matmul_shape(scores, operand_shape(ctx, 2)), ctx.attrs().get_ints("perm")));
-}
-
 struct Attention {
-  explicit Attention(const BindRequest& request)
-      : scale(request.node.attrs.get_float("scale")),
-        zeroes_nan(request.node.attrs.get_bool("zeroes_nan")),
-        group(request.node.attrs.get_int("group", 1)),
-        has_mask(request.has_input(kMask)),
-        has_past(request.has_input(kPastKeys)) {
-    const Attributes& attrs = request.node.attrs;
-    const Ints undo = inverse_permutation(attrs.get_ints("perm"));
+  Attention(const BindRequest& request, const AttentionParams& params)
+      : inputs{params.queries.values, params.keys.values, params.values.values},
+        mask_input(params.mask),
+        scale(params.scale),
+        zeroes_nan(params.zeroes_nan),
+        group(params.group),
+        has_past(params.past_keys) {
+    const Ints undo = inverse_permutation(params.result_permutation);
     Shape batch = permuted(request.output_shape(), undo);
     batch.resize(batch.size() - 2);
-    q = Matrices(request.input_shape(0), attrs.get_ints("perm0"), batch);
+    q = Matrices(request.input_shape(inputs[0]), params.queries.permutation, batch);
     Shape key_batch = batch;
     if (group > 1) key_batch.back() /= group;
-    if (has_past) appends = {CacheAppend(request, kPastKeys, 1), CacheAppend(request, kPastValues, 2)};
+    if (has_past)
+      appends = {CacheAppend(request, params.past_keys, inputs[1], 1),
+                 CacheAppend(request, params.past_values, inputs[2], 2)};
     const auto operand_matrices = [&](size_t i, const Ints& permutation) {
       return has_past ? Matrices(request.output_shape(i), permutation, key_batch, appends[i - 1].room)
-                      : Matrices(request.input_shape(i), permutation, key_batch);
+                      : Matrices(request.input_shape(inputs[i]), permutation, key_batch);
     };
-    k = operand_matrices(1, attrs.get_ints("perm1"));
-    v = operand_matrices(2, attrs.get_ints("perm2"));
-    if (has_mask) mask = Matrices(request.input_shape(kMask), {}, batch);
+    k = operand_matrices(1, params.keys.permutation);
+    v = operand_matrices(2, params.values.permutation);
+    if (mask_input) mask = Matrices(request.input_shape(mask_input), {}, batch);
     out = Matrices(request.output_shape(), undo, batch);
     heads = element_count(batch);
     keys = v.rows;
     // The mask can broadcast one key, or be broadcast over many.
-    is_regular = k.columns == keys && (!has_mask || mask.columns == keys);
+    is_regular = k.columns == keys && (!mask_input || mask.columns == keys);
     packs = out.rows > kMaxUnpackedQueries || k.row_stride != 1;
 
-    const size_t threads = threads_for(flops() / 8, request.threads);
+    const size_t threads = threads_for(machine::cycles_at(0.25, flops()), request.threads);
     queries = Parts(
         out.rows, threads == 1 ? 1 : ceil_div(2 * static_cast<int64_t>(threads), std::max<int64_t>(heads, 1)),
         kTileRows);
@@ -129,7 +105,7 @@ struct Attention {
   }
 
   const float* operand(const Frame& frame, size_t i) const {
-    return has_past ? frame.output(i) : frame.input(i);
+    return has_past ? frame.output(i) : frame.input(inputs[i]);
   }
 
   /// Turns one row of scores into weights, and returns their sum.
@@ -149,9 +125,8 @@ struct Attention {
 
   void attend(const Frame& frame, int64_t head, Range rows, std::byte* scratch) const {
     const GemmKernels& kernels = gemm_kernels();
-    const float* const query = frame.input(0) + q.offset(head) + rows.first * q.row_stride;
-    const float* const masks =
-        has_mask ? frame.input(kMask) + mask.offset(head / group) + rows.first * mask.row_stride : nullptr;
+    const float* const query = frame.input(inputs[0], q.offset(head) + rows.first * q.row_stride);
+    const float* const masks = frame.input(mask_input, mask.offset(head) + rows.first * mask.row_stride);
     float* const result = frame.output() + out.offset(head) + rows.first * out.row_stride;
     float* const weights = scores.in(scratch);
     if (packs) {
@@ -170,7 +145,7 @@ struct Attention {
       if (!packs)
         kernels.dot_rows(query + row * q.row_stride, operand(frame, 1) + k.offset(head / group),
                          k.column_stride, std::min(keys, k.columns), k.rows, line);
-      sums.in(scratch)[row] = weigh(line, has_mask ? masks + row * mask.row_stride : nullptr);
+      sums.in(scratch)[row] = weigh(line, mask_input ? masks + row * mask.row_stride : nullptr);
       if (!packs)
         kernels.sum_rows(line, operand(frame, 2) + v.offset(head / group), v.row_stride, keys, v.columns,
                          result + row * out.row_stride);
@@ -219,12 +194,12 @@ struct Attention {
     });
   }
 
+  /// Queries, keys and values.
+  std::array<InputRef, 3> inputs;
+  InputRef mask_input;
   float scale;
-  /// Exports follow Softmax with a Where that turns the NaN of a wholly masked row into 0.
   bool zeroes_nan;
-  /// How many neighbouring heads share their keys and values.
   int64_t group;
-  bool has_mask;
   bool has_past;
   /// Whether each task is the only one to read its keys and values.
   bool owns_cache;
@@ -239,7 +214,7 @@ struct Attention {
 };
 
 Call bind_attention(const BindRequest& request) {
-  Attention attention(request);
+  Attention attention(request, ops::kAttention.params(request.node));
   const double flops = attention.flops();
   return call_of(std::move(attention), "attention", flops);
 }

@@ -1,52 +1,93 @@
-// A decoder joins each new token's keys and values to those before, and then attends to them all.
-#include <algorithm>
-
+// Finds attention, and takes into it what would otherwise copy its keys and values.
 #include "backends/cpu/lowering.hpp"
-#include "backends/cpu/steps.hpp"
+#include "passes/analysis/queries.hpp"
 
 namespace planish::cpu {
 namespace {
 
-/// Whether the node joins two values along their tokens, and the attention then takes the heads in their
-/// order.
-bool appends_tokens(const Graph& graph, const Node* join, const Ints& permutation) {
-  if (join == nullptr || !join->is("Concat") || join->inputs.size() != 2 || !graph.fact(join->output()).shape)
-    return false;
-  const size_t rank = graph.fact(join->output()).shape->size();
-  for (size_t axis = 0; axis + 2 < permutation.size(); ++axis) {
-    if (permutation[axis] != static_cast<int64_t>(axis)) return false;
+/// What an input of an Attention is made from by repeating each head, as exporters spell it: [batch, heads,
+/// 1, tokens, size] is expanded along its third axis, which then joins the second. Otherwise `kNoValue`.
+ValueId unrepeated(const Builder& builder, const StridedInput& input) {
+  if (!input.permutation.empty() && input.permutation != Ints{0, 1, 3, 2}) return kNoValue;
+  const Node* const merge = builder.producer(input.values.id);
+  const Node* const expand =
+      merge != nullptr && merge->def->is_view ? builder.producer(merge->inputs[0]) : nullptr;
+  const Node* const split =
+      expand != nullptr && expand->is("Expand") ? builder.producer(expand->inputs[0]) : nullptr;
+  if (split == nullptr || !split->def->is_view) return kNoValue;
+  const Dims& x = builder.shape(split->inputs[0]);
+  const Dims& repeated = builder.shape(expand->output());
+  const bool repeats = x.size() == 4 && repeated.size() == 5 &&
+                       builder.shape(split->output()) == Dims{x[0], x[1], 1, x[2], x[3]} &&
+                       repeated == Dims{x[0], x[1], repeated[2], x[2], x[3]} &&
+                       builder.shape(merge->output()) == Dims{x[0], x[1] * repeated[2], x[2], x[3]};
+  return repeats ? split->inputs[0] : kNoValue;
+}
+
+/// The Concat that makes this input by joining past tokens and new ones, if attention can do that in its
+/// place.
+const Node* cache_append(const Builder& builder, const StridedInput& input) {
+  const ValueId joined = input.values.id;
+  const Node* const concat = builder.producer(joined);
+  if (concat == nullptr || !concat->is("Concat") || concat->inputs.size() != 2) return nullptr;
+  // Later nodes may read the joined tensor, but an earlier one would need it too soon.
+  if (builder.reader_count(joined) != builder.later_reader_count(joined) + 1) return nullptr;
+  // Heads must be taken in their stored order.
+  for (size_t axis = 0; axis + 2 < input.permutation.size(); ++axis) {
+    if (input.permutation[axis] != static_cast<int64_t>(axis)) return nullptr;
   }
-  return normalise_axis(join->attrs.get_int("axis"), rank) + 2 == rank;
+  const size_t rank = builder.rank(joined);
+  return normalise_axis(concat->attrs.get_int("axis"), rank) + 2 == rank ? concat : nullptr;
 }
 
 }  // namespace
 
-void fuse_cache_appends(Graph& graph) {
-  std::vector<Node*> producers(graph.values.size());
-  std::vector<size_t> readers(graph.values.size());
-  for (Node& node : graph.nodes) {
-    for (const ValueId id : node.inputs) {
-      if (id != kNoValue) ++readers[id];
-    }
-    if (node.output() != kNoValue) producers[node.output()] = &node;
-    if (!node.is(ops::kAttention) || node.outputs.size() > 1) continue;
-    // Nodes that come later may read the joined values, but none so far.
-    const auto can_take = [&](size_t i, std::string_view permutation) {
-      return readers[node.inputs[i]] == 1 &&
-             appends_tokens(graph, producers[node.inputs[i]], node.attrs.get_ints(permutation));
-    };
-    if (!can_take(1, "perm1") || !can_take(2, "perm2")) continue;
-    node.inputs.resize(kPastValues + 1, kNoValue);
-    for (const size_t i : {1U, 2U}) {
-      Node& join = *producers[node.inputs[i]];
-      node.outputs.push_back(join.output());
-      node.inputs[i == 1 ? kPastKeys : kPastValues] = join.inputs[0];
-      node.inputs[i] = join.inputs[1];
-      if (join.origin) node.absorbed.push_back(join.origin);
-      join.outputs.clear();
-    }
-  }
-  remove_unused(graph);
+Ids fuse_attention(Builder& builder, const Node& node) {
+  if (builder.dtype(node.output()) != DType::float32) return {};
+  const std::optional<AttentionParams> params = match_attention(builder, node);
+  return params ? ops::kAttention.emit(builder, *params) : Ids();
+}
+
+Ids absorb_transposes(Builder& builder, const Node& node) {
+  if (!node.is("MatMul")) return planish::absorb_transposes(builder, node, ops::kAttention, true);
+  if (builder.dtype(node.output()) != DType::float32) return {};
+  // The right side is packed at run time, and so may have any strides.
+  MatMulParams params{{node.inputs[0]}, {node.inputs[1]}};
+  bool is_changed = read_through_transpose(builder, params.a, true);
+  is_changed |= read_through_transpose(builder, params.b, false);
+  return is_changed ? ops::kMatMul.emit(builder, params) : Ids();
+}
+
+Ids share_heads(Builder& builder, const Node& node) {
+  std::optional<AttentionParams> params = ops::kAttention.match(&node);
+  if (!params) return {};
+  const ValueId keys = unrepeated(builder, params->keys), values = unrepeated(builder, params->values);
+  if (keys == kNoValue || values == kNoValue) return {};
+  const int64_t heads = builder.shape(params->keys.values.id)[1].value();
+  const int64_t key_heads = builder.shape(keys)[1].value();
+  if (heads == 0 || builder.rank(node.output()) != 4 || builder.shape(params->values.values.id)[1] != heads ||
+      builder.shape(values)[1] != key_heads)
+    return {};
+  params->keys.values = keys;
+  params->values.values = values;
+  params->group = heads / key_heads;
+  return ops::kAttention.emit_again(builder, node, *params);
+}
+
+Ids fuse_cache_append(Builder& builder, const Node& node) {
+  std::optional<AttentionParams> params = ops::kAttention.match(&node);
+  if (!params || params->past_keys) return {};
+  const Node* const keys = cache_append(builder, params->keys);
+  const Node* const values = cache_append(builder, params->values);
+  if (keys == nullptr || values == nullptr) return {};
+  params->past_keys = keys->inputs[0];
+  params->keys.values = keys->inputs[1];
+  params->past_values = values->inputs[0];
+  params->values.values = values->inputs[1];
+  const Ids results = ops::kAttention.emit(builder, *params, 3);
+  builder.replace(keys->output(), results[1]);
+  builder.replace(values->output(), results[2]);
+  return {results[0]};
 }
 
 }  // namespace planish::cpu

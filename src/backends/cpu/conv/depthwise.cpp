@@ -1,40 +1,49 @@
 // Depthwise convolution, alone or in a bottleneck block: expand, depthwise, project. The wide tensors in
 // between then exist only as a few lines in cache.
-//
-// The node has Conv's attributes, with `columns` the result's, and each product's activation under a prefix.
-// The residual is the projection's. Without a projection, a second output can give the mean of each line.
 #include "backends/cpu/conv/depthwise_rows.hpp"
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
 
 namespace planish::cpu {
 namespace {
 
 void infer_depthwise(InferContext& ctx) {
-  const Attributes& attrs = ctx.attrs();
-  Dims shape = windowed_shape(ctx, convolution_window(attrs), attrs.get_int("columns"));
-  const Dim channels = ctx.has_input(kExpansion) ? ctx.shape(kExpansion, 3)[1] : attrs.get_int("channels");
-  unify(ctx.shape(0).back(), channels, "the channels of the data and of the weights");
-  Epilogue::set_shape(ctx, shape);
+  const DepthwiseParams params = ops::kDepthwise.params(ctx.node());
+  Dims shape = windowed_shape(ctx, params.window,
+                              params.projection ? params.projection->weights.columns : params.channels);
+  unify(ctx.shape(params.data).back(),
+        params.expansion ? params.expansion->weights.channels : params.channels,
+        "the channels of the data and of the weights");
+  set_result_shape(ctx, params.projection ? params.projection->post_ops : params.post_ops, shape);
   shape[shape.size() - 2] = 1;
   ctx.set_shape(1, std::move(shape));
 }
 
+/// One of the layers of a block.
+struct Layer {
+  Layer(InputRef packed, const PostOps& post_ops) : weights(packed), epilogue(post_ops) {}
+  explicit Layer(const std::optional<DepthwiseParams::Pointwise>& layer)
+      : Layer(layer ? Layer(layer->weights.values, layer->post_ops) : Layer({}, {})) {}
+
+  InputRef weights;
+  Epilogue epilogue;
+};
+
 struct Bottleneck {
-  explicit Bottleneck(const BindRequest& request)
-      : geometry(convolution_window(request.node.attrs), request.input_shape(0)),
-        wide(request.node.attrs.get_int("channels")),
-        members(wide / request.node.attrs.get_int("group", 1)),
-        columns(request.node.attrs.get_int("columns")),
-        expands(request.has_input(kExpansion)),
-        projects(request.has_input(kProjection)),
-        averages(request.outputs.size() > 1),
-        input_count(request.inputs.size()),
-        expansion(request.node.attrs, "expansion_"),
-        depthwise(request.node.attrs),
-        projection(request.node.attrs, "projection_"),
+  Bottleneck(const BindRequest& request, const DepthwiseParams& params)
+      : geometry(params.window, request.input_shape(params.data)),
+        wide(params.channels),
+        members(wide / params.groups),
+        columns(request.output_shape().back()),
+        expands(params.expansion.has_value()),
+        projects(params.projection.has_value()),
+        averages(request.node.output(1) != kNoValue),
+        expansion(params.expansion),
+        depthwise(params.weights, params.post_ops),
+        projection(params.projection),
         ring_lines((geometry.height.kernel - 1) * geometry.height.dilation + 1),
         line_floats(geometry.width.input * wide) {
-    const size_t threads = threads_for(flops() / 32, request.threads);
+    const size_t threads = threads_for(machine::cycles_at(1, flops()), request.threads);
     // Neighbouring bands both expand the lines between them, so there are few.
     const auto team = static_cast<int64_t>(threads);
     bands = Parts(geometry.output_rows(), expands || team == 1 ? team : 4 * team);
@@ -66,12 +75,12 @@ struct Bottleneck {
               .depth = geometry.channels,
               .a = narrow,
               .a_stride = geometry.channels,
-              .b = frame.input(kExpansion),
-              .bias = Epilogue::optional_input(frame, kExpansion + 1, input_count, 0),
+              .b = frame.input(expansion.weights),
+              .bias = expansion.epilogue.bias(frame),
               .c = line,
               .c_stride = wide,
               .b_is_cached = true};
-    expansion.multiply(gemm);
+    expansion.epilogue.multiply(gemm);
     return line;
   }
 
@@ -90,7 +99,7 @@ struct Bottleneck {
           lines.sources(scratch)[index] = source < 0 ? nullptr : wide_line(frame, source, scratch);
         });
         const int64_t position = line * geometry.width.output * columns;
-        lines.convolve(frame.input(1), frame.input(Epilogue::kBias), depthwise,
+        lines.convolve(frame.input(depthwise.weights), depthwise.epilogue.bias(frame), depthwise.epilogue,
                        projects ? filtered.in(scratch) : frame.output() + position, scratch);
         if (averages) average(frame.output() + position, frame.output(1) + line * columns);
         if (!projects) continue;
@@ -99,14 +108,14 @@ struct Bottleneck {
                   .depth = wide,
                   .a = filtered.in(scratch),
                   .a_stride = wide,
-                  .b = frame.input(kProjection),
-                  .bias = Epilogue::optional_input(frame, kProjection + 1, input_count, 0),
+                  .b = frame.input(projection.weights),
+                  .bias = projection.epilogue.bias(frame),
                   .c = frame.output() + position,
                   .c_stride = columns,
-                  .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, position),
+                  .residual = projection.epilogue.residual(frame, position),
                   .b_is_cached = true,
                   .c_is_far = true};
-        projection.multiply(gemm);
+        projection.epilogue.multiply(gemm);
       }
     });
   }
@@ -114,8 +123,7 @@ struct Bottleneck {
   ConvGeometry geometry;
   int64_t wide, members, columns;
   bool expands, projects, averages;
-  size_t input_count;
-  Epilogue expansion, depthwise, projection;
+  Layer expansion, depthwise, projection;
   int64_t ring_lines, line_floats;
   Parts bands;
   DepthwiseRows lines;
@@ -126,7 +134,7 @@ struct Bottleneck {
 };
 
 Call bind_depthwise(const BindRequest& request) {
-  const Bottleneck block(request);
+  const Bottleneck block(request, ops::kDepthwise.params(request.node));
   return call_of(block, text("{}depthwise{}", block.expands ? "gemm+" : "", block.projects ? "+gemm" : ""),
                  block.flops());
 }

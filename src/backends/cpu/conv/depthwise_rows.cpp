@@ -46,7 +46,7 @@ void DepthwiseRows::convolve(const float* weights, const float* bias, const Epil
                  .pixels = pixels_.in(scratch),
                  .weights = weights,
                  .bias = bias,
-                 .clamp = epilogue.clamp};
+                 .clamp = epilogue.clamp()};
   const std::span lines(sources(scratch), static_cast<size_t>(window_rows_));
   const bool has_all_lines = std::ranges::count(lines, nullptr) == 0;
   bool was_inside = false;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/cpu/conv/geometry.hpp"
+#include "backends/cpu/conv/kernels/windows.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
 
 namespace planish::cpu {

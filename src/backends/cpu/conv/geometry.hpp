@@ -3,6 +3,7 @@
 
 #include <array>
 
+#include "backends/cpu/operators.hpp"
 #include "graph/operator.hpp"
 #include "ops/nn/window.hpp"
 #include "runtime/backend.hpp"
@@ -64,15 +65,10 @@ struct ConvGeometry {
   ConvAxis depth, height, width;
 };
 
-/// The window of one of the backend's convolutions.
-inline Window convolution_window(const Attributes& attrs) {
-  return Window::of_convolution(attrs, attrs.get_ints("kernel_shape"));
-}
-
 /// Of the direct method.
-inline double convolution_flops(const ConvGeometry& geometry, const Attributes& attrs) {
-  const int64_t depth = geometry.taps() * geometry.channels / attrs.get_int("group", 1);
-  return 2.0 * static_cast<double>(geometry.output_pixels() * attrs.get_int("columns")) *
+inline double convolution_flops(const ConvGeometry& geometry, const GemmParams& params) {
+  const int64_t depth = geometry.taps() * geometry.channels / params.groups();
+  return 2.0 * static_cast<double>(geometry.output_pixels() * params.weights.columns) *
          static_cast<double>(depth);
 }
 

@@ -7,7 +7,9 @@
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
 #include "backends/cpu/lowering.hpp"
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
+#include "base/convert.hpp"
 #include "ops/support/spelling.hpp"
 
 namespace planish::cpu {
@@ -20,10 +22,15 @@ bool all_are(IntSpan values, int64_t wanted) {
   return std::ranges::all_of(values, [=](int64_t value) { return value == wanted; });
 }
 
-constexpr ConvolutionCosts kFloatCosts{.multiply_adds_per_cycle = 16, .weight_bytes = 4, .point_bytes = 4};
+constexpr ConvolutionCosts kFloatCosts{.direct_rate = machine::kFloatMultiplyAddsPerCycle,
+                                       .winograd_rate = machine::kFloatMultiplyAddsPerCycle,
+                                       .weight_bytes = 4,
+                                       .point_bytes = 4};
 // Winograd's method stays in float32.
-constexpr ConvolutionCosts kBf16Costs{
-    .multiply_adds_per_cycle = 16, .weight_bytes = 2, .point_bytes = 4, .direct_speedup = 2};
+constexpr ConvolutionCosts kBf16Costs{.direct_rate = machine::kPairMultiplyAddsPerCycle,
+                                      .winograd_rate = machine::kFloatMultiplyAddsPerCycle,
+                                      .weight_bytes = 2,
+                                      .point_bytes = 4};
 
 /// What every one of Winograd's kernels needs.
 bool has_winograd_form(int64_t groups, const Window& window, const Tensor& weights) {
@@ -35,12 +42,12 @@ bool has_winograd_form(int64_t groups, const Window& window, const Tensor& weigh
   return groups * depth == columns && depth % kGroupUnit == 0 && winograd_columns(columns, groups) > 0;
 }
 
-/// Rough cycles of a core that reads 5 bytes from memory in each.
-double product_cycles(double rows, int64_t weight_count, bool is_transformed, const ConvolutionCosts& costs) {
+/// The longer of doing the arithmetic and of reading the weights from memory.
+double gemm_cycles(double rows, int64_t weight_count, bool is_transformed, const ConvolutionCosts& costs) {
   const auto weights = static_cast<double>(weight_count);
   const double bytes = weights * (is_transformed ? costs.point_bytes : costs.weight_bytes);
-  const double rate = costs.multiply_adds_per_cycle * (is_transformed ? 1 : costs.direct_speedup);
-  return std::max(rows * weights / rate, bytes / 5);
+  const double rate = is_transformed ? costs.winograd_rate : costs.direct_rate;
+  return std::max(rows * weights / rate, bytes / machine::kMemoryBytesPerCycle);
 }
 
 double estimated_cycles(ConvMethod method, const Shape& output, int64_t channels, int64_t groups,
@@ -50,13 +57,13 @@ double estimated_cycles(ConvMethod method, const Shape& output, int64_t channels
   const int64_t points = (size + 2) * (size + 2);
   const double transforms =
       size == 1 ? 0 : tiles * static_cast<double>(points * (groups * channels + output[1])) * 0.5;
-  return product_cycles(tiles, points * channels * output[1], size > 1, costs) + transforms;
+  return gemm_cycles(tiles, points * channels * output[1], size > 1, costs) + transforms;
 }
 
-ConvMethod cheapest_line_method(const Attributes& attrs, const Tensor& weights, const Shape& typical_output,
-                                const ConvolutionCosts& costs) {
-  const Window window = Window::of_convolution(attrs, spatial_sizes(weights.shape()));
-  if (attrs.get_int("group", 1) != 1 || !has_winograd_form(1, window, weights)) return ConvMethod::indirect;
+ConvMethod cheapest_1d_method(const Convolution& convolution, const Tensor& weights,
+                              const Shape& typical_output, const ConvolutionCosts& costs) {
+  const Window& window = convolution.window;
+  if (convolution.groups != 1 || !has_winograd_form(1, window, weights)) return ConvMethod::indirect;
   constexpr int64_t kUsualLength = 256;
   const double batch = typical_output.empty() ? 1 : static_cast<double>(typical_output[0]);
   const int64_t length = typical_output.empty() ? kUsualLength : typical_output[2];
@@ -65,9 +72,9 @@ ConvMethod cheapest_line_method(const Attributes& attrs, const Tensor& weights, 
   if (dilation > kMaxDilation1d) return ConvMethod::indirect;
   const double tiles = batch * static_cast<double>(pieces.tiles(length, dilation));
   const int64_t matrix = weights.dim(0) * weights.dim(1);
-  const double direct = product_cycles(batch * static_cast<double>(length), weights.size(), false, costs);
+  const double direct = gemm_cycles(batch * static_cast<double>(length), weights.size(), false, costs);
   const double transforms = tiles * static_cast<double>(kPoints1d * (weights.dim(0) + weights.dim(1))) * 0.3;
-  return product_cycles(tiles, kPoints1d * pieces.count * matrix, true, costs) + transforms < direct
+  return gemm_cycles(tiles, kPoints1d * pieces.count * matrix, true, costs) + transforms < direct
              ? ConvMethod::winograd_1d
              : ConvMethod::indirect;
 }
@@ -95,22 +102,22 @@ std::vector<float> guard_gains(const Tensor& weights) {
 }
 
 /// A product would fill only part of a vector with such a group.
-bool has_narrow_groups(const Attributes& attrs, const Tensor& weights) {
+bool has_narrow_groups(const Convolution& convolution, const Tensor& weights) {
   const int64_t channels = weights.dim(0), members = weights.dim(1);
-  if (attrs.get_int("group", 1) * members != channels) return false;
-  const Window window = Window::of_convolution(attrs, spatial_sizes(weights.shape()));
+  if (convolution.groups * members != channels) return false;
+  const Window& window = convolution.window;
   const ConvAxis width{
       .kernel = window.kernel.back(), .stride = window.strides.back(), .dilation = window.dilations.back()};
   return members == 1 || DepthwiseRows::whole_width_tile(width, channels, members) != nullptr;
 }
 
-ConvMethod choose_method(const Attributes& attrs, const Tensor& weights, const Shape& typical_output,
+ConvMethod choose_method(const Convolution& convolution, const Tensor& weights, const Shape& typical_output,
                          bool may_be_inexact, bool is_bf16) {
-  if (has_narrow_groups(attrs, weights)) return ConvMethod::depthwise;
+  if (has_narrow_groups(convolution, weights)) return ConvMethod::depthwise;
   const ConvolutionCosts& costs = is_bf16 ? kBf16Costs : kFloatCosts;
   const ConvMethod cheapest = weights.rank() == 3
-                                  ? cheapest_line_method(attrs, weights, typical_output, costs)
-                                  : cheapest_method(attrs, weights, typical_output, costs);
+                                  ? cheapest_1d_method(convolution, weights, typical_output, costs)
+                                  : cheapest_method(convolution, weights, typical_output, costs);
   return cheapest != ConvMethod::indirect && may_be_inexact && suits_winograd(weights) ? cheapest
                                                                                        : ConvMethod::indirect;
 }
@@ -123,32 +130,30 @@ Tensor packed_for(ConvMethod method, const Tensor& weights, int64_t groups, Weig
 }
 
 /// On a channels-last image. `source` is the value that the result stands for, if the graph has one.
-ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const Tensor* bias, Attributes attrs,
-                 Packing& packing, Precision precision, ValueId source) {
-  const IntSpan kernel = spatial_sizes(weights.shape());
-  const Window window = Window::of_convolution(attrs, kernel);
-  const int64_t groups = attrs.get_int("group", 1);
-  const int64_t columns = weights.dim(0);
-  const ValueId padded = builder.add_constant(padded_bias(bias, columns));
-  if (groups == 1 && all_are(kernel, 1) && all_are(window.strides, 1) && all_are(window.pads, 0)) {
-    return builder.op(ops::kDense,
-                      {image, builder.add_constant(packing.store.convolution(weights, 1)), padded},
-                      {{"columns", columns}});
+ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const Tensor* bias,
+                 Convolution convolution, Packing& packing, Precision precision, ValueId source) {
+  const Window& window = convolution.window;
+  const int64_t groups = convolution.groups, channels = weights.dim(1) * groups, columns = weights.dim(0);
+  const PostOps post_ops{.bias = builder.add_constant(padded_bias(bias, columns))};
+  if (groups == 1 && all_are(window.kernel, 1) && all_are(window.strides, 1) && all_are(window.pads, 0)) {
+    const ValueId packed = builder.add_constant(packing.store.convolution(weights, 1));
+    return ops::kGemm.emit(builder, {image, fp32_weights(packed, channels, columns), post_ops}).front();
   }
+
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
   const bool may_be_inexact = source < packing.must_be_exact.size() && !packing.must_be_exact[source];
-  const ConvMethod method =
-      choose_method(attrs, weights, typical, may_be_inexact, precision == Precision::bf16);
-  const Tensor packed = packed_for(method, weights, groups, packing.store);
-  attrs.set({"kernel_shape", Ints(kernel.begin(), kernel.end())});
-  attrs.set({"channels", weights.dim(1) * groups});
-  attrs.set({"columns", columns});
-  if (method != ConvMethod::depthwise) attrs.set({"method", method});
-  if (method != ConvMethod::depthwise && method != ConvMethod::indirect)
-    attrs.set({"gains", guard_gains(weights)});
-  if (!typical.empty()) attrs.set({"typical_width", typical.back()});
-  return builder.op(method == ConvMethod::depthwise ? ops::kDepthwise : ops::kConv,
-                    {image, builder.add_constant(packed), padded}, std::move(attrs));
+  convolution.method =
+      choose_method(convolution, weights, typical, may_be_inexact, precision == Precision::bf16);
+  const ValueId packed = builder.add_constant(packed_for(convolution.method, weights, groups, packing.store));
+  if (convolution.method == ConvMethod::depthwise) {
+    const int64_t typical_width = typical.empty() ? 0 : typical.back();
+    return ops::kDepthwise.emit(builder, {image, packed, post_ops, window, channels, groups, typical_width})
+        .front();
+  }
+  if (convolution.method != ConvMethod::indirect)
+    convolution.guard_gains = builder.add_constant(tensor_of(guard_gains(weights)));
+  return ops::kGemm.emit(builder, {image, fp32_weights(packed, channels, columns), post_ops, convolution})
+      .front();
 }
 
 const Tensor* kernel_of(const Builder& builder, const Node& node) {
@@ -190,10 +195,10 @@ Tensor phase_weights(const Tensor& weights, const Window& window, const PhaseBox
 
 }  // namespace
 
-ConvMethod cheapest_method(const Attributes& attrs, const Tensor& weights, Shape typical_output,
+ConvMethod cheapest_method(const Convolution& convolution, const Tensor& weights, Shape typical_output,
                            const ConvolutionCosts& costs, bool allows_large_tiles) {
-  const Window window = Window::of_convolution(attrs, spatial_sizes(weights.shape()));
-  const int64_t groups = attrs.get_int("group", 1);
+  const Window& window = convolution.window;
+  const int64_t groups = convolution.groups;
   if (!has_winograd_form(groups, window, weights) || window.kernel != Ints{3, 3} ||
       !all_are(window.dilations, 1))
     return ConvMethod::indirect;
@@ -211,9 +216,11 @@ Ids lower_convolution(Builder& builder, const Node& node, Packing& packing) {
   if (weights == nullptr) return {};
   // The rank of the data may be unknown, but must be that of the weights.
   const ValueId image = packing.layout.enter(builder, node.inputs[0], weights->rank());
-  return {packing.layout.leave(builder, convolve(builder, image, *weights, builder.constant(node.input(2)),
-                                                 window_settings(node.attrs), packing,
-                                                 packing.options.precision.of(node), node.output()))};
+  const Convolution convolution{Window::of_convolution(node.attrs, spatial_sizes(weights->shape())),
+                                node.attrs.get_int("group", 1)};
+  const ValueId result = convolve(builder, image, *weights, builder.constant(node.input(2)), convolution,
+                                  packing, packing.options.precision.of(node), node.output());
+  return {packing.layout.leave(builder, result)};
 }
 
 Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& packing) {
@@ -242,14 +249,15 @@ Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& pa
     ends[axis] = surplus == 0 ? INT64_MAX : -surplus;
   }
   const ValueId input = packing.layout.enter(builder, node.inputs[0], weights->rank());
-  Ids pieces;
+  InterleaveParams interleave{.strides = window.strides, .splits = splits};
   for (const PhaseBox& phases : phase_boxes(window.strides, splits)) {
     const Tensor taps = phase_weights(*weights, window, phases);
     for (size_t axis = 0; axis < rank; ++axis) pads[axis] = taps.shape()[axis + 2] - 1 - skipped[axis];
-    pieces.push_back(convolve(builder, input, taps, builder.constant(node.input(2)), {{"pads", pads}},
-                              packing, packing.options.precision.of(node), kNoValue));
+    const Convolution phase{Window::of_convolution({{"pads", pads}}, spatial_sizes(taps.shape()))};
+    interleave.pieces.emplace_back(convolve(builder, input, taps, builder.constant(node.input(2)), phase,
+                                            packing, packing.options.precision.of(node), kNoValue));
   }
-  ValueId image = builder.op(ops::kInterleave, pieces, {{"strides", window.strides}, {"splits", splits}});
+  ValueId image = ops::kInterleave.emit(builder, interleave).front();
   if (!all_are(starts, 0) || !all_are(ends, INT64_MAX)) {
     image = builder.op("Slice", {image, builder.add_ints(starts), builder.add_ints(ends),
                                  builder.add_ints(axis_range(1, rank + 1))});
@@ -265,10 +273,11 @@ Ids lower_pool(Builder& builder, const Node& node, Packing& packing) {
       element_count(node.attrs.get_ints("kernel_shape")) > kMaxPoolTaps ||
       builder.reader_count(node.output(1)) > 0)
     return {};
-  Attributes attrs = window_settings(node.attrs);
-  attrs.set({"is_max", node.is("MaxPool")});
-  const ValueId image = packing.layout.enter(builder, node.inputs[0], rank + 2);
-  return {packing.layout.leave(builder, builder.op(ops::kPool, {image}, std::move(attrs)))};
+  const PoolParams pool{.data = packing.layout.enter(builder, node.inputs[0], rank + 2),
+                        .window = Window::of_pool(node.attrs),
+                        .is_max = node.is("MaxPool"),
+                        .counts_pads = node.attrs.get_bool("count_include_pad")};
+  return {packing.layout.leave(builder, ops::kPool.emit(builder, pool).front())};
 }
 
 }  // namespace planish::cpu

@@ -1,6 +1,8 @@
 // Pooling and resizing of channels-last images: each output pixel comes from a short list of input pixels.
 #include "backends/cpu/conv/geometry.hpp"
+#include "backends/cpu/conv/kernels/windows.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
 #include "ops/movement/resize.hpp"
@@ -11,18 +13,12 @@ namespace {
 // Tables are made before the workspace has had its say on the output.
 constexpr int64_t kLongestResizeTable = 1 << 22;
 
-bool is_global(const Attributes& attrs) {
-  return !attrs.has("kernel_shape");
-}
-
 void infer_pool(InferContext& ctx) {
-  if (is_global(ctx.attrs())) {
-    Dims shape = ctx.shape(0);
-    std::fill(shape.begin() + 1, shape.end() - 1, 1);
-    return ctx.set_shape(0, std::move(shape));
-  }
-  const Window window = Window::of_pool(ctx.attrs());
-  ctx.set_shape(0, windowed_shape(ctx, window, ctx.shape(0, window.rank() + 2).back()));
+  const std::optional<Window> window = ops::kPool.params(ctx.node()).window;
+  if (window) return ctx.set_shape(0, windowed_shape(ctx, *window, ctx.shape(0, window->rank() + 2).back()));
+  Dims shape = ctx.shape(0);
+  std::fill(shape.begin() + 1, shape.end() - 1, 1);
+  ctx.set_shape(0, std::move(shape));
 }
 
 /// Taps that lie in the input or its pads; with `ceil_mode` a window may pass those.
@@ -31,9 +27,8 @@ int64_t padded_taps(const ConvAxis& axis, int64_t position) {
                              axis.kernel);
 }
 
-ConvGeometry pool_geometry(const BindRequest& request) {
-  const Shape shape = request.input_shape(0);
-  if (!is_global(request.node.attrs)) return {Window::of_pool(request.node.attrs), shape};
+ConvGeometry pool_geometry(const std::optional<Window>& window, const Shape& shape) {
+  if (window) return {*window, shape};
   ConvGeometry whole;
   whole.batch = shape.front();
   whole.channels = shape.back();
@@ -44,15 +39,12 @@ ConvGeometry pool_geometry(const BindRequest& request) {
 /// `T` is float or uint8_t.
 template <class T>
 struct Pool {
-  explicit Pool(const BindRequest& request)
-      : geometry(pool_geometry(request)),
-        is_max(request.node.attrs.get_bool("is_max")),
-        counts_pads(request.node.attrs.get_bool("count_include_pad")) {
-    if (const Attributes& attrs = request.node.attrs; attrs.has("encodings")) {
-      quant_params = {stored_encoding(attrs, 0), stored_encoding(attrs, 1)};
-    } else {
-      quant_params[0] = quant_params_of(request.inputs[0]->dtype, 1, nullptr);
-    }
+  Pool(const BindRequest& request, const PoolParams& params)
+      : geometry(pool_geometry(params.window, request.input_shape(params.data))),
+        is_max(params.is_max),
+        counts_pads(params.counts_pads),
+        quant_params(params.quant_params) {
+    if (is_max) quant_params[0] = quant_params_of(request.input_type(params.data), 1, nullptr);
     const size_t threads = threads_for(static_cast<double>(geometry.output_pixels() * geometry.channels) *
                                            static_cast<double>(geometry.taps()) / 4,
                                        request.threads);
@@ -109,16 +101,17 @@ struct Pool {
   ConvGeometry geometry;
   bool is_max;
   bool counts_pads;
-  Parts parts;
   std::array<QuantParams, 2> quant_params;
+  Parts parts;
   ScratchArray<const T*> lines, pixels;
   ParallelFor parallel_for;
 };
 
 Call bind_pool(const BindRequest& request) {
-  const std::string kernel = request.node.attrs.get_bool("is_max") ? "max pool" : "average pool";
-  return is_8_bit(request.inputs[0]->dtype) ? call_of(Pool<uint8_t>(request), "int8 " + kernel)
-                                            : call_of(Pool<float>(request), kernel);
+  const PoolParams params = ops::kPool.params(request.node);
+  const std::string kernel = params.is_max ? "max pool" : "average pool";
+  return is_8_bit(request.inputs[0]->dtype) ? call_of(Pool<uint8_t>(request, params), "int8 " + kernel)
+                                            : call_of(Pool<float>(request, params), kernel);
 }
 
 /// Resizes two neighbouring axes by weighted sums of the dense rows that follow them.
@@ -137,7 +130,6 @@ struct Resize {
 
     /// Of rows of `length` values, with room for one more at `term`.
     void blend(int64_t position, const float* rows, int64_t length, float* out, float* term) const {
-      const MapKernels::Apply add = map_kernels().functions[static_cast<size_t>(Function::add)];
       for (int64_t tap = position * taps; tap < (position + 1) * taps; ++tap) {
         const bool is_first = tap == position * taps;
         row_kernels().scale(rows + sources[tap] * length, weights[tap], is_first ? out : term, length);
@@ -145,6 +137,7 @@ struct Resize {
       }
     }
 
+    MapKernel add = map_kernels().find("Add"_fn);
     int64_t input, output, taps;
     Ints sources;
     std::vector<float> weights;

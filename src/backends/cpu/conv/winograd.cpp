@@ -4,22 +4,24 @@
 
 #include "backends/cpu/conv/winograd_fallback.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
-#include "backends/cpu/gemm/weights.hpp"
+#include "backends/cpu/gemm/micro_kernel.hpp"
 
 namespace planish::cpu {
 namespace {
 
 struct Winograd {
-  Winograd(const BindRequest& request, const ConvGeometry& geometry, int64_t size, size_t bytes = 0)
+  Winograd(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry,
+           size_t bytes = 0)
       : zeros(bytes, geometry.channels),
-        weights(request, bytes),
-        tiling(request, geometry, size, kFloatBytes, bytes),
-        groups(request.node.attrs.get_int("group", 1)),
-        input_count(request.inputs.size()),
-        transforms(size == 2 ? winograd_kernels().two : winograd_kernels().four),
-        epilogue(request.node.attrs) {
+        kernel(bind_micro_kernel({request, params.weights, INT64_MAX, geometry.channels / params.groups()}, 0,
+                                 bytes)),
+        tiling(request, params, geometry, kFloatBytes, bytes),
+        groups(params.groups()),
+        transforms(tiling.size == 2 ? winograd_kernels().two : winograd_kernels().four),
+        epilogue(params.post_ops) {
     bytes = tiling.parallel_for.own_bytes();
-    fallback = WinogradFallback(request, geometry, size, tiling.longest_block() * size * size, bytes);
+    fallback = WinogradFallback(request, params, geometry, tiling.size,
+                                tiling.longest_block() * tiling.size * tiling.size, bytes);
     parallel_for = tiling.parallel_for = tiling.parallel_for.with_own_bytes(bytes);
   }
 
@@ -43,20 +45,22 @@ struct Winograd {
     int64_t start = columns.first * packed_width / width * tiling.points;
     for (int64_t point = 0; point < tiling.points; ++point) {
       for (int64_t i = 0; i * width < columns.count; ++i, start += packed_width) {
-        Gemm gemm{.m = tiles,
-                  .n = width,
-                  .depth = depth,
-                  .a = inputs + point * tiling.point_stride + i * depth,
-                  .a_stride = tiling.channels,
-                  .c = products + point * tiling.product_stride + i * width,
-                  .c_stride = columns.count};
-        weights.multiply(gemm, frame, start, start + packed_width, scratch);
+        GemmBlock block{.gemm = {.m = tiles,
+                                 .n = width,
+                                 .depth = depth,
+                                 .a = inputs + point * tiling.point_stride + i * depth,
+                                 .a_stride = tiling.channels,
+                                 .c = products + point * tiling.product_stride + i * width,
+                                 .c_stride = columns.count},
+                        .column = start,
+                        .next_column = start + packed_width};
+        kernel->multiply(frame, block, scratch);
       }
     }
   }
 
   void activate(float* out, const WinogradTiles::Place& place, int64_t channels) const {
-    for (int64_t y = 0; y < place.rows && epilogue.activation.function != Function::identity; ++y) {
+    for (int64_t y = 0; y < place.rows && epilogue.has_second_pass(); ++y) {
       epilogue.finish(out + (place.first_pixel + y * tiling.geometry.width.output) * tiling.columns,
                       place.columns, channels, tiling.columns);
     }
@@ -66,8 +70,8 @@ struct Winograd {
                     std::byte* scratch) const {
     multiply(frame, tiles.count, group, inputs, scratch);
     const auto* const products = reinterpret_cast<const float*>(tiling.products.in(scratch));
-    const WinogradStore to = winograd_store(frame, epilogue, input_count, group.first);
-    WinogradGuard guard = fallback.guard(group, scratch);
+    const WinogradStore to = winograd_store(frame, epilogue, group.first);
+    WinogradGuard guard = fallback.guard(frame, group, scratch);
     const RejectedOutput* const none_rejected = guard.rejected;
     WinogradOutput output{.point_stride = tiling.product_stride,
                           .channels = group.count,
@@ -87,7 +91,7 @@ struct Winograd {
       ++activated;
     }
     fallback.complete(frame, group, guard, to, scratch);
-    if (epilogue.activation.function == Function::identity) return;
+    if (!epilogue.has_second_pass()) return;
     for (int64_t i = activated; i < tiles.count; ++i)
       activate(to.out, tiling.place_of(tiles.first + i), group.count);
   }
@@ -106,11 +110,10 @@ struct Winograd {
   }
 
   ScratchArray<float> zeros;
-  Weights weights;
+  std::shared_ptr<const BoundKernel> kernel;
   WinogradTiles tiling;
   ParallelFor parallel_for;
   int64_t groups;
-  size_t input_count;
   WinogradTransforms transforms;
   Epilogue epilogue;
   WinogradFallback fallback;
@@ -118,9 +121,9 @@ struct Winograd {
 
 }  // namespace
 
-Call bind_winograd(const BindRequest& request, const ConvGeometry& geometry, int64_t size) {
-  const Winograd step(request, geometry, size);
-  return call_of(step, step.weights.describe(size == 2 ? "winograd F(2,3)" : "winograd F(4,3)"));
+Call bind_winograd(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry) {
+  const Winograd step(request, params, geometry);
+  return call_of(step, step.kernel->describe(step.tiling.size == 2 ? "winograd F(2,3)" : "winograd F(4,3)"));
 }
 
 }  // namespace planish::cpu

@@ -1,21 +1,21 @@
 #pragma once
 
+#include "backends/cpu/conv/kernels/winograd.hpp"
 #include "backends/cpu/conv/winograd_tiles.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
 
 namespace planish::cpu {
 
 /// For the group of columns that starts at `column`.
-inline WinogradStore winograd_store(const Frame& frame, const Epilogue& epilogue, size_t input_count,
-                                    int64_t column) {
+inline WinogradStore winograd_store(const Frame& frame, const Epilogue& epilogue, int64_t column) {
   return {.out = frame.output() + column,
-          .residual = Epilogue::optional_input(frame, Epilogue::kResidual, input_count, column),
-          .bias = frame.input(Epilogue::kBias) + column,
-          .clamp = epilogue.clamp};
+          .residual = epilogue.residual(frame, column),
+          .bias = epilogue.bias(frame, column),
+          .clamp = epilogue.clamp()};
 }
 
-/// F(size x size, 3 x 3), with channels in and out that are multiples of `kPanel`.
-Call bind_winograd(const BindRequest& request, const ConvGeometry& geometry, int64_t size);
+/// F(2x2, 3x3) or F(4x4, 3x3), with channels in and out that are multiples of `kPanel`.
+Call bind_winograd(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry);
 
 /// How a 1-D kernel is cut up for F(size, 7 - size). A long one has several pieces, each a tile further on,
 /// so that they all multiply the same transformed tiles.
@@ -41,6 +41,6 @@ struct KernelPieces {
 inline constexpr int64_t kMaxDilation1d = 32;
 
 /// For one dimension and stride 1, with channels in and out that are multiples of `kPanel`.
-Call bind_winograd_1d(const BindRequest& request, const ConvGeometry& geometry);
+Call bind_winograd_1d(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry);
 
 }  // namespace planish::cpu

@@ -6,25 +6,25 @@
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/conv/winograd_fallback.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
-#include "backends/cpu/gemm/weights.hpp"
+#include "backends/cpu/gemm/micro_kernel.hpp"
 #include "base/os/os.hpp"
 
 namespace planish::cpu {
 namespace {
 
 struct Winograd1d {
-  Winograd1d(const BindRequest& request, const ConvGeometry& geometry)
+  Winograd1d(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry)
       : axis(geometry.width),
         pieces(axis.kernel),
         lines(geometry.batch),
         channels(geometry.channels),
-        columns(request.node.attrs.get_int("columns")),
+        columns(params.weights.columns),
         overhang((pieces.count - 1) * axis.dilation),
-        input_count(request.inputs.size()),
-        epilogue(request.node.attrs) {
+        epilogue(params.post_ops) {
     const int64_t tiles = pieces.tiles(axis.output, axis.dilation);
     const int64_t width = std::min(columns, kWinogradColumns);
-    const size_t threads = threads_for(convolution_flops(geometry, request.node.attrs) / 48, request.threads);
+    const size_t threads =
+        threads_for(machine::cycles_at(1.5, convolution_flops(geometry, params)), request.threads);
     // Every block reads all the weights, so it is taller where they are large.
     const int64_t fitting = os::level2_cache_bytes() / 4 / (kPoints1d * (channels + width) * kFloatBytes);
     const int64_t least = channels * columns > 128 * 128 ? 12 * kTileRows : 4 * kTileRows;
@@ -41,8 +41,9 @@ struct Winograd1d {
     indirection = ScratchArray<const float*>(bytes, blocks.longest() * pieces.count);
     points = ScratchArray<float>(bytes, kPoints1d * point_stride);
     products = ScratchArray<float>(bytes, kPoints1d * product_stride);
-    weights = Weights(request, bytes, INT64_MAX, 0, channels);
-    fallback = WinogradFallback(request, geometry, pieces.size, blocks.longest() * pieces.size, bytes);
+    kernel = bind_micro_kernel({request, params.weights, INT64_MAX, channels, pieces.count, true}, 0, bytes);
+    fallback =
+        WinogradFallback(request, params, geometry, pieces.size, blocks.longest() * pieces.size, bytes);
     parallel_for = ParallelFor(request, threads, bytes);
   }
 
@@ -64,27 +65,29 @@ struct Winograd1d {
             points.in(scratch) + point * point_stride + piece * axis.dilation * channels;
         for (int64_t tile = 0; tile < tiles; ++tile) *stretch++ = first + tile * channels;
       }
-      Gemm gemm{.m = tiles,
-                .n = group.count,
-                .depth = channels,
-                .taps = pieces.count,
-                .indirection = indirection.in(scratch),
-                .c = products.in(scratch) + point * product_stride,
-                .c_stride = group.count,
-                .b_is_cached = pieces.count * channels * group.count <= 64 * 64};
       const int64_t start = group.first * kPoints1d + point * group.count;
-      weights.multiply(gemm, frame, start, start + group.count, scratch);
+      GemmBlock block{.gemm = {.m = tiles,
+                               .n = group.count,
+                               .depth = channels,
+                               .taps = pieces.count,
+                               .indirection = indirection.in(scratch),
+                               .c = products.in(scratch) + point * product_stride,
+                               .c_stride = group.count,
+                               .b_is_cached = pieces.count * channels * group.count <= 64 * 64},
+                      .column = start,
+                      .next_column = start + group.count};
+      kernel->multiply(frame, block, scratch);
     }
   }
 
   void finish(const Frame& frame, const Tiles1d& results, int64_t line, Range group,
               std::byte* scratch) const {
     const int64_t position = line * axis.output * columns;
-    const WinogradStore to = winograd_store(frame, epilogue, input_count, group.first);
-    WinogradGuard guard = fallback.guard(group, scratch);
+    const WinogradStore to = winograd_store(frame, epilogue, group.first);
+    WinogradGuard guard = fallback.guard(frame, group, scratch);
     winograd_kernels().output_1d(results, position, columns, to, guard);
     fallback.complete(frame, group, guard, to, scratch);
-    if (epilogue.activation.function == Function::identity) return;
+    if (!epilogue.has_second_pass()) return;
     for (const int64_t start : std::span(results.starts, results.count)) {
       epilogue.finish(to.out + position + start * columns,
                       std::min(pieces.size, ceil_div(axis.output - start, axis.dilation)), results.channels,
@@ -123,7 +126,6 @@ struct Winograd1d {
   int64_t lines, channels, columns;
   /// The tiles past a block that its last pieces read.
   int64_t overhang;
-  size_t input_count;
   Epilogue epilogue;
   /// Of the tiles of one line, and of the columns.
   Parts blocks, parts;
@@ -131,16 +133,16 @@ struct Winograd1d {
   ScratchArray<int64_t> starts;
   ScratchArray<const float*> indirection;
   ScratchArray<float> zeros, points, products;
-  Weights weights;
+  std::shared_ptr<const BoundKernel> kernel;
   WinogradFallback fallback;
   ParallelFor parallel_for;
 };
 
 }  // namespace
 
-Call bind_winograd_1d(const BindRequest& request, const ConvGeometry& geometry) {
-  const Winograd1d step(request, geometry);
-  return call_of(step, step.weights.describe("1-D winograd"));
+Call bind_winograd_1d(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry) {
+  const Winograd1d step(request, params, geometry);
+  return call_of(step, step.kernel->describe("1-D winograd"));
 }
 
 }  // namespace planish::cpu

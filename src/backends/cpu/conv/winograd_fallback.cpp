@@ -48,24 +48,26 @@ uint64_t bits_of(Range channels) {
 
 }  // namespace
 
-WinogradFallback::WinogradFallback(const BindRequest& request, const ConvGeometry& geometry,
-                                   int64_t tile_size, int64_t block_outputs, size_t& scratch_bytes)
+WinogradFallback::WinogradFallback(const BindRequest& request, const GemmParams& params,
+                                   const ConvGeometry& geometry, int64_t tile_size, int64_t block_outputs,
+                                   size_t& scratch_bytes)
     : geometry_(geometry),
       tile_size_(tile_size),
-      columns_(request.node.attrs.get_int("columns")),
-      groups_(request.node.attrs.get_int("group", 1)),
+      columns_(params.weights.columns),
+      groups_(params.groups()),
       depth_(geometry.channels / groups_),
       is_1d_(request.input_shape(0).size() == 3),
-      halves_(float16_format(request.inputs[1]->dtype)),
-      gains_(request.node.attrs.get_floats("gains").data()),
-      noise_floor_(noise_floor(request.input_shape(1)[1], halves_ != nullptr)),
+      float16_(float16_format(request.input_type(params.weights.values))),
+      weights_(params.weights.values),
+      gains_(params.convolution.value().guard_gains),
+      noise_floor_(noise_floor(request.input_shape(weights_)[1], float16_ != nullptr)),
       rejected_(scratch_bytes, block_outputs) {
   const int64_t rows = std::min(kBatchRows, block_outputs);
   const int64_t width = std::min(round_up(columns_ / groups_, kPanel), kWinogradColumns);
   rows_ = ScratchArray<Row>(scratch_bytes, rows);
   pixels_ = ScratchArray<const float*>(scratch_bytes, rows);
   zeros_ = ScratchArray<float>(scratch_bytes, depth_);
-  widened_ = ScratchArray<float>(scratch_bytes, halves_ != nullptr ? kMaxTerms * kRecoveredAtOnce : 0);
+  widened_ = ScratchArray<float>(scratch_bytes, float16_ != nullptr ? kMaxTerms * kRecoveredAtOnce : 0);
   tap_ = ScratchArray<float>(scratch_bytes, depth_ * width);
   sums_ = ScratchArray<float>(scratch_bytes, rows * width);
 }
@@ -136,12 +138,12 @@ void WinogradFallback::recover_tap(const Frame& frame, const Batch& batch, Range
       for (size_t i = 0; i < count; ++i) {
         const int64_t position = start + terms.at(i).point * point_stride;
         float* const widened = widened_.in(scratch) + i * kRecoveredAtOnce;
-        if (halves_ != nullptr) halves_->widen(frame.input<uint16_t>(1) + position, widened, length);
-        sources.at(i) = halves_ != nullptr ? widened : frame.input(1) + position;
+        if (float16_ != nullptr) float16_->widen(frame.input<uint16_t>(weights_, position), widened, length);
+        sources.at(i) = float16_ != nullptr ? widened : frame.input(weights_, position);
         coefficients.at(i) = terms.at(i).coefficient;
       }
       // A few roundings of the type that the weights are stored in.
-      const float noise = halves_ != nullptr ? 0x1p-10F : 0x1p-20F;
+      const float noise = float16_ != nullptr ? 0x1p-10F : 0x1p-20F;
       winograd_kernels().combine(sources.data(), coefficients.data(), static_cast<int64_t>(count), noise, out,
                                  length);
       out += length;

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "backends/cpu/conv/geometry.hpp"
-#include "backends/cpu/gemm/weights.hpp"
+#include "backends/cpu/conv/kernels/winograd.hpp"
+#include "backends/cpu/gemm/kernels/narrow.hpp"
 
 namespace planish::cpu {
 
@@ -12,12 +13,12 @@ class WinogradFallback {
   WinogradFallback() = default;
   /// For tiles of `tile_size` outputs along each axis, and blocks of at most `block_outputs`. Adds to a
   /// task's scratch memory.
-  WinogradFallback(const BindRequest& request, const ConvGeometry& geometry, int64_t tile_size,
-                   int64_t block_outputs, size_t& scratch_bytes);
+  WinogradFallback(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry,
+                   int64_t tile_size, int64_t block_outputs, size_t& scratch_bytes);
 
   /// With an empty list, for one block and one group of columns.
-  WinogradGuard guard(Range columns, std::byte* scratch) const {
-    return {gains_ + columns.first, noise_floor_, rejected_.in(scratch)};
+  WinogradGuard guard(const Frame& frame, Range columns, std::byte* scratch) const {
+    return {frame.input(gains_, columns.first), noise_floor_, rejected_.in(scratch)};
   }
 
   /// Stores what the kernels left out, now that they have moved `guard.rejected` to the end of their list.
@@ -62,8 +63,8 @@ class WinogradFallback {
   int64_t tile_size_ = 0, columns_ = 0, groups_ = 0, depth_ = 0;
   bool is_1d_ = false;
   /// Null where the weights are floats.
-  const Float16Format* halves_ = nullptr;
-  const float* gains_ = nullptr;
+  const Float16Format* float16_ = nullptr;
+  InputRef weights_, gains_;
   float noise_floor_ = 0;
   ScratchArray<RejectedOutput> rejected_;
   ScratchArray<Row> rows_;

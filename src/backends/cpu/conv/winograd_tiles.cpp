@@ -5,23 +5,25 @@
 
 namespace planish::cpu {
 
-WinogradTiles::WinogradTiles(const BindRequest& request, const ConvGeometry& given_geometry,
-                             int64_t tile_size, int64_t point_bytes, size_t own_bytes, size_t shared_bytes)
+WinogradTiles::WinogradTiles(const BindRequest& request, const GemmParams& params,
+                             const ConvGeometry& given_geometry, int64_t point_bytes, size_t own_bytes,
+                             size_t shared_bytes)
     : geometry(given_geometry),
-      size(tile_size),
+      size(params.method() == ConvMethod::winograd2 ? 2 : 4),
       points((size + 2) * (size + 2)),
-      columns(request.node.attrs.get_int("columns")),
+      columns(params.weights.columns),
       point_bytes_(point_bytes),
       across_(ceil_div(geometry.width.output, size)),
       down_(ceil_div(geometry.height.output, size)),
-      column_step_(winograd_columns(columns, request.node.attrs.get_int("group", 1))),
-      is_grouped_(request.node.attrs.get_int("group", 1) > 1) {
+      column_step_(winograd_columns(columns, params.groups())),
+      is_grouped_(params.groups() > 1) {
   channels = is_grouped_ ? std::min(columns, column_step_) : geometry.channels;
-  const int64_t matrix = geometry.channels / request.node.attrs.get_int("group", 1) * columns;
+  const int64_t matrix = geometry.channels / params.groups() * columns;
   const int64_t tiles = geometry.batch * down_ * across_;
   const int64_t width = std::min(columns, column_step_);
-  const auto threads = static_cast<int64_t>(
-      threads_for(static_cast<double>(tiles * points) * static_cast<double>(matrix) / 16, request.threads));
+  const auto threads = static_cast<int64_t>(threads_for(
+      static_cast<double>(tiles * points) * static_cast<double>(matrix) / machine::kFloatMultiplyAddsPerCycle,
+      request.threads));
   // Every block reads all the weights, so a block is as tall as the cache allows, and taller if they are
   // large.
   const int64_t fitting =

@@ -3,6 +3,7 @@
 #include <numeric>
 
 #include "backends/cpu/conv/geometry.hpp"
+#include "backends/cpu/conv/kernels/winograd.hpp"
 #include "backends/cpu/simd/layout.hpp"
 #include "backends/cpu/tasks.hpp"
 
@@ -28,7 +29,7 @@ struct WinogradTiles {
 
   /// A transformed input value takes `point_bytes`, and a product four. Takes scratch memory for both, after
   /// `own_bytes` of the caller's.
-  WinogradTiles(const BindRequest& request, const ConvGeometry& given_geometry, int64_t tile_size,
+  WinogradTiles(const BindRequest& request, const GemmParams& params, const ConvGeometry& given_geometry,
                 int64_t point_bytes, size_t own_bytes, size_t shared_bytes = 0);
 
   Place place_of(int64_t tile) const;

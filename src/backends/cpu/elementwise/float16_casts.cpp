@@ -1,6 +1,8 @@
 // Casts between float32 and its halves, at the edges of a float16 or bfloat16 model.
-#include "backends/cpu/gemm/weights.hpp"
+#include "backends/cpu/elementwise/map.hpp"
+#include "backends/cpu/gemm/kernels/narrow.hpp"
 #include "backends/cpu/steps.hpp"
+#include "backends/cpu/tasks.hpp"
 
 namespace planish::cpu {
 

@@ -1,5 +1,6 @@
-// Runs an elementwise program over operands that broadcast.
-#include "backends/cpu/elementwise/program.hpp"
+#include "backends/cpu/elementwise/map.hpp"
+
+#include "backends/cpu/elementwise/kernels/map.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
 #include "base/convert.hpp"
@@ -13,18 +14,12 @@ constexpr int64_t kBlock = 1024;
 // A row this long is worth a pass of its own, in which operands that repeat from row to row need no copying.
 constexpr int64_t kLongRow = 192;
 
-void infer_map(InferContext& ctx) {
-  ctx.set_dtype(0, dtype_from_code(ctx.attrs().get_int("to")));
-  Dims shape = ctx.shape(0);
-  for (size_t i = 1; i < ctx.input_count(); ++i) shape = broadcast(shape, ctx.shape(i));
-  ctx.set_shape(0, std::move(shape));
-}
-
 /// The output is seen as planes of rows, with as few axes as the operands allow. A block is some whole rows
 /// of one plane, or part of one row.
 struct Map {
   struct Operand {
-    size_t input;
+    /// Its place among the program's operands, and among the node's inputs.
+    size_t place, input;
     DType dtype;
     Ints strides;
   };
@@ -32,9 +27,15 @@ struct Map {
   Map(const BindRequest& request, Program code)
       : program(std::move(code)), result_type(request.outputs[0].dtype) {
     const Shape output = request.output_shape();
-    for (size_t i = 0; i < program.operand_count; ++i) {
-      if (program.reads(i))
-        operands.push_back({i, request.inputs[i]->dtype, broadcast_strides(request.input_shape(i), output)});
+    for (size_t i = 0; i < program.operands.size(); ++i) {
+      if (!program.reads(i)) continue;
+      const InputRef input = program.operands[i];
+      operands.push_back(
+          {i, input.index, request.input_type(input), broadcast_strides(request.input_shape(input), output)});
+    }
+    for (auto& [operation, arguments] : program.instructions) {
+      functions.push_back(kernels->find(operation.function));
+      std::ranges::replace(arguments, Program::kUnused, int{arguments[0]});
     }
     merge_axes(output);
     const int64_t width = shape.back();
@@ -76,15 +77,15 @@ struct Map {
   /// Each operand has a buffer, and results share the rest. Returns how many there are.
   int64_t assign_buffers() {
     const size_t count = program.instructions.size();
-    std::vector<size_t> last_use(program.operand_count + count);
+    std::vector<size_t> last_use(program.operands.size() + count);
     for (size_t i = 0; i < count; ++i) {
-      for (const size_t argument : program.instructions[i].arguments) last_use.at(argument) = i;
+      for (const int argument : program.instructions[i].arguments) last_use.at(argument) = i;
     }
     std::vector<size_t> busy_until;
     for (size_t i = 0; i < count; ++i) {
       auto free = std::ranges::find_if(busy_until, [i](size_t until) { return until <= i; });
       if (free == busy_until.end()) free = busy_until.insert(free, 0);
-      *free = last_use[program.operand_count + i];
+      *free = last_use[program.operands.size() + i];
       result_buffers.push_back(std::ssize(operands) + (free - busy_until.begin()));
     }
     return std::ssize(operands) + std::ssize(busy_until);
@@ -135,8 +136,8 @@ struct Map {
   }
 
   void run_blocks(const Frame& frame, Range blocks, float* buffers) const {
-    std::array<const float*, Program::kMaxOperands + Program::kMaxInstructions> values;
-    std::array<Held, Program::kMaxOperands> held;
+    std::array<const float*, kMaxMapOperands + kMaxMapInstructions> values;
+    std::array<Held, kMaxMapOperands> held;
     const int64_t width = shape.back();
     const int64_t height = shape[shape.size() - 2];
     Block block{};
@@ -149,7 +150,7 @@ struct Map {
       block.height = std::min(block_height, height - block.row);
       block.width = std::min(block_width, width - block.column);
       for (size_t i = 0; i < operands.size(); ++i) {
-        values[operands[i].input] =
+        values[operands[i].place] =
             fetch(frame, operands[i], block, buffers + static_cast<int64_t>(i) * buffer_size, held[i]);
       }
       const int64_t position = (block.plane * height + block.row) * width + block.column;
@@ -159,9 +160,8 @@ struct Map {
         const auto& [operation, arguments] = program.instructions[i];
         const bool is_result = i + 1 == program.instructions.size() && result_type == DType::float32;
         out = is_result ? frame.output() + position : buffers + result_buffers[i] * buffer_size;
-        kernels->functions[static_cast<size_t>(operation.function)](
-            operation, values[arguments[0]], values[arguments[1]], values[arguments[2]], out, count);
-        values[program.operand_count + i] = out;
+        functions[i](operation, values[arguments[0]], values[arguments[1]], values[arguments[2]], out, count);
+        values[program.operands.size() + i] = out;
       }
       if (result_type == DType::boolean)
         std::transform(out, out + count, frame.output<bool>() + position,
@@ -185,6 +185,8 @@ struct Map {
   Program program;
   DType result_type;
   const MapKernels* kernels = &map_kernels();
+  /// One for each instruction.
+  std::vector<MapKernel> functions;
   std::vector<Operand> operands;
   Shape shape;
   int64_t block_width, block_height, blocks_across, blocks_down, buffer_size;
@@ -193,8 +195,29 @@ struct Map {
   ParallelFor parallel_for;
 };
 
+bool is_float_or_bool(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::boolean;
+}
+
+}  // namespace
+
+std::optional<Program> runnable_program(const InferContext& facts) {
+  const Node& node = facts.node();
+  std::optional<Program> program = Program::of(facts);
+  if (!program || node.is(ops::kMap)) return program;
+  const auto is_readable = [&](InputRef operand) {
+    const DType dtype = facts.dtype(operand.index);
+    return is_float_or_bool(dtype) || (node.is("Cast") && is_integer(dtype));
+  };
+  const bool is_writable =
+      is_float_or_bool(node.is("Cast") ? dtype_from_code(node.attrs.get_int("to")) : facts.dtype(0));
+  const bool has_kernel = map_kernels().find(program->instructions[0].operation.function) != nullptr;
+  return has_kernel && is_writable && std::ranges::all_of(program->operands, is_readable) ? program
+                                                                                          : std::nullopt;
+}
+
 Call bind_map(const BindRequest& request) {
-  std::optional<Program> program = Program::of({request.node, request.inputs, {}});
+  std::optional<Program> program = runnable_program(request.facts());
   if (!program) return request.node.is("Cast") ? bind_float16_cast(request) : Call();
   Call call = call_of(Map(request, std::move(*program)), "elementwise");
   for (size_t i = 0; i < request.inputs.size(); ++i) {
@@ -202,14 +225,6 @@ Call bind_map(const BindRequest& request) {
       call.overwritable.push_back(i);
   }
   return call;
-}
-
-}  // namespace
-
-StepKinds map_steps() {
-  StepKinds kinds{{ops::kMap, bind_map, infer_map}};
-  for (const std::string_view op : programmable_operators()) kinds.push_back({op, bind_map});
-  return kinds;
 }
 
 }  // namespace planish::cpu

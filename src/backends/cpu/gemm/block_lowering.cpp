@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "backends/cpu/gemm/kernels/narrow.hpp"
+#include "backends/cpu/gemm/micro_kernel.hpp"
 #include "backends/cpu/gemm/precision.hpp"
 #include "backends/cpu/steps.hpp"
 #include "base/convert.hpp"
@@ -91,33 +92,24 @@ Ids lower_block_matmul(Builder& builder, const Node& node, Packing& packing) {
   const int64_t bits = node.attrs.get_int("bits");
   const BlockLayout layout(std::max<int64_t>(bits, 4), node.attrs.get_int("K"),
                            node.attrs.get_int("block_size"));
-  Ids inputs(kBlockZeros, kNoValue);
-  inputs[0] = node.inputs[0];
-  inputs[1] = builder.add_constant(packed_codes(packing.store, codes, bits, layout));
-  inputs[kBlockScales] = builder.add_constant(in_panels(packing.store, *builder.constant(stored[1])));
-  auto common_zero = static_cast<float>(1 << (bits - 1));
+  BlockQuantisation blocks{
+      .bits = layout.bits,
+      .block_size = layout.block,
+      .common_zero = static_cast<float>(1 << (bits - 1)),
+      .may_round = node.attrs.get_bool("may_round") && !packing.options.precision.demands_fp32(node)};
+  const ValueId packed = builder.add_constant(packed_codes(packing.store, codes, bits, layout));
+  blocks.scales = builder.add_constant(in_panels(packing.store, *builder.constant(stored[1])));
   if (stored.size() > 2) {
     const Tensor* const given = builder.constant(stored[2]);
     const Tensor zeros = converted(*given, DType::float32);
-    common_zero = *zeros.data<float>();
-    if (std::ranges::count(zeros.values<float>(), common_zero) < zeros.size()) {
-      inputs.push_back(
-          builder.add_constant(in_panels(packing.store, given->dtype() == DType::uint8 ? *given : zeros)));
-    }
+    blocks.common_zero = *zeros.data<float>();
+    if (std::ranges::count(zeros.values<float>(), blocks.common_zero) < zeros.size())
+      blocks.zeros =
+          builder.add_constant(in_panels(packing.store, given->dtype() == DType::uint8 ? *given : zeros));
   }
-  Attributes attrs{
-      {"columns", codes.dim(-2)},
-      {"K", layout.depth},
-      {"bits", layout.bits},
-      {"block_size", layout.block},
-      {"zero", common_zero},
-      {"may_round", node.attrs.get_bool("may_round") && !packing.options.precision.demands_fp32(node)}};
-  if (is_grouped) {
-    inputs[kGroupChoices] = node.inputs[2];
-    attrs.set({"groups", codes.dim(0)});
-  }
-  return {
-      builder.op(is_grouped ? ops::kGroupedDense : ops::kBlockDense, std::move(inputs), std::move(attrs))};
+  const PackedWeights weights{std::string(kBlockFormat.name), packed, layout.depth, codes.dim(-2), blocks};
+  return is_grouped ? ops::kGroupedGemm.emit(builder, {node.inputs[0], weights, node.inputs[2], codes.dim(0)})
+                    : ops::kGemm.emit(builder, {node.inputs[0], weights});
 }
 
 }  // namespace planish::cpu

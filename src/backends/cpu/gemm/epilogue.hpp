@@ -1,51 +1,45 @@
 #pragma once
 
-#include "backends/cpu/simd/layout.hpp"
+#include "backends/cpu/elementwise/kernels/map.hpp"
+#include "backends/cpu/gemm/kernels/fp32.hpp"
 #include "backends/cpu/tasks.hpp"
-#include "graph/operator.hpp"
+#include "passes/fusion/post_ops.hpp"
 
 namespace planish::cpu {
 
-/// What follows a product while its results are still in cache: activation(product + bias + residual).
-struct Epilogue {
-  /// Positions of the optional inputs. The bias has `padded_bias_size` values; the residual has the result's
-  /// shape.
-  static constexpr size_t kBias = 2;
-  static constexpr size_t kResidual = 3;
-
+/// `PostOps`, ready to run. Kernels add the bias and the residual, and clamp, as they store their sums. Any
+/// other activation is a second pass, made while the results are still in cache.
+class Epilogue {
+ public:
   Epilogue() = default;
-  /// A node with several products tells their attributes apart by `prefix`.
-  explicit Epilogue(const Attributes& attrs, const std::string& prefix = {});
+  explicit Epilogue(const PostOps& post_ops);
 
-  static bool has_activation(const Attributes& attrs) { return attrs.has("activation"); }
-  static void set_activation(Attributes& attrs, const Operation& operation);
-  /// Sets output 0, checking the residual against it.
-  static void set_shape(InferContext& ctx, Dims shape, size_t residual_input = kResidual);
-  /// Lets the result take the residual's place.
-  static Call in_place(Call call, const BindRequest& request, size_t residual_input = kResidual);
-
-  static const float* optional_input(const Frame& frame, size_t index, size_t input_count, int64_t offset) {
-    return index < input_count && frame.inputs[index] != nullptr ? frame.input(index) + offset : nullptr;
+  /// These two are null if there is none.
+  const float* bias(const Frame& frame, int64_t column = 0) const {
+    return frame.input(post_ops_.bias, column);
   }
+  const float* residual(const Frame& frame, int64_t position) const {
+    return frame.input(post_ops_.residual, position);
+  }
+  Clamp clamp() const { return clamp_; }
 
-  /// Applies the activation, unless that is the clamp, which kernels apply themselves.
+  bool has_second_pass() const { return activate_ != nullptr; }
+  /// The second pass, if there is one.
   void finish(float* values, int64_t rows, int64_t columns, int64_t stride) const;
-  /// One block of a product, whole.
-  void multiply(Gemm& gemm) const;
-  /// The same where `kernel()` computes it.
-  template <class Kernel>
-  void multiply(Gemm& gemm, const Kernel& kernel) const {
-    gemm.clamp = clamp;
-    {
-      const FlushDenormals flush;
-      kernel();
-    }
-    finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
-  }
 
-  Clamp clamp;
-  Operation activation;
+  /// Computes one block of a GEMM on the float32 kernel, activation included.
+  void multiply(Gemm& gemm) const;
+
+ private:
+  PostOps post_ops_;
+  Clamp clamp_;
+  MapKernel activate_ = nullptr;
 };
+
+/// The part of an activation that kernels apply as they store: all of a Clip, and nothing of any other.
+inline Clamp clamp_of(const Operation& activation) {
+  return activation.function == "Clip"_fn ? Clamp{activation.alpha, activation.beta} : Clamp{};
+}
 
 /// Whole vectors may be read from anywhere among the first `columns`.
 inline int64_t padded_bias_size(int64_t columns) {

@@ -7,14 +7,17 @@ namespace planish::cpu {
 namespace {
 
 struct IntegerWinograd {
-  IntegerWinograd(const BindRequest& request, const ConvGeometry& geometry, int64_t size,
+  static constexpr int64_t kMaxTileOutputs = 4 * 4;
+
+  IntegerWinograd(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry,
                   size_t own_bytes = 0, size_t shared_bytes = 0)
-      : layer(request, shared_bytes),
+      : layer(request, params, shared_bytes),
+        weights(params.weights.values),
         padding(own_bytes, geometry.channels),
-        sums(own_bytes, size * size * kWinogradColumns),
-        tiling(request, geometry, size, sizeof(int16_t), own_bytes, shared_bytes),
+        sums(own_bytes, kMaxTileOutputs * kWinogradColumns),
+        tiling(request, params, geometry, sizeof(int16_t), own_bytes, shared_bytes),
         parallel_for(tiling.parallel_for),
-        transforms(size == 2 ? integer_winograd_kernels().two : integer_winograd_kernels().four) {}
+        transforms(tiling.size == 2 ? integer_winograd_kernels().two : integer_winograd_kernels().four) {}
 
   void transform_inputs(const Frame& frame, Range tiles, std::byte* points, std::byte* scratch) const {
     const int64_t channels = tiling.geometry.channels;
@@ -32,14 +35,14 @@ struct IntegerWinograd {
     constexpr int64_t kWordBytes = sizeof(int16_t);
     const int64_t pairs = tiling.geometry.channels / 2;
     auto* const products = reinterpret_cast<int32_t*>(tiling.products.in(scratch));
-    const int32_t* weights = frame.input<int32_t>(1) + group.first * tiling.points * pairs;
-    for (int64_t point = 0; point < tiling.points; ++point, weights += group.count * pairs) {
+    const auto* b = frame.input<int32_t>(weights, group.first * tiling.points * pairs);
+    for (int64_t point = 0; point < tiling.points; ++point, b += group.count * pairs) {
       integer_gemm_kernels().multiply_int16({.m = tiles.count,
                                              .n = group.count,
                                              .groups = pairs,
                                              .a = points + point * tiling.point_stride * kWordBytes,
                                              .a_stride = pairs * kGroupBytes,
-                                             .b = weights,
+                                             .b = b,
                                              .panel_stride = pairs * kPanel,
                                              .c = products + point * tiling.product_stride,
                                              .c_stride = group.count});
@@ -67,6 +70,7 @@ struct IntegerWinograd {
   }
 
   OutputStage layer;
+  InputRef weights;
   ScratchArray<uint8_t> padding;
   ScratchArray<int32_t> sums;
   WinogradTiles tiling;
@@ -82,14 +86,17 @@ struct Int8Depthwise3x3 {
            geometry.channels >= Int8Depthwise::kMinChannels;
   }
 
-  Int8Depthwise3x3(const BindRequest& request, const ConvGeometry& given_geometry, size_t shared_bytes = 0)
+  Int8Depthwise3x3(const BindRequest& request, const GemmParams& params, const ConvGeometry& given_geometry,
+                   size_t shared_bytes = 0)
       : geometry(given_geometry),
-        layer(request, shared_bytes),
+        layer(request, params, shared_bytes),
+        weights(params.weights.values),
         line_length(geometry.width.input * geometry.channels),
         padding(shared_bytes, std::max(line_length, geometry.channels)),
         convolve(geometry.width.stride == 1 ? int8_depthwise_kernels().stride_one
                                             : int8_depthwise_kernels().stride_two) {
-    const size_t threads = threads_for(convolution_flops(geometry, request.node.attrs) / 24, request.threads);
+    const size_t threads =
+        threads_for(machine::cycles_at(0.75, convolution_flops(geometry, params)), request.threads);
     // The kernel passes over a band once for every few channels, and has their weights to pair each time.
     constexpr int64_t kBandPixels = 56;
     const int64_t count = ceil_div(geometry.output_pixels(), kBandPixels);
@@ -114,7 +121,7 @@ struct Int8Depthwise3x3 {
         });
       }
       convolve({lines.count, sources.in(scratch), zeros, width.input, width.output, width.pad, data.flip,
-                frame.input(1)},
+                frame.input(weights)},
                layer.block_of(frame, {lines.first * width.output, lines.count * width.output},
                               {0, geometry.channels}));
     });
@@ -122,6 +129,7 @@ struct Int8Depthwise3x3 {
 
   ConvGeometry geometry;
   OutputStage layer;
+  InputRef weights;
   int64_t line_length;
   ScratchArray<uint8_t> padding;
   Int8DepthwiseKernels::Convolve convolve;
@@ -132,12 +140,15 @@ struct Int8Depthwise3x3 {
 
 /// Any other uses the float kernels, on whole numbers that stay below 2^24 and so are exact.
 struct IntegerDepthwise {
-  IntegerDepthwise(const BindRequest& request, const ConvGeometry& given_geometry, size_t shared_bytes = 0)
+  IntegerDepthwise(const BindRequest& request, const GemmParams& params, const ConvGeometry& given_geometry,
+                   size_t shared_bytes = 0)
       : geometry(given_geometry),
-        layer(request, shared_bytes),
+        layer(request, params, shared_bytes),
+        weights(params.weights.values),
         line_length(geometry.width.input * geometry.channels),
         ring_size((geometry.height.kernel - 1) * geometry.height.dilation + 1) {
-    const size_t threads = threads_for(convolution_flops(geometry, request.node.attrs) / 16, request.threads);
+    const size_t threads =
+        threads_for(machine::cycles_at(0.5, convolution_flops(geometry, params)), request.threads);
     // A band decodes again the lines that it shares with the one above.
     bands = Parts(geometry.output_rows(), static_cast<int64_t>(threads));
     size_t bytes = 0;
@@ -172,7 +183,7 @@ struct IntegerDepthwise {
         geometry.for_each_source_row(line, [&](int64_t index, int64_t source) {
           lines.sources(scratch)[index] = source < 0 ? nullptr : decoded(frame, source, scratch);
         });
-        lines.convolve(frame.input(1), no_bias.in(scratch), {}, sums.in(scratch), scratch);
+        lines.convolve(frame.input(weights), no_bias.in(scratch), {}, sums.in(scratch), scratch);
         layer.finish(frame, sums.in(scratch), geometry.channels,
                      {line * geometry.width.output, geometry.width.output}, {0, geometry.channels});
       }
@@ -181,6 +192,7 @@ struct IntegerDepthwise {
 
   ConvGeometry geometry;
   OutputStage layer;
+  InputRef weights;
   int64_t line_length, ring_size;
   Parts bands;
   DepthwiseRows lines;
@@ -192,15 +204,15 @@ struct IntegerDepthwise {
 
 }  // namespace
 
-Call bind_integer_winograd(const BindRequest& request, const ConvGeometry& geometry, int64_t size) {
-  return call_of(IntegerWinograd(request, geometry, size),
-                 size == 2 ? "int8 winograd F(2,3)" : "int8 winograd F(4,3)");
+Call bind_int8_winograd(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry) {
+  return call_of(IntegerWinograd(request, params, geometry),
+                 params.method() == ConvMethod::winograd2 ? "int8 winograd F(2,3)" : "int8 winograd F(4,3)");
 }
 
-Call bind_integer_depthwise(const BindRequest& request, const ConvGeometry& geometry) {
+Call bind_int8_depthwise(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry) {
   if (Int8Depthwise3x3::suits(request, geometry))
-    return call_of(Int8Depthwise3x3(request, geometry), "int8 depthwise 3x3");
-  return call_of(IntegerDepthwise(request, geometry), "int8 depthwise");
+    return call_of(Int8Depthwise3x3(request, params, geometry), "int8 depthwise 3x3");
+  return call_of(IntegerDepthwise(request, params, geometry), "int8 depthwise");
 }
 
 }  // namespace planish::cpu

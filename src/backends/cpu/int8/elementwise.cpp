@@ -78,45 +78,50 @@ Call bind_dynamic_quantise(const BindRequest& request) {
   return call_of(DynamicQuantise(request), "dynamic quantise");
 }
 
-void infer_bytes(InferContext& ctx) {
-  ctx.set_dtype(0, dtype_from_code(ctx.attrs().get_int("output_dtype")));
-  ctx.set_shape(0, ctx.shape(0));
+void infer_lookup(InferContext& ctx) {
+  const auto [data, table] = ops::kLookup.params(ctx.node());
+  ctx.set_dtype(0, ctx.dtype(table.index));
+  ctx.set_shape(0, ctx.shape(data));
 }
 
 Call bind_lookup(const BindRequest& request) {
-  Call call = call_over_elements(request, "int8 table", [](const Frame& frame, Range part) {
-    const uint8_t* const table = frame.input<uint8_t>(1);
-    const uint8_t* const x = frame.input<uint8_t>(0);
+  const LookupParams params = ops::kLookup.params(request.node);
+  Call call = call_over_elements(request, "int8 table", [=](const Frame& frame, Range part) {
+    const uint8_t* const table = frame.input<uint8_t>(params.table);
+    const uint8_t* const x = frame.input<uint8_t>(params.data);
     std::transform(x + part.first, x + part.end(), frame.output<uint8_t>() + part.first,
                    [table](uint8_t value) { return table[value]; });
   });
-  call.overwritable = {0};
+  call.overwritable = {params.data.index};
   return call;
 }
 
-Call bind_add(const BindRequest& request) {
-  const Attributes& attrs = request.node.attrs;
-  require(request.input_shape(0) == request.input_shape(1), "cannot add {} to {}", request.input_shape(0),
-          request.input_shape(1));
-  const std::array quant_params{stored_encoding(attrs, 0), stored_encoding(attrs, 1),
-                                stored_encoding(attrs, 2)};
-  Call call = call_over_elements(
-      request, "int8 add", [=, clamp = Epilogue(attrs).clamp](const Frame& frame, Range part) {
-        int8_kernels().add(frame.input<uint8_t>(0) + part.first, frame.input<uint8_t>(1) + part.first,
-                           part.count, quant_params, clamp, frame.output<uint8_t>() + part.first);
-      });
-  call.overwritable = {0, 1};
+void infer_int8_add(InferContext& ctx) {
+  const Int8AddParams params = ops::kInt8Add.params(ctx.node());
+  ctx.set_dtype(0, params.result_type);
+  const Dims &a = ctx.shape(params.a), &b = ctx.shape(params.b);
+  require(may_match(a, b), "cannot add {} to {}", a, b);
+  ctx.set_shape(0, a);
+}
+
+Call bind_int8_add(const BindRequest& request) {
+  const Int8AddParams params = ops::kInt8Add.params(request.node);
+  Call call = call_over_elements(request, "int8 add", [=](const Frame& frame, Range part) {
+    int8_kernels().add(frame.input<uint8_t>(params.a, part.first), frame.input<uint8_t>(params.b, part.first),
+                       part.count, params.quant_params, params.clamp, frame.output<uint8_t>() + part.first);
+  });
+  call.overwritable = {params.a.index, params.b.index};
   return call;
 }
 
 }  // namespace
 
-StepKinds byte_steps() {
+StepKinds int8_elementwise_steps() {
   return {{"QuantizeLinear", bind_linear},
           {"DequantizeLinear", bind_linear},
           {"DynamicQuantizeLinear", bind_dynamic_quantise},
-          {ops::kLookup, bind_lookup, infer_bytes},
-          {ops::kByteAdd, bind_add, infer_bytes}};
+          {ops::kLookup, bind_lookup, infer_lookup},
+          {ops::kInt8Add, bind_int8_add, infer_int8_add}};
 }
 
 }  // namespace planish::cpu

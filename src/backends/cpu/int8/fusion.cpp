@@ -1,5 +1,5 @@
 // Keeps values in 8 bits from layer to layer, by taking each QuantizeLinear back into what made its input.
-#include "backends/cpu/elementwise/program.hpp"
+#include "backends/cpu/elementwise/map.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
 #include "backends/cpu/lowering.hpp"
 #include "base/convert.hpp"
@@ -44,12 +44,12 @@ class Absorber {
     if (const ValueId found = by_table(id); found != kNoValue) return found;
     const Node* const node = sole_producer(builder_, id);
     if (node == nullptr || steps == 0) return kNoValue;
-    if (node->is(ops::kIntegerProduct)) return into_product(*node);
+    if (const auto gemm = ops::kGemm.match(node)) return into_gemm(*node, *gemm);
     if (node->is("Concat")) return into_concat(*node, steps);
-    if (node->is("ReduceMean") || (node->is(ops::kPool) && !node->attrs.get_bool("is_max")))
-      return into_mean(*node);
-    if (node->def->is_view || node->is(ops::kPool) ||
-        is_any_of(*node, {"Transpose", "Slice", "Gather", "Expand"})) {
+    const std::optional<PoolParams> pool = ops::kPool.match(node);
+    if (node->is("ReduceMean") || (pool && !pool->is_max))
+      return into_mean(*node, pool.value_or(PoolParams()));
+    if (node->def->is_view || pool || is_any_of(*node, {"Transpose", "Slice", "Gather", "Expand"})) {
       Ids inputs = node->inputs;
       inputs[0] = absorb(inputs[0], steps - 1);
       return inputs[0] == kNoValue ? kNoValue : builder_.copy(*node, std::move(inputs)).front();
@@ -77,9 +77,7 @@ class Absorber {
   }
 
   /// Rounding keeps order, so a clamp may as well come after the division.
-  void set_clamp(Attributes& attrs, Clamp clamp) const {
-    Epilogue::set_activation(attrs, {Function::clamp, clamp.low / result_.scale, clamp.high / result_.scale});
-  }
+  Clamp in_result_units(Clamp clamp) const { return {clamp.low / result_.scale, clamp.high / result_.scale}; }
 
   /// What an elementwise function of the bytes of `source` gives for each of them, as a constant.
   std::optional<ValueId> tabulate(ValueId id, ValueId& source, int steps) {
@@ -114,26 +112,23 @@ class Absorber {
     if (values == nullptr || builder_.rank(id) != builder_.rank(source)) return kNoValue;
     const bool is_identity = dtype_ == builder_.dtype(source) &&
                              to_ints(converted(*values, DType::uint8)) == axis_range(0, kByteValues);
-    return is_identity ? source : builder_.op(ops::kLookup, {source, table}, {{"output_dtype", dtype_}});
+    return is_identity ? source : ops::kLookup.emit(builder_, {source, table}).front();
   }
 
-  ValueId into_product(const Node& product) {
-    const Epilogue epilogue(product.attrs);
-    if (epilogue.activation.function != Function::identity ||
-        product.input(Epilogue::kResidual) != kNoValue ||
-        builder_.constant(product.input(OutputStage::kScale)) == nullptr) {
+  ValueId into_gemm(const Node& node, GemmParams layer) {
+    PostOps& post_ops = layer.post_ops;
+    if (!layer.int8 || builder_.constant(layer.int8->scale.id) == nullptr || post_ops.residual ||
+        Epilogue(post_ops).has_second_pass())
       return kNoValue;
+    for (InputRef* input : {&post_ops.bias, &layer.int8->scale}) {
+      if (*input)
+        *input = builder_.op("Div", {input->id, builder_.add_scalar(result_.scale, DType::float32)});
     }
-    Node fused = product;
-    for (const size_t input : {Epilogue::kBias, OutputStage::kScale}) {
-      ValueId& id = fused.inputs[input];
-      if (id == kNoValue) continue;
-      id = builder_.op("Div", {id, builder_.add_scalar(result_.scale, DType::float32)});
-    }
-    set_clamp(fused.attrs, epilogue.clamp);
-    fused.attrs.set({"output_dtype", dtype_});
-    fused.attrs.set(encodings_attribute({result_}));
-    return builder_.copy(fused, fused.inputs).front();
+    const auto [low, high] = in_result_units(clamp_of(post_ops.activation));
+    post_ops.activation = {"Clip"_fn, low, high};
+    layer.int8->result_type = dtype_;
+    layer.int8->result = result_;
+    return ops::kGemm.emit_again(builder_, node, layer).front();
   }
 
   ValueId into_concat(const Node& concat, int steps) {
@@ -147,7 +142,7 @@ class Absorber {
     return gains ? builder_.copy(concat, std::move(inputs)).front() : kNoValue;
   }
 
-  ValueId into_mean(const Node& mean) {
+  ValueId into_mean(const Node& mean, PoolParams pool) {
     const std::optional<Source> source = source_of(mean.inputs[0]);
     if (!source || builder_.dtype(source->bytes) != dtype_) return kNoValue;
     const bool is_global = mean.is("ReduceMean");
@@ -156,28 +151,27 @@ class Absorber {
                       reduced_axes(builder_, mean) != axis_range(1, rank - 1))) {
       return kNoValue;
     }
-    Attributes attrs = is_global ? Attributes() : mean.attrs;
-    attrs.set(encodings_attribute({source->quant_params, result_}));
-    return builder_.op(ops::kPool, {source->bytes}, std::move(attrs));
+    pool.data = source->bytes;
+    pool.quant_params = {source->quant_params, result_};
+    return ops::kPool.emit(builder_, pool).front();
   }
 
   /// An Add, perhaps under a Relu or Clip.
   ValueId into_add(const Node& last) {
-    Attributes attrs{{"output_dtype", dtype_}};
+    Clamp clamp;
     const Node* add = &last;
     if (is_any_of(last, {"Relu", "Clip"})) {
-      const std::optional<Program> program = Program::of(InputFacts(builder_, last));
-      if (!program || program->instructions.size() != 1) return kNoValue;
-      const Operation& operation = program->instructions.front().operation;
-      if (operation.function != Function::clamp) return kNoValue;
-      set_clamp(attrs, {operation.alpha, operation.beta});
+      const std::optional<Program> program = runnable_program(InputFacts(builder_, last));
+      if (!program) return kNoValue;
+      clamp = in_result_units(clamp_of(program->instructions.front().operation));
       add = sole_producer(builder_, last.inputs[0]);
     }
     if (add == nullptr || !add->is("Add")) return kNoValue;
     const std::optional<Source> a = source_of(add->inputs[0]), b = source_of(add->inputs[1]);
     if (!a || !b || builder_.shape(a->bytes) != builder_.shape(b->bytes)) return kNoValue;
-    attrs.set(encodings_attribute({a->quant_params, b->quant_params, result_}));
-    return builder_.op(ops::kByteAdd, {a->bytes, b->bytes}, std::move(attrs));
+    return ops::kInt8Add
+        .emit(builder_, {a->bytes, b->bytes, {a->quant_params, b->quant_params, result_}, clamp, dtype_})
+        .front();
   }
 
   Builder& builder_;

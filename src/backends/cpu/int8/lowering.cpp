@@ -1,6 +1,7 @@
 // Products and convolutions of integers, and the scaling of their sums.
 #include <cmath>
 
+#include "backends/cpu/gemm/micro_kernel.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
 #include "backends/cpu/int8/weights.hpp"
 #include "backends/cpu/lowering.hpp"
@@ -11,11 +12,15 @@
 namespace planish::cpu {
 namespace {
 
-// Multiplying words takes as long as bytes that have been widened do.
-constexpr ConvolutionCosts kIntegerCosts{.multiply_adds_per_cycle = 32, .weight_bytes = 1, .point_bytes = 2};
-// A dot product of bytes is twice as quick as one of words, which Winograd's method needs.
-constexpr ConvolutionCosts kByteProductCosts{
-    .multiply_adds_per_cycle = 32, .weight_bytes = 1, .point_bytes = 2, .direct_speedup = 2};
+/// Winograd's method multiplies int16, and so does the direct method where there is no int8 dot product.
+ConvolutionCosts int8_costs(const machine::Target& target) {
+  return {.direct_rate = target.expects_int8_dot ? machine::kInt8DotMultiplyAddsPerCycle
+                                                 : machine::kPairMultiplyAddsPerCycle,
+          .winograd_rate = machine::kPairMultiplyAddsPerCycle,
+          .weight_bytes = 1,
+          .point_bytes = 2};
+}
+
 constexpr int64_t kLargestExactFloat = 1 << 24;
 
 /// The inputs of ConvInteger and MatMulInteger, or of their QLinear forms.
@@ -37,16 +42,15 @@ bool is_by_column(const Builder& builder, ValueId id, int64_t columns, size_t ra
          (product(shape) == 1 || (product(shape) == columns && shape.back() == columns));
 }
 
-ConvMethod choose_method(const Node& node, const Tensor& shaped, const IntegerWeights& weights,
-                         const Packing& packing) {
-  const int64_t groups = node.attrs.get_int("group", 1);
+ConvMethod choose_method(const Node& node, const Convolution& convolution, const Tensor& shaped,
+                         const IntegerWeights& weights, const Packing& packing) {
+  const int64_t groups = convolution.groups;
   if (groups == shaped.dim(0) && shaped.dim(1) == 1 && shaped.rank() <= 4 &&
       weights.largest_sum() <= kLargestExactFloat)
     return ConvMethod::depthwise;
   if (groups > 1 || packing.must_be_exact.empty() || !weights.suits_winograd(2)) return ConvMethod::indirect;
-  return cheapest_method(node.attrs, shaped, packing.typical_shapes[node.output()],
-                         packing.expects_byte_products ? kByteProductCosts : kIntegerCosts,
-                         weights.suits_winograd(4));
+  return cheapest_method(convolution, shaped, packing.typical_shapes[node.output()],
+                         int8_costs(packing.target), weights.suits_winograd(4));
 }
 
 /// What takes the sums of a QLinear operator to its result's units; nothing unless all is fixed and finite.
@@ -66,27 +70,43 @@ std::optional<Tensor> requantising_scale(Builder& builder, const Node& node, int
   return tensor_of(scales);
 }
 
-/// The IntegerProduct that makes this value for one reader alone, if nothing but its sums is in it yet.
-const Node* unscaled_product(const Builder& builder, ValueId id) {
-  const Node* const node = sole_producer(builder, id);
-  return node != nullptr && node->is(ops::kIntegerProduct) && !Epilogue::has_activation(node->attrs) &&
-                 node->input(OutputStage::kScale) == kNoValue && node->input(Epilogue::kBias) == kNoValue &&
-                 node->input(Epilogue::kResidual) == kNoValue
-             ? node
-             : nullptr;
+PackedWeights pack_int8(Builder& builder, const IntegerWeights& weights, const GemmParams& layer,
+                        Packing& packing) {
+  PackedWeights packed = layer.weights;
+  packed.format = kInt8Format.name;
+  const ConvMethod method = layer.method();
+  Tensor values = method == ConvMethod::indirect ? weights.direct(packing.store, layer.groups())
+                  : method == ConvMethod::depthwise
+                      ? weights.depthwise(packing.store)
+                      : weights.winograd(packing.store, method == ConvMethod::winograd2 ? 2 : 4);
+  if (method == ConvMethod::indirect && !packing.target.expects_int8_dot) {
+    if (const std::optional<Tensor> outliers = weights.clip(values, layer.groups())) {
+      packed.format = kClippedInt8Format.name;
+      packed.outliers = builder.add_constant(*outliers);
+    }
+  }
+  packed.values = builder.add_constant(values);
+  return packed;
 }
 
-ValueId with_integer_bias(Builder& builder, const Node& product, const Tensor& bias) {
-  Tensor terms(builder.constant(product.inputs[OutputStage::kTerms])->view());
+/// Whether it is an int8 layer whose result is still its plain sums.
+bool gives_plain_sums(const GemmParams& layer) {
+  const PostOps& post_ops = layer.post_ops;
+  return layer.int8 && !layer.int8->scale && !post_ops.bias && !post_ops.residual &&
+         !post_ops.has_activation();
+}
+
+ValueId with_integer_bias(Builder& builder, ValueId terms_id, const Tensor& bias, int64_t columns) {
+  Tensor terms(builder.constant(terms_id)->view());
   int32_t* const sums = terms.data<int32_t>() + OutputStage::integer_bias * terms.dim(1);
-  for (int64_t i = 0; i < product.attrs.get_int("columns"); ++i)
+  for (int64_t i = 0; i < columns; ++i)
     sums[i] = static_cast<int32_t>(int64_t{sums[i]} + bias.data<int32_t>()[i % bias.size()]);
   return builder.add_constant(terms);
 }
 
 }  // namespace
 
-Ids lower_integer_product(Builder& builder, const Node& node, Packing& packing) {
+Ids lower_int8_layer(Builder& builder, const Node& node, Packing& packing) {
   const bool is_convolution = is_any_of(node, {"ConvInteger", "QLinearConv"});
   if (!is_convolution && !is_any_of(node, {"MatMulInteger", "QLinearMatMul"})) return {};
   const bool is_scaled = node.op.starts_with("QLinear");
@@ -100,11 +120,12 @@ Ids lower_integer_product(Builder& builder, const Node& node, Packing& packing) 
   }
   const Tensor shaped = is_convolution ? given : transposed(given, Ints{1, 0});
   const int64_t columns = shaped.dim(0);
-  Attributes attrs = is_convolution ? window_settings(node.attrs) : Attributes();
-  const int64_t groups = attrs.get_int("group", 1);
   const IntegerWeights weights(shaped, builder.constant(in.weight_zero));
 
-  ValueId scale = kNoValue;
+  Int8Params int8{.terms = builder.add_constant(weights.terms(builder.constant(in.bias))),
+                  .data_zero_point = in.data_zero,
+                  .has_weight_zero_points = weights.has_zero_points(),
+                  .result_type = builder.dtype(node.output())};
   if (is_scaled) {
     const std::optional<Tensor> scales = requantising_scale(builder, node, columns);
     const Tensor& zero = *builder.constant(node.inputs[7]);
@@ -115,57 +136,46 @@ Ids lower_integer_product(Builder& builder, const Node& node, Packing& packing) 
     if (!scales || !is_8_bit(zero.dtype()) || zero.size() != 1 ||
         weights.largest_sum() + largest_bias > INT32_MAX)
       return {};
-    scale = builder.add_constant(*scales);
-    attrs.set(encodings_attribute({quant_params_of(zero.dtype(), 1, zero.raw())}));
+    int8.scale = builder.add_constant(*scales);
+    int8.result = quant_params_of(zero.dtype(), 1, zero.raw());
   }
-  const ConvMethod method =
-      is_convolution ? choose_method(node, shaped, weights, packing) : ConvMethod::indirect;
-  Tensor packed = method == ConvMethod::indirect ? weights.direct(packing.store, groups)
-                  : method == ConvMethod::depthwise
-                      ? weights.depthwise(packing.store)
-                      : weights.winograd(packing.store, method == ConvMethod::winograd2 ? 2 : 4);
-  const std::optional<Tensor> outliers = method == ConvMethod::indirect && !packing.expects_byte_products
-                                             ? weights.clipped(packed, groups)
-                                             : std::nullopt;
-  const IntSpan kernel = spatial_sizes(shaped.shape());
-  if (is_convolution) attrs.set({"kernel_shape", Ints(kernel.begin(), kernel.end())});
-  attrs.set({"channels", shaped.dim(1) * groups});
-  attrs.set({"columns", columns});
-  attrs.set({"method", method});
-  attrs.set({"has_weight_zero_points", weights.has_zero_points()});
-  attrs.set({"output_dtype", builder.dtype(node.output())});
-  const ValueId data = is_convolution ? packing.layout.enter(builder, in.data, shaped.rank()) : in.data;
-  const ValueId y = builder.op(ops::kIntegerProduct,
-                               {data, builder.add_constant(packed), kNoValue, kNoValue,
-                                builder.add_constant(weights.terms(builder.constant(in.bias))), in.data_zero,
-                                scale, outliers ? builder.add_constant(*outliers) : kNoValue},
-                               std::move(attrs));
+
+  GemmParams layer{.data = in.data, .int8 = int8};
+  if (is_convolution) {
+    Convolution convolution{Window::of_convolution(node.attrs, spatial_sizes(shaped.shape())),
+                            node.attrs.get_int("group", 1)};
+    convolution.method = choose_method(node, convolution, shaped, weights, packing);
+    layer.convolution = convolution;
+    layer.data = packing.layout.enter(builder, in.data, shaped.rank());
+  }
+  layer.weights = {.channels = shaped.dim(1) * layer.groups(), .columns = columns};
+  layer.weights = pack_int8(builder, weights, layer, packing);
+  const ValueId y = ops::kGemm.emit(builder, layer).front();
   return {is_convolution ? packing.layout.leave(builder, y) : y};
 }
 
 Ids fuse_integer_scale(Builder& builder, const Node& node) {
   if (!is_any_of(node, {"Add", "Cast", "Mul"})) return {};
   for (size_t i = 0; i < node.inputs.size(); ++i) {
-    const Node* const product = unscaled_product(builder, node.inputs[i]);
-    if (product == nullptr) continue;
-    Node fused = *product;
-    fused.inputs.resize(OutputStage::kExcess + 1, kNoValue);
-    const DType from = builder.dtype(node.inputs[i]), to = builder.dtype(node.output());
+    const Node* const producer = sole_producer(builder, node.inputs[i]);
+    std::optional<GemmParams> layer = ops::kGemm.match(producer);
+    if (!layer || !gives_plain_sums(*layer)) continue;
+    Int8Params& int8 = *layer->int8;
     if (node.is("Cast")) {
-      if (to != DType::float32) return {};
-      fused.attrs.set({"output_dtype", to});
-      return builder.copy(fused, fused.inputs);
+      int8.result_type = builder.dtype(node.output());
+      return int8.result_type == DType::float32 ? ops::kGemm.emit_again(builder, *producer, *layer) : Ids();
     }
     const ValueId other = node.inputs[1 - i];
-    if (!is_by_column(builder, other, fused.attrs.get_int("columns"), builder.rank(node.inputs[i]))) continue;
-    if (node.is("Mul") && from == DType::float32) {
-      fused.inputs[OutputStage::kScale] = other;
-    } else if (node.is("Add") && from == DType::int32 && builder.constant(other) != nullptr) {
-      fused.inputs[OutputStage::kTerms] = with_integer_bias(builder, *product, *builder.constant(other));
+    const int64_t columns = layer->weights.columns;
+    if (!is_by_column(builder, other, columns, builder.rank(node.inputs[i]))) continue;
+    if (node.is("Mul") && int8.result_type == DType::float32) {
+      int8.scale = other;
+    } else if (node.is("Add") && int8.result_type == DType::int32 && builder.constant(other) != nullptr) {
+      int8.terms = with_integer_bias(builder, int8.terms.id, *builder.constant(other), columns);
     } else {
       continue;
     }
-    return builder.copy(fused, fused.inputs);
+    return ops::kGemm.emit_again(builder, *producer, *layer);
   }
   return {};
 }

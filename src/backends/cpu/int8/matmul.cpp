@@ -42,7 +42,7 @@ struct IntegerMatMul {
     a_words = ScratchArray<int16_t>(bytes, blocks.longest() * depth);
     b_words = ScratchArray<int16_t>(bytes, depth * kColumns);
     sums = ScratchArray<int32_t>(bytes, blocks.longest() * kColumns);
-    parallel_for = ParallelFor(request, threads_for(flops() / 32, request.threads), bytes);
+    parallel_for = ParallelFor(request, threads_for(machine::cycles_at(1, flops()), request.threads), bytes);
   }
 
   double flops() const {
@@ -135,7 +135,7 @@ Call bind_integer_matmul(const BindRequest& request) {
 
 }  // namespace
 
-StepKinds integer_matmul_steps() {
+StepKinds int8_matmul_steps() {
   return {{"MatMulInteger", bind_integer_matmul}, {"QLinearMatMul", bind_integer_matmul}};
 }
 

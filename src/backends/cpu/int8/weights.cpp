@@ -97,7 +97,7 @@ Tensor IntegerWeights::direct(WeightStore& store, int64_t groups) const {
   return packed;
 }
 
-std::optional<Tensor> IntegerWeights::clipped(Tensor& panels, int64_t groups) const {
+std::optional<Tensor> IntegerWeights::clip(Tensor& panels, int64_t groups) const {
   const int64_t width = columns_ / groups;
   const int64_t rows = panels.dim(1);
   const auto group_at = [&](int64_t column, int64_t row) {

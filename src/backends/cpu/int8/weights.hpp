@@ -23,7 +23,7 @@ class IntegerWeights {
   /// Panels of bytes for each group, and then a panel of ones if there are zero points.
   Tensor direct(WeightStore& store, int64_t groups) const;
   /// Tames those panels and returns their outliers, unless there would be so much that widening is quicker.
-  std::optional<Tensor> clipped(Tensor& panels, int64_t groups) const;
+  std::optional<Tensor> clip(Tensor& panels, int64_t groups) const;
   /// These two are less their zero points: floats as [taps, channels], and panels of words.
   Tensor depthwise(WeightStore& store) const;
   Tensor winograd(WeightStore& store, int64_t tile_size) const;

@@ -1,49 +1,43 @@
 // The part of an LSTM or GRU that must go step by step.
-//
-// Inputs: the products of X and W with the biases, [steps, batch, directions * gates * hidden]; R, packed for
-// each direction; for GRU, R's bias, padded for each direction; then lengths, h and c. Outputs are the
-// operator's. A GRU has `linear_before_reset`, as PyTorch's does.
-#include "backends/cpu/gemm/epilogue.hpp"
-#include "backends/cpu/gemm/weights.hpp"
+#include "backends/cpu/elementwise/kernels/map.hpp"
+#include "backends/cpu/gemm/micro_kernel.hpp"
 #include "backends/cpu/steps.hpp"
 
 namespace planish::cpu {
 namespace {
 
-constexpr size_t kRecurrenceBias = 2, kLengths = 3, kHidden = 4, kCell = 5;
-
 void infer_recurrence(InferContext& ctx) {
-  const Dims& x = ctx.shape(0, 3);
-  const Dims state{ctx.attrs().get_int("directions"), x[1], ctx.attrs().get_int("hidden_size")};
+  const RecurrenceParams params = ops::kRecurrence.params(ctx.node());
+  const Dims& x = ctx.shape(params.projected, 3);
+  const Dims state{params.directions, x[1], params.weights.channels};
   ctx.set_shape(0, {x[0], state[0], state[1], state[2]});
   ctx.set_shape(1, state);
   ctx.set_shape(2, state);
-  if (ctx.has_input(kLengths))
-    unify(ctx.shape(kLengths, 1)[0], x[1], "the number of lengths and the batch size");
-  for (const size_t i : {kHidden, kCell}) {
-    for (size_t axis = 0; ctx.has_input(i) && axis < state.size(); ++axis) {
-      require(!differ(ctx.shape(i, 3)[axis], state[axis]),
-              "an initial state must have the shape {}, but has {}", state, ctx.shape(i));
+  if (params.lengths)
+    unify(ctx.shape(params.lengths, 1)[0], x[1], "the number of lengths and the batch size");
+  for (const InputRef initial : {params.initial_hidden, params.initial_cell}) {
+    for (size_t axis = 0; initial && axis < state.size(); ++axis) {
+      require(!differ(ctx.shape(initial, 3)[axis], state[axis]),
+              "an initial state must have the shape {}, but has {}", state, ctx.shape(initial));
     }
   }
 }
 
 struct Recurrence {
-  explicit Recurrence(const BindRequest& request)
-      : steps(request.input_shape(0)[0]),
-        batch(request.input_shape(0)[1]),
-        hidden(request.node.attrs.get_int("hidden_size")),
-        directions(request.node.attrs.get_int("directions")),
-        width(request.input_shape(0)[2] / directions),
-        is_reversed(request.node.attrs.get_bool("is_reversed")),
-        input_count(request.inputs.size()),
+  Recurrence(const BindRequest& request, RecurrenceParams given)
+      : params(std::move(given)),
+        steps(request.input_shape(params.projected)[0]),
+        batch(request.input_shape(params.projected)[1]),
+        hidden(params.weights.channels),
+        directions(params.directions),
+        width(params.weights.columns),
         output_count(request.outputs.size()) {
-    const size_t threads = threads_for(flops() / 8, request.threads);
+    const size_t threads = threads_for(machine::cycles_at(0.25, flops()), request.threads);
     sequences = Parts(batch, ceil_div(static_cast<int64_t>(threads), directions));
     size_t bytes = 0;
     gates = ScratchArray<float>(bytes, sequences.longest() * width);
     states = ScratchArray<float>(bytes, 2 * sequences.longest() * hidden);
-    weights = Weights(request, bytes, batch, sequences.longest());
+    kernel = bind_micro_kernel({request, params.weights, batch, hidden}, sequences.longest(), bytes);
     parallel_for = ParallelFor(request, threads, bytes);
   }
 
@@ -51,13 +45,12 @@ struct Recurrence {
     return 2.0 * static_cast<double>(steps * batch) * static_cast<double>(directions * width * hidden);
   }
 
-  void apply(Function function, const float* a, const float* b, float* out, int64_t blocks = 1) const {
-    kernels->functions[static_cast<size_t>(function)]({}, a, b, b, out, blocks * hidden);
+  void apply(MapKernel function, const float* a, const float* b, float* out, int64_t blocks = 1) const {
+    function({}, a, b, b, out, blocks * hidden);
   }
 
   /// `g` holds the state's part of the gates, and `x` the input's.
   void advance(const float* x, float* g, float* h, float* c) const {
-    using enum Function;
     if (width == 4 * hidden) {
       float* const candidate = g + 3 * hidden;
       apply(add, g, x, g, 4);
@@ -86,7 +79,8 @@ struct Recurrence {
     const int64_t first_state = (direction * batch + rows.first) * hidden;
     const std::array state{states.in(scratch), states.in(scratch) + rows.count * hidden};
     for (size_t i = 0; i < state.size(); ++i) {
-      const float* const initial = Epilogue::optional_input(frame, kHidden + i, input_count, first_state);
+      const float* const initial =
+          frame.input(i == 0 ? params.initial_hidden : params.initial_cell, first_state);
       for (int64_t row = 0; row < rows.count; ++row) {
         const bool starts =
             initial != nullptr && (lengths != nullptr ? lengths[rows.first + row] : steps) > 0;
@@ -96,17 +90,17 @@ struct Recurrence {
     }
     for (int64_t done = 0; done < steps; ++done) {
       count_work(rows.count * width * hidden);
-      const int64_t step = is_reversed || direction == 1 ? steps - 1 - done : done;
-      Gemm gemm{.m = rows.count,
-                .n = width,
-                .depth = hidden,
-                .a = state[0],
-                .a_stride = hidden,
-                .bias = Epilogue::optional_input(frame, kRecurrenceBias, input_count, direction * width),
-                .c = gates.in(scratch),
-                .c_stride = width};
-      const int64_t start = direction * round_up(width, kPanel);
-      weights.multiply(gemm, frame, start, start, scratch);
+      const int64_t step = params.is_reversed || direction == 1 ? steps - 1 - done : done;
+      GemmBlock block{.gemm = {.m = rows.count,
+                               .n = width,
+                               .depth = hidden,
+                               .a = state[0],
+                               .a_stride = hidden,
+                               .bias = frame.input(params.bias, direction * width),
+                               .c = gates.in(scratch),
+                               .c_stride = width},
+                      .column = direction * round_up(width, kPanel)};
+      kernel->multiply(frame, block, scratch);
       for (int64_t row = 0; row < rows.count; ++row) {
         const bool is_running = lengths == nullptr || step < lengths[rows.first + row];
         float* const h = state[0] + row * hidden;
@@ -126,7 +120,7 @@ struct Recurrence {
   }
 
   void run(const Frame& frame) const {
-    const int32_t* const lengths = kLengths < input_count ? frame.input<int32_t>(kLengths) : nullptr;
+    const auto* const lengths = frame.input<int32_t>(params.lengths);
     for (int64_t row = 0; lengths != nullptr && row < batch; ++row) {
       require(lengths[row] >= 0 && lengths[row] <= steps, "a sequence length of {} is outside [0, {}]",
               lengths[row], steps);
@@ -137,19 +131,21 @@ struct Recurrence {
     });
   }
 
+  RecurrenceParams params;
   int64_t steps, batch, hidden, directions, width;
-  bool is_reversed;
-  size_t input_count, output_count;
-  const MapKernels* kernels = &map_kernels();
+  size_t output_count;
+  MapKernel add = map_kernels().find("Add"_fn), sub = map_kernels().find("Sub"_fn),
+            mul = map_kernels().find("Mul"_fn);
+  MapKernel sigmoid = map_kernels().find("Sigmoid"_fn), tanh = map_kernels().find("Tanh"_fn);
   Parts sequences;
   ScratchArray<float> gates, states;
-  Weights weights;
+  std::shared_ptr<const BoundKernel> kernel;
   ParallelFor parallel_for;
 };
 
 Call bind_recurrence(const BindRequest& request) {
-  const Recurrence recurrence(request);
-  return call_of(recurrence, recurrence.weights.describe("recurrence"), recurrence.flops());
+  const Recurrence recurrence(request, ops::kRecurrence.params(request.node));
+  return call_of(recurrence, recurrence.kernel->describe("recurrence"), recurrence.flops());
 }
 
 }  // namespace

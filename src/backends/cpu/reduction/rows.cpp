@@ -1,6 +1,8 @@
 // Softmax, normalisation and reduction.
 #include <cmath>
 
+#include "backends/cpu/elementwise/kernels/map.hpp"
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/simd/layout.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
@@ -69,19 +71,20 @@ Call bind_group_normalization(const BindRequest& request) {
   const int64_t members = shape[1] / groups;
   const int64_t plane = product(shape, 2, shape.size());
   const float epsilon = request.node.attrs.get_float("epsilon", 1e-5F);
+  const MapKernel affine = map_kernels().find("Affine"_fn);
   return call_on_rows(request, "group norm", members * plane,
                       [=](const Frame& frame, int64_t row, const float* x, float* out) {
                         row_kernels().standardise(x, nullptr, nullptr, epsilon, true, out, members * plane);
                         for (int64_t i = 0, channel = row % groups * members; i < members; ++i, ++channel) {
-                          map_kernels().apply(
-                              {Function::affine, frame.input(1)[channel], frame.input(2)[channel]},
-                              out + i * plane, plane);
+                          float* const values = out + i * plane;
+                          affine({.alpha = frame.input(1)[channel], .beta = frame.input(2)[channel]}, values,
+                                 values, values, values, plane);
                         }
                       });
 }
 
 void max_of_rows(const float* rows, int64_t stride, int64_t count, int64_t length, float* out) {
-  const MapKernels::Apply larger = map_kernels().functions[static_cast<size_t>(Function::max)];
+  static const MapKernel larger = map_kernels().find("Max"_fn);
   std::copy_n(rows, length, out);
   for (int64_t row = 1; row < count; ++row) larger({}, out, rows + row * stride, out, out, length);
 }

@@ -13,43 +13,56 @@
 
 namespace planish::cuda {
 
+/// The switches below are the only record of which functions the GPU has, so they also say when it lacks one.
 template <class Number>
-PLANISH_ANYWHERE Number apply_exact(Function function, Number x, Number y, Number z) {
+struct Evaluated {
+  Number value;
+  bool is_known = true;
+};
+
+/// The functions that serve integers too.
+template <class Number>
+PLANISH_ANYWHERE Evaluated<Number> evaluate_exact(Function function, Number x, Number y, Number z) {
   // Integers wrap.
   using Ring = std::conditional_t<std::is_integral_v<Number>, uint64_t, Number>;
+  const auto truth = [](bool is_true) { return Evaluated<Number>{static_cast<Number>(is_true)}; };
   switch (function) {
-    case Function::add:
-      return static_cast<Number>(static_cast<Ring>(x) + static_cast<Ring>(y));
-    case Function::sub:
-      return static_cast<Number>(static_cast<Ring>(x) - static_cast<Ring>(y));
-    case Function::mul:
-      return static_cast<Number>(static_cast<Ring>(x) * static_cast<Ring>(y));
-    case Function::min:
-      return smaller(x, y);
-    case Function::max:
-      return larger(x, y);
-    case Function::equal:
-      return x == y;
-    case Function::less:
-      return x < y;
-    case Function::less_or_equal:
-      return x <= y;
-    case Function::greater:
-      return x > y;
-    case Function::greater_or_equal:
-      return x >= y;
-    case Function::both:
-      return x != 0 && y != 0;
-    case Function::either:
-      return x != 0 || y != 0;
-    case Function::just_one:
-      return (x != 0) != (y != 0);
-    case Function::negation:
-      return x == 0;
-    case Function::where:
-      return x != 0 ? y : z;
+    case "Identity"_fn:
+      return {x};
+    case "ToBool"_fn:
+      return truth(x != 0);
+    case "Add"_fn:
+      return {static_cast<Number>(static_cast<Ring>(x) + static_cast<Ring>(y))};
+    case "Sub"_fn:
+      return {static_cast<Number>(static_cast<Ring>(x) - static_cast<Ring>(y))};
+    case "Mul"_fn:
+      return {static_cast<Number>(static_cast<Ring>(x) * static_cast<Ring>(y))};
+    case "Min"_fn:
+      return {smaller(x, y)};
+    case "Max"_fn:
+      return {larger(x, y)};
+    case "Equal"_fn:
+      return truth(x == y);
+    case "Less"_fn:
+      return truth(x < y);
+    case "LessOrEqual"_fn:
+      return truth(x <= y);
+    case "Greater"_fn:
+      return truth(x > y);
+    case "GreaterOrEqual"_fn:
+      return truth(x >= y);
+    case "And"_fn:
+      return truth(x != 0 && y != 0);
+    case "Or"_fn:
+      return truth(x != 0 || y != 0);
+    case "Xor"_fn:
+      return truth((x != 0) != (y != 0));
+    case "Not"_fn:
+      return truth(x == 0);
+    case "Where"_fn:
+      return {x != 0 ? y : z};
     default:
-      return x;
+      return {x, false};
   }
 }
 
@@ -65,80 +78,89 @@ PLANISH_ANYWHERE float softplus(float x) {
   return larger(x, 0.0F) + log1pf(expf(-fabsf(x)));
 }
 
-PLANISH_OUT_OF_LINE float apply_any(Operation operation, float x, float y, float z) {
+/// An elementwise operator runs on the GPU, and can be fused there, once it has a case here.
+PLANISH_OUT_OF_LINE Evaluated<float> evaluate(Operation operation, float x, float y, float z) {
   constexpr float kRootOfHalf = 0.70710678F;
   constexpr float kRootOfEightOverPi = 1.59576912F;
   const float alpha = operation.alpha;
   switch (operation.function) {
-    case Function::div:
-      return x / y;
-    case Function::pow:
-      return y == 2 ? x * x : powf(x, y);
-    case Function::prelu:
-      return x >= 0 ? x : x * y;
-    case Function::abs:
-      return fabsf(x);
-    case Function::neg:
-      return -x;
-    case Function::sqrt:
-      return sqrtf(x);
-    case Function::reciprocal:
-      return 1 / x;
-    case Function::exp:
-      return expf(x);
-    case Function::log:
-      return logf(x);
-    case Function::sin:
-      return sinf(x);
-    case Function::cos:
-      return cosf(x);
-    case Function::erf:
-      return erff(x);
-    case Function::tanh:
-      return tanhf(x);
-    case Function::sigmoid:
-      return sigmoid(x);
-    case Function::floor:
-      return floorf(x);
-    case Function::ceil:
-      return ceilf(x);
-    case Function::round:
-      return rintf(x);
-    case Function::gelu:
-      return x * erfcf(-x * kRootOfHalf) / 2;
-    case Function::gelu_by_tanh:
-      return x * sigmoid(kRootOfEightOverPi * (x + 0.044715F * x * x * x));
-    case Function::swish:
-      return x * sigmoid(alpha * x);
-    case Function::hard_swish:
-      return x * clipped(x / 6 + 0.5F, 0, 1);
-    case Function::hard_sigmoid:
-      return clipped(alpha * x + operation.beta, 0, 1);
-    case Function::leaky_relu:
-      return x < 0 ? alpha * x : x;
-    case Function::elu:
-      return x < 0 ? alpha * expm1f(x) : x;
-    case Function::softplus:
-      return softplus(x);
-    case Function::mish:
-      return x * tanhf(softplus(x));
-    case Function::is_nan:
-      return x != x ? 1.0F : 0.0F;
+    case "Affine"_fn:
+      return {x * alpha + operation.beta};
+    case "Clip"_fn:
+      return {clipped(x, alpha, operation.beta)};
+    case "Square"_fn:
+      return {x * x};
+    case "Div"_fn:
+      return {x / y};
+    case "Pow"_fn:
+      return {y == 2 ? x * x : powf(x, y)};
+    case "PRelu"_fn:
+      return {x >= 0 ? x : x * y};
+    case "Abs"_fn:
+      return {fabsf(x)};
+    case "Neg"_fn:
+      return {-x};
+    case "Sqrt"_fn:
+      return {sqrtf(x)};
+    case "Reciprocal"_fn:
+      return {1 / x};
+    case "Exp"_fn:
+      return {expf(x)};
+    case "Log"_fn:
+      return {logf(x)};
+    case "Sin"_fn:
+      return {sinf(x)};
+    case "Cos"_fn:
+      return {cosf(x)};
+    case "Erf"_fn:
+      return {erff(x)};
+    case "Tanh"_fn:
+      return {tanhf(x)};
+    case "Sigmoid"_fn:
+      return {sigmoid(x)};
+    case "Floor"_fn:
+      return {floorf(x)};
+    case "Ceil"_fn:
+      return {ceilf(x)};
+    case "Round"_fn:
+      return {rintf(x)};
+    case "Gelu"_fn:
+      return {x * erfcf(-x * kRootOfHalf) / 2};
+    case "GeluTanh"_fn:
+      return {x * sigmoid(kRootOfEightOverPi * (x + 0.044715F * x * x * x))};
+    case "Swish"_fn:
+      return {x * sigmoid(alpha * x)};
+    case "HardSwish"_fn:
+      return {x * clipped(x / 6 + 0.5F, 0, 1)};
+    case "HardSigmoid"_fn:
+      return {clipped(alpha * x + operation.beta, 0, 1)};
+    case "LeakyRelu"_fn:
+      return {x < 0 ? alpha * x : x};
+    case "Elu"_fn:
+      return {x < 0 ? alpha * expm1f(x) : x};
+    case "Softplus"_fn:
+      return {softplus(x)};
+    case "Mish"_fn:
+      return {x * tanhf(softplus(x))};
+    case "IsNaN"_fn:
+      return {x != x ? 1.0F : 0.0F};
     default:
-      return apply_exact(operation.function, x, y, z);
+      return evaluate_exact(operation.function, x, y, z);
   }
 }
 
+/// The commonest functions are spared the call.
 PLANISH_ANYWHERE float apply(const Operation& operation, float x, float y = 0, float z = 0) {
-  if (operation.function == Function::copy) return x;
-  if (operation.function == Function::add) return x + y;
-  if (operation.function == Function::mul) return x * y;
-  if (operation.function == Function::clip) return clipped(x, operation.alpha, operation.beta);
-  return apply_any(operation, x, y, z);
+  if (operation.function == "Identity"_fn) return x;
+  if (operation.function == "Add"_fn) return x + y;
+  if (operation.function == "Mul"_fn) return x * y;
+  if (operation.function == "Affine"_fn) return x * operation.alpha + operation.beta;
+  if (operation.function == "Clip"_fn) return clipped(x, operation.alpha, operation.beta);
+  return evaluate(operation, x, y, z).value;
 }
 
 PLANISH_ANYWHERE int64_t apply(const Operation& operation, int64_t x, int64_t y, int64_t z) {
-  return apply_exact(operation.function, x, y, z);
+  return evaluate_exact(operation.function, x, y, z).value;
 }
 
 template <class Number, int kCount>

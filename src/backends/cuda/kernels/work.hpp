@@ -4,6 +4,7 @@
 
 #include <variant>
 
+#include "passes/fusion/operation.hpp"
 #include "planish/dtype.hpp"
 
 #ifdef __CUDACC__
@@ -45,61 +46,6 @@ struct Grid {
     }
     return result + static_cast<int32_t>(position) * strides[tensor][0];
   }
-};
-
-enum class Function : uint8_t {
-  // These serve integers too.
-  copy,
-  add,
-  sub,
-  mul,
-  min,
-  max,
-  equal,
-  less,
-  less_or_equal,
-  greater,
-  greater_or_equal,
-  both,
-  either,
-  just_one,
-  negation,
-  where,
-  // These are for floats.
-  clip,
-  div,
-  pow,
-  prelu,
-  abs,
-  neg,
-  sqrt,
-  reciprocal,
-  exp,
-  log,
-  sin,
-  cos,
-  erf,
-  tanh,
-  sigmoid,
-  floor,
-  ceil,
-  round,
-  gelu,
-  gelu_by_tanh,
-  swish,
-  hard_swish,
-  hard_sigmoid,
-  leaky_relu,
-  elu,
-  softplus,
-  mish,
-  is_nan,
-};
-
-struct Operation {
-  Function function = Function::copy;
-  float alpha = 0;
-  float beta = 0;
 };
 
 /// An argument is the index of an input, or one of these.
@@ -230,8 +176,8 @@ struct LibraryOptions {
   DType dtype = DType::undefined;
   bool has_bias = false;
   bool has_residual = false;
-  /// `copy`; or in a narrow type, `clip` from 0 up for a convolution and `gelu_by_tanh` for a product.
-  Function activation = Function::copy;
+  /// Identity; or in a 16-bit type, Clip from 0 up for a convolution and GeluTanh for a MatMul.
+  Function activation = "Identity"_fn;
   bool allows_tf32 = false;
 };
 

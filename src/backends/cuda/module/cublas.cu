@@ -42,7 +42,7 @@ Layout layout_of(const LibraryMatMul& product, const LibraryMatMul::Matrix& matr
 }
 
 cublasLtEpilogue_t epilogue_of(const LibraryOptions& options) {
-  if (options.activation == Function::gelu_by_tanh)
+  if (options.activation == "GeluTanh"_fn)
     return options.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
   return options.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }

@@ -98,7 +98,7 @@ class OperationList {
   explicit OperationList(const LibraryConvolution& convolution)
       : convolution_(convolution),
         left_(1 + convolution.options.has_residual + convolution.options.has_bias +
-              (convolution.options.activation == Function::clip)) {
+              (convolution.options.activation == "Clip"_fn)) {
     Descriptor result = convolve();
     if (convolution.options.has_residual)
       result = apply(CUDNN_POINTWISE_ADD, {result, tensor(convolution.result, kResidual + 1)});
@@ -212,7 +212,7 @@ bool suits(const Descriptor& configuration, const LibraryOptions& options, bool 
       engine.list(CUDNN_ATTR_ENGINE_BEHAVIOR_NOTE, CUDNN_TYPE_BEHAVIOR_NOTE, CUDNN_BEHAVIOR_NOTE_TYPE_COUNT);
   const auto numerics = engine.list(CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
                                     CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
-  const bool keeps_nan = options.activation == Function::copy ||
+  const bool keeps_nan = options.activation == "Identity"_fn ||
                          std::ranges::count(numerics, CUDNN_NUMERICAL_NOTE_STRICT_NAN_PROP) > 0;
   return (may_compile || std::ranges::count(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION) == 0) &&
          keeps_nan && std::ranges::all_of(numerics, is_harmless);

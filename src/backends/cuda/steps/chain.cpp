@@ -1,154 +1,72 @@
 #include "backends/cuda/steps/chain.hpp"
 
 #include <algorithm>
-#include <cmath>
 
-#include "base/convert.hpp"
+#include "backends/cuda/kernels/elementwise.hpp"
 #include "base/dtype.hpp"
 
 namespace planish::cuda {
 namespace {
-
-using F = Function;
-
-/// An operator, with its attributes' defaults.
-struct Spelling {
-  std::string_view op;
-  Operation operation;
-};
-
-constexpr auto kSpellings = std::to_array<Spelling>({
-    {"Abs", {F::abs}},
-    {"Add", {F::add}},
-    {"And", {F::both}},
-    {"Cast", {F::copy}},
-    {"Ceil", {F::ceil}},
-    {"Clip", {F::clip, -INFINITY, INFINITY}},
-    {"Cos", {F::cos}},
-    {"Div", {F::div}},
-    {"Elu", {F::elu, 1}},
-    {"Equal", {F::equal}},
-    {"Erf", {F::erf}},
-    {"Exp", {F::exp}},
-    {"Floor", {F::floor}},
-    {"Gelu", {F::gelu}},
-    {"Greater", {F::greater}},
-    {"GreaterOrEqual", {F::greater_or_equal}},
-    {"HardSigmoid", {F::hard_sigmoid, 0.2F, 0.5F}},
-    {"HardSwish", {F::hard_swish}},
-    {"IsNaN", {F::is_nan}},
-    {"LeakyRelu", {F::leaky_relu, 0.01F}},
-    {"Less", {F::less}},
-    {"LessOrEqual", {F::less_or_equal}},
-    {"Log", {F::log}},
-    {"Max", {F::max}},
-    {"Min", {F::min}},
-    {"Mish", {F::mish}},
-    {"Mul", {F::mul}},
-    {"Neg", {F::neg}},
-    {"Not", {F::negation}},
-    {"Or", {F::either}},
-    {"PRelu", {F::prelu}},
-    {"Pow", {F::pow}},
-    {"Reciprocal", {F::reciprocal}},
-    {"Relu", {F::clip, 0, INFINITY}},
-    {"Round", {F::round}},
-    {"Sigmoid", {F::sigmoid}},
-    {"Sin", {F::sin}},
-    {"Softplus", {F::softplus}},
-    {"Sqrt", {F::sqrt}},
-    {"Sub", {F::sub}},
-    {"Swish", {F::swish, 1}},
-    {"Tanh", {F::tanh}},
-    {"Where", {F::where}},
-    {"Xor", {F::just_one}},
-});
 
 bool is_loadable(DType dtype) {
   return is_gpu_float(dtype) || dtype == DType::int64 || dtype == DType::int32 || dtype == DType::uint8 ||
          dtype == DType::boolean;
 }
 
-std::optional<Instruction> instruction_for(const InferContext& ctx) {
-  const Node& node = ctx.node();
-  const auto found = std::ranges::find(kSpellings, node.op, &Spelling::op);
-  if (!node.domain.empty() || found == kSpellings.end()) return std::nullopt;
-  Instruction instruction{found->operation, {0, kNoArgument, kNoArgument}};
-  Operation& operation = instruction.operation;
-  if (operation.function == F::clip) {
-    for (size_t i = 1; i < ctx.input_count(); ++i) {
-      if (!ctx.has_input(i)) continue;
-      if (!ctx.fact(i).constant) return std::nullopt;
-      (i == 1 ? operation.alpha : operation.beta) = static_cast<float>(to_double(ctx.constant(i)));
-    }
-    return instruction;
-  }
-  for (size_t i = 1; i < ctx.input_count(); ++i) instruction.arguments[i] = static_cast<int8_t>(i);
-  operation.alpha = node.attrs.get_float("alpha", operation.alpha);
-  operation.beta = node.attrs.get_float("beta", operation.beta);
-  if (node.attrs.get_string("approximate", "none") == "tanh" && operation.function == F::gelu)
-    operation.function = F::gelu_by_tanh;
-  return instruction;
-}
-
-// An instruction is saved as its function, its two parameters and its three arguments.
-constexpr size_t kSavedFields = 6;
-
-Operation saved_operation(const float* fields) {
-  return {static_cast<Function>(fields[0]), fields[1], fields[2]};
-}
-
-Chain saved_chain(const InferContext& ctx) {
-  const std::vector<float>& fields = ctx.attrs().get_floats("instructions");
-  require(fields.size() <= kMaxInstructions * kSavedFields && ctx.input_count() <= kMaxInputs,
-          "the chain is too long");
-  Chain chain;
-  for (size_t at = 0; at + kSavedFields <= fields.size(); at += kSavedFields) {
-    Instruction& instruction = chain.instructions.emplace_back(Instruction{saved_operation(&fields[at])});
-    for (size_t i = 0; i < 3; ++i) instruction.arguments[i] = static_cast<int8_t>(fields[at + 3 + i]);
-  }
-  return chain;
-}
-
 }  // namespace
 
+bool has_function(Function function) {
+  return evaluate({function}, 1, 1, 1).is_known;
+}
+
 std::optional<Chain> Chain::of(const InferContext& ctx) {
-  if (ctx.node().is(ops::kMap)) return saved_chain(ctx);
-  const std::optional<Instruction> instruction = instruction_for(ctx);
-  if (!instruction) return std::nullopt;
-  const Function function = instruction->operation.function;
-  const DType to = function == F::copy ? dtype_from_code(ctx.attrs().get_int("to"))
-                                       : ctx.dtype(function == F::where ? 1 : 0);
-  for (size_t i = 0; i < ctx.input_count(); ++i) {
-    if (ctx.has_input(i) && !is_loadable(ctx.dtype(i))) return std::nullopt;
-  }
+  const Node& node = ctx.node();
+  std::optional<Program> program = Program::of(ctx);
+  if (!program) return std::nullopt;
+  if (node.is(ops::kMap)) return Chain{std::move(*program)};
+  // Another backend's Map.
+  if (!node.domain.empty()) return std::nullopt;
+
+  const auto can_load = [&](InputRef operand) { return is_loadable(ctx.dtype(operand.index)); };
+  const DType to =
+      node.is("Cast") ? dtype_from_code(ctx.attrs().get_int("to")) : ctx.dtype(node.is("Where") ? 1 : 0);
   // Floats hold booleans exactly, so only whole numbers need integer arithmetic.
-  const bool is_integral = function == F::copy ? is_integer(ctx.dtype(0)) && !is_float(to) : is_integer(to);
-  if (!is_loadable(to) || (is_integral && function > F::where)) return std::nullopt;
-  return Chain{{*instruction}, is_integral};
+  const bool is_integral = node.is("Cast") ? is_integer(ctx.dtype(0)) && !is_float(to) : is_integer(to);
+  const Function function = program->instructions[0].operation.function;
+  const bool has_kernel =
+      is_integral ? evaluate_exact<int64_t>(function, 1, 1, 1).is_known : has_function(function);
+  if (!has_kernel || !is_loadable(to) || !std::ranges::all_of(program->operands, can_load))
+    return std::nullopt;
+  return Chain{std::move(*program), is_integral};
 }
 
-Attributes Chain::attributes(DType result) const {
-  std::vector<float> fields;
-  for (const auto& [operation, arguments] : instructions) {
-    fields.insert(fields.end(), {static_cast<float>(operation.function), operation.alpha, operation.beta});
-    fields.insert(fields.end(), arguments, arguments + 3);
+bool Chain::fits(const Program& program) {
+  const auto operand_count = static_cast<int>(program.operands.size());
+  int last_result = operand_count - 1;
+  for (const Program::Instruction& instruction : program.instructions) {
+    const auto is_older_result = [&](int argument) {
+      return argument >= operand_count && argument < last_result;
+    };
+    if (std::ranges::any_of(instruction.arguments, is_older_result)) return false;
+    ++last_result;
   }
-  return {{"instructions", fields}, {"to", result}};
+  return operand_count <= kMaxInputs && program.instructions.size() <= kMaxInstructions;
 }
 
-Map Chain::over(std::span<const Fact* const> inputs, const Fact& result) const {
+Map Chain::over(std::span<const Fact* const> operands, const Fact& result) const {
+  require(fits(program), "the program is no chain");
   const Shape shape = to_shape(*result.shape);
-  Map map{.instruction_count = static_cast<int32_t>(instructions.size()),
-          .output_type = result.dtype,
-          .is_integral = is_integral};
-  std::ranges::copy(instructions, map.instructions);
-  std::vector<Ints> strides(inputs.size(), Ints(shape.size()));
-  for (const Instruction& instruction : instructions) {
-    for (const int8_t input : instruction.arguments) {
-      if (input < 0) continue;
-      strides.at(input) = broadcast_strides(to_shape(*inputs[input]->shape), shape);
-      map.input_types[input] = inputs[input]->dtype;
+  Map map{.output_type = result.dtype, .is_integral = is_integral};
+  std::vector<Ints> strides(operands.size(), Ints(shape.size()));
+  for (const auto& [operation, arguments] : program.instructions) {
+    Instruction& instruction = map.instructions[map.instruction_count++] = {operation};
+    for (size_t i = 0; i < arguments.size() && arguments[i] != Program::kUnused; ++i) {
+      const int argument = arguments[i];
+      const bool is_operand = argument < std::ssize(operands);
+      instruction.arguments[i] = is_operand ? static_cast<int8_t>(argument) : kLastResult;
+      if (!is_operand) continue;
+      strides[argument] = broadcast_strides(to_shape(*operands[argument]->shape), shape);
+      map.input_types[argument] = operands[argument]->dtype;
     }
   }
   map.grid = grid_of(shape, strides);
@@ -156,27 +74,15 @@ Map Chain::over(std::span<const Fact* const> inputs, const Fact& result) const {
   return map;
 }
 
-Operation activation_of(const Attributes& attrs) {
-  const std::vector<float>& fields = attrs.get_floats("activation");
-  return fields.size() == 3 ? saved_operation(fields.data()) : Operation();
-}
-
-Attribute activation_attribute(const Operation& operation) {
-  return {"activation", std::vector{static_cast<float>(operation.function), operation.alpha, operation.beta}};
-}
-
-void infer_map(InferContext& ctx) {
-  ctx.set_dtype(0, dtype_from_code(ctx.attrs().get_int("to")));
-  Dims shape;
-  for (size_t i = 0; i < ctx.input_count(); ++i) shape = broadcast(shape, ctx.shape(i));
-  ctx.set_shape(0, std::move(shape));
-}
-
 Recipes describe_chain(const BindRequest& request) {
-  const Map map = Chain::of(request.facts()).value().over(request.inputs, request.outputs[0]);
-  std::vector<Operand> inputs = inputs_of(request);
-  if (request.node.is("Clip")) inputs.resize(1);
-  return {{"map", {{map, inputs}}}};
+  const Chain chain = Chain::of(request.facts()).value();
+  std::vector<const Fact*> facts;
+  std::vector<Operand> inputs;
+  for (const InputRef operand : chain.program.operands) {
+    facts.push_back(request.inputs[operand.index]);
+    inputs.push_back(Operand::input(operand));
+  }
+  return {{"map", {{chain.over(facts, request.outputs[0]), inputs}}}};
 }
 
 }  // namespace planish::cuda

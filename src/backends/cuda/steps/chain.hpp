@@ -4,26 +4,25 @@
 
 namespace planish::cuda {
 
-/// Elementwise instructions, of which each may take the result of the one before. Arguments name a node's
-/// inputs.
+/// A program as the GPU runs it: each instruction reads operands, and at most the result of the one before.
 struct Chain {
-  /// What a Map or a standard operator does, if the GPU can do that. Of the inputs only types and constants
+  /// What a Map or a standard operator does, if the GPU can do that. Of the inputs, only types and constants
   /// count.
   static std::optional<Chain> of(const InferContext& ctx);
+  /// Whether a program has the form of a chain, and is short enough for the kernel.
+  static bool fits(const Program& program);
 
-  /// Those of a Map.
-  Attributes attributes(DType result) const;
-  /// On these inputs, which may be null where no instruction names them.
-  Map over(std::span<const Fact* const> inputs, const Fact& result) const;
+  /// `operands` are the facts of the program's. Those that it does not read may be null.
+  Map over(std::span<const Fact* const> operands, const Fact& result) const;
 
-  std::vector<Instruction> instructions;
+  Program program;
+  /// Whether it computes in int64 rather than float32.
   bool is_integral = false;
 };
 
-Operation activation_of(const Attributes& attrs);
-Attribute activation_attribute(const Operation& operation);
+/// Whether the GPU has this function of floats.
+bool has_function(Function function);
 
-void infer_map(InferContext& ctx);
 Recipes describe_chain(const BindRequest& request);
 
 }  // namespace planish::cuda

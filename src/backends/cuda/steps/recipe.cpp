@@ -20,7 +20,7 @@ using Kinds = std::unordered_map<const OpDef*, StepKind>;
 const Kinds& kinds() {
   static const Kinds kKinds = [] {
     Kinds table;
-    for (const StepKinds& family : {StepKinds{kChain}, movement_steps(), product_steps(), row_steps()}) {
+    for (const StepKinds& family : {StepKinds{kChain}, movement_steps(), layer_steps(), row_steps()}) {
       for (const StepKind& kind : family) {
         const size_t split = kind.qualified_op.find("::");
         const std::string_view domain = kind.infer != nullptr ? kind.qualified_op.substr(0, split) : "";

@@ -2,26 +2,11 @@
 #pragma once
 
 #include "backends/cuda/kernels/work.hpp"
+#include "backends/cuda/operators.hpp"
 #include "ops/registry.hpp"
 #include "runtime/backend.hpp"
 
 namespace planish::cuda {
-
-/// The backend's own operators, whose images have their channels last. A Product or Conv has the inputs
-/// `kData` to `kResidual`, an `activation`, and `tf32` if that is allowed.
-namespace ops {
-/// MatMul of matrices, times its `scale` if it has one.
-inline constexpr std::string_view kMatMul = "planish.cuda::Product";
-/// Conv's or ConvTranspose's attributes, `channels`, `columns`, and the `kind` of its `SlidingWindow`.
-inline constexpr std::string_view kConv = "planish.cuda::Conv";
-/// MaxPool's or AveragePool's attributes, and the `kind` of its `SlidingWindow`.
-inline constexpr std::string_view kPool = "planish.cuda::Pool";
-/// See `fuse_attention_as`. Inputs 0 to 2 are first transposed by `perm0` to `perm2`, and the result by
-/// `perm`.
-inline constexpr std::string_view kAttention = "planish.cuda::Attention";
-/// A `Chain`, whose result has the type `to`.
-inline constexpr std::string_view kMap = "planish.cuda::Map";
-}  // namespace ops
 
 /// Where a launch finds one tensor.
 struct Operand {
@@ -32,6 +17,7 @@ struct Operand {
   size_t index = 0;
 
   static Operand input(size_t i) { return {In::input, i}; }
+  static Operand input(InputRef ref) { return ref ? input(ref.index) : Operand(); }
   static Operand output(size_t i = 0) { return {In::output, i}; }
 };
 
@@ -80,7 +66,7 @@ struct StepKind {
 using StepKinds = std::vector<StepKind>;
 
 StepKinds movement_steps();
-StepKinds product_steps();
+StepKinds layer_steps();
 StepKinds row_steps();
 
 bool is_gpu_float(DType dtype);

@@ -1,4 +1,5 @@
 // Depthwise convolution and pooling, across the channels of listed pixels.
+#include "backends/cpu/conv/kernels/windows.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -6,6 +6,7 @@
 #define PLANISH_WINOGRAD_GUARD_INL
 #endif
 
+#include "backends/cpu/conv/kernels/winograd.hpp"
 #include "backends/cpu/simd/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -63,9 +63,9 @@ namespace {
 
 Bf16Kernels make_table() {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
-  if (os::has_extension(os::Extension::bfloat16_dot)) return {native::multiply, true};
+  if (os::has_extension(os::Extension::bfloat16_dot)) return {native::multiply, plain::multiply};
 #endif
-  return {plain::multiply, false};
+  return {nullptr, plain::multiply};
 }
 
 }  // namespace

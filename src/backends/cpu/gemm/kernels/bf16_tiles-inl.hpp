@@ -1,3 +1,5 @@
+
+#include "backends/cpu/gemm/kernels/fp32.hpp"
 // The bf16 product, over `Vec add_dot(Vec sums, Words a, Words b)`, which adds both products of each lane's
 // pair. pairs.cpp includes this once for each form of that primitive, in a namespace of the form's own.
 

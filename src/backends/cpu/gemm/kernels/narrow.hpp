@@ -2,7 +2,8 @@
 // their weights apart, and ignore its `b`.
 #pragma once
 
-#include "backends/cpu/simd/layout.hpp"
+#include "backends/cpu/gemm/kernels/fp32.hpp"
+#include "planish/tensor.hpp"
 
 namespace planish::cpu {
 
@@ -30,9 +31,11 @@ struct PackedBf16 {
 };
 
 struct Bf16Kernels {
-  /// On the processor's bf16 dot product if it has one, and otherwise on fp32 multiply-adds.
-  void (*multiply)(const Gemm&, const PackedBf16&);
-  bool has_dot_product;
+  using Multiply = void (*)(const Gemm&, const PackedBf16&);
+  /// On the processor's bf16 dot product; null if it has none.
+  Multiply dot;
+  /// The same products on float32 multiply-adds.
+  Multiply emulated;
 };
 
 /// The most codes of a column that are summed before their scale is applied. So many products of a nibble and
@@ -105,6 +108,11 @@ struct BlockKernels {
 };
 
 const Float16Kernels& float16_kernels();
+/// Null unless the type is float16 or bfloat16.
+inline const Float16Format* float16_format(DType dtype) {
+  if (dtype == DType::float16) return &float16_kernels().float16;
+  return dtype == DType::bfloat16 ? &float16_kernels().bfloat16 : nullptr;
+}
 const Bf16Kernels& bf16_kernels();
 const BlockKernels& block_kernels();
 

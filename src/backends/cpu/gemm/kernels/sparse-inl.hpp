@@ -11,6 +11,7 @@
 #define PLANISH_SPARSE_INL
 #endif
 
+#include "backends/cpu/gemm/kernels/fp32.hpp"
 #include "backends/cpu/simd/simd-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();

@@ -14,6 +14,7 @@ struct QuantParams {
   /// After the flip: from 0 to 255.
   int32_t zero_point = 0;
   uint8_t flip = 0;
+  PLANISH_FIELDS(scale, zero_point, flip)
 
   /// The byte that stands for zero.
   uint8_t zero() const { return static_cast<uint8_t>(zero_point ^ flip); }

@@ -1,4 +1,5 @@
 // Sums, softmax and normalisation along a row.
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -7,30 +7,39 @@
 #include "ops/math/matmul.hpp"
 #include "ops/nn/window.hpp"
 #include "ops/support/permuted.hpp"
+#include "passes/analysis/queries.hpp"
 
 namespace planish::cuda {
 namespace {
 
-/// Adds and applies to the sums whatever the node asks for and `done` lacks.
-void finish(Recipe& recipe, const BindRequest& request, const LibraryOptions& done, Operand sums,
-            const Fact& sums_fact) {
-  Chain chain;
-  const auto append = [&](const Operation& operation, int8_t second) {
-    chain.instructions.push_back(
-        {operation, {chain.instructions.empty() ? int8_t{0} : kLastResult, second, kNoArgument}});
+/// In the order `kData` to `kResidual`.
+std::vector<Operand> operands_of(const LayerParams& layer) {
+  return {Operand::input(layer.data), Operand::input(layer.weights), Operand::input(layer.post_ops.bias),
+          Operand::input(layer.post_ops.residual)};
+}
+
+/// Adds a launch for the post-operations that `done` lacks.
+void finish(Recipe& recipe, const BindRequest& request, const PostOps& post_ops, const LibraryOptions& done,
+            Operand sums, const Fact& sums_fact) {
+  std::vector<Operand> inputs{sums};
+  std::vector<const Fact*> facts{&sums_fact};
+  for (const auto& [addend, is_done] :
+       {std::pair{post_ops.bias, done.has_bias}, std::pair{post_ops.residual, done.has_residual}}) {
+    if (!addend || is_done) continue;
+    inputs.push_back(Operand::input(addend));
+    facts.push_back(request.inputs[addend.index]);
+  }
+  Program program{std::vector<InputRef>(inputs.size())};
+  int result = 0;
+  const auto append = [&](const Operation& operation, int second) {
+    program.instructions.push_back({operation, {result, second, Program::kUnused}});
+    result = static_cast<int>(inputs.size() + program.instructions.size() - 1);
   };
-  if (request.has_input(kBias) && !done.has_bias) append({Function::add}, kBias);
-  if (request.has_input(kResidual) && !done.has_residual) append({Function::add}, kResidual);
-  const Operation activation = activation_of(request.node.attrs);
-  if (activation.function != done.activation || sums.in != Operand::In::output)
-    append(activation, kNoArgument);
-  if (chain.instructions.empty()) return;
-  std::vector<const Fact*> facts(request.inputs.begin(), request.inputs.end());
-  std::vector<Operand> inputs = inputs_of(request);
-  facts[0] = &sums_fact;
-  inputs[0] = sums;
-  inputs[kWeights] = {};
-  recipe.launches.push_back({chain.over(facts, request.outputs[0]), inputs});
+  for (int addend = 1; addend < std::ssize(inputs); ++addend) append({"Add"_fn}, addend);
+  if (post_ops.activation.function != done.activation || sums.in != Operand::In::output)
+    append(post_ops.activation, Program::kUnused);
+  if (program.instructions.empty()) return;
+  recipe.launches.push_back({Chain{program}.over(facts, request.outputs[0]), inputs});
   recipe.kernel += ", map";
 }
 
@@ -39,25 +48,25 @@ void finish(Recipe& recipe, const BindRequest& request, const LibraryOptions& do
 /// away.
 bool suits_library(const Operation& activation, const BindRequest& request) {
   if (request.outputs[0].dtype == DType::float32) return false;
-  if (request.node.is(ops::kMatMul)) return activation.function == Function::gelu_by_tanh;
-  return activation.function == Function::clip && activation.alpha == 0 && activation.beta == INFINITY;
+  if (request.node.is(ops::kMatMul)) return activation.function == "GeluTanh"_fn;
+  return activation.function == "Clip"_fn && activation.alpha == 0 && activation.beta == INFINITY;
 }
 
 /// The library is offered all the epilogue that suits it, and then less and less.
 template <class Call>
-Recipes with_epilogues(const BindRequest& request, const Recipe& start, Call call,
+Recipes with_epilogues(const BindRequest& request, const LayerParams& layer, const Recipe& start, Call call,
                        const std::vector<Operand>& inputs) {
-  const Operation activation = activation_of(request.node.attrs);
-  call.options = {request.outputs[0].dtype, request.has_input(kBias), request.has_input(kResidual),
-                  suits_library(activation, request) ? activation.function : Function::copy,
-                  request.node.attrs.get_bool("tf32")};
+  const auto& [bias, residual, activation] = layer.post_ops;
+  call.options = {request.outputs[0].dtype, static_cast<bool>(bias), static_cast<bool>(residual),
+                  suits_library(activation, request) ? activation.function : "Identity"_fn,
+                  layer.allows_tf32};
   Recipes recipes;
   for (LibraryOptions& options = call.options;;) {
     Recipe& recipe = recipes.emplace_back(start);
     recipe.launches.push_back({call, inputs});
-    finish(recipe, request, options, Operand::output(), request.outputs[0]);
-    if (options.activation != Function::copy) {
-      options.activation = Function::copy;
+    finish(recipe, request, layer.post_ops, options, Operand::output(), request.outputs[0]);
+    if (options.activation != "Identity"_fn) {
+      options.activation = "Identity"_fn;
     } else if (options.has_bias || options.has_residual) {
       options.has_bias = options.has_residual = false;
     } else {
@@ -66,99 +75,89 @@ Recipes with_epilogues(const BindRequest& request, const Recipe& start, Call cal
   }
 }
 
-void infer_epilogue(InferContext& ctx, Dims shape) {
-  ctx.require_same_dtype({kData, kWeights, kBias, kResidual});
-  if (ctx.has_input(kBias)) unify(ctx.shape(kBias, 1)[0], shape.back(), "the bias and the columns");
-  for (size_t axis = 0; ctx.has_input(kResidual) && axis < shape.size(); ++axis) {
-    unify(ctx.shape(kResidual, shape.size())[axis], shape[axis], "the residual and the result");
-  }
-  ctx.set_shape(0, std::move(shape));
+void set_layer_shape(InferContext& ctx, const LayerParams& layer, Dims shape) {
+  const PostOps& post_ops = layer.post_ops;
+  ctx.require_same_dtype(
+      {layer.data.index, layer.weights.index, post_ops.bias.index, post_ops.residual.index});
+  if (post_ops.bias) unify(ctx.shape(post_ops.bias, 1)[0], shape.back(), "the bias and the columns");
+  set_result_shape(ctx, post_ops, std::move(shape));
 }
 
-void infer_product(InferContext& ctx) {
-  infer_epilogue(ctx, matmul_shape(ctx.shape(kData), ctx.shape(kWeights)));
+void infer_matmul(InferContext& ctx) {
+  const LayerParams layer = ops::kMatMul.params(ctx.node());
+  set_layer_shape(ctx, layer, matmul_shape(ctx.shape(layer.data), ctx.shape(layer.weights)));
 }
 
-Recipes describe_product(const BindRequest& request) {
+Recipes describe_matmul(const BindRequest& request) {
+  const LayerParams layer = ops::kMatMul.params(request.node);
   const Shape result = request.output_shape();
   const DType dtype = request.outputs[0].dtype;
-  const int64_t depth = request.input_shape(kData).back(), columns = result.back();
+  const int64_t depth = request.input_shape(layer.data).back(), columns = result.back();
   Recipe recipe{.kernel = "cuBLASLt",
                 .flops = 2 * static_cast<double>(element_count(result)) * static_cast<double>(depth)};
   if (depth == 0) {
-    finish(recipe, request, {}, recipe.add_table(Tensor::zeros(dtype, {})), Fact::tensor(dtype, Dims()));
+    finish(recipe, request, layer.post_ops, {}, recipe.add_table(Tensor::zeros(dtype, {})),
+           Fact::tensor(dtype, Dims()));
     return {recipe};
   }
   // With one matrix of weights, the whole stack is one tall matrix.
-  const bool shares_weights = element_count(request.input_shape(kWeights)) == depth * columns;
+  const bool shares_weights = element_count(request.input_shape(layer.weights)) == depth * columns;
   const int64_t batch = shares_weights ? 1 : product(result, 0, result.size() - 2);
   const int64_t rows = element_count(result) / columns / batch;
-  std::vector<Operand> inputs = inputs_of(request);
-  const auto matrix_of = [&](int input, int64_t height, int64_t width) -> LibraryMatMul::Matrix {
+  std::vector<Operand> inputs = operands_of(layer);
+  const auto matrix_of = [&](InputRef input, Operand& operand, int64_t height,
+                             int64_t width) -> LibraryMatMul::Matrix {
     const Shape stored = request.input_shape(input);
     const int64_t count = element_count(stored) / (height * width);
     if (count != 1 && count != batch) {
       Shape full = result;
       std::copy(stored.end() - 2, stored.end(), full.end() - 2);
-      inputs[input] = recipe.add_scratch(element_count(full), dtype);
+      operand = recipe.add_scratch(element_count(full), dtype);
       recipe.launches.push_back({copy_of(dtype, full, broadcast_strides(stored, full), strides_of(full)),
                                  {Operand::input(input)},
-                                 inputs[input]});
+                                 operand});
     }
     return {width, height, count == 1 ? 0 : height * width};
   };
   const LibraryMatMul call{.options = {dtype},
-                           .a = matrix_of(kWeights, depth, columns),
-                           .b = matrix_of(kData, rows, depth),
+                           .a = matrix_of(layer.weights, inputs[kWeights], depth, columns),
+                           .b = matrix_of(layer.data, inputs[kData], rows, depth),
                            .d = {columns, rows, rows * columns},
                            .batch = static_cast<int32_t>(batch),
-                           .scale = request.node.attrs.get_float("scale", 1)};
-  Recipes recipes = with_epilogues(request, recipe, call, inputs);
+                           .scale = layer.scale};
+  Recipes recipes = with_epilogues(request, layer, recipe, call, inputs);
   recipe.kernel = "direct product";
   recipe.launches.push_back({DirectMatMul{call}, inputs});
-  finish(recipe, request, {}, Operand::output(), request.outputs[0]);
+  finish(recipe, request, layer.post_ops, {}, Operand::output(), request.outputs[0]);
   recipes.push_back(std::move(recipe));
   return recipes;
 }
 
-SlidingWindow::Kind kind_of(const Attributes& attrs) {
-  return static_cast<SlidingWindow::Kind>(attrs.get_int("kind"));
-}
-
-Window window_of(const Attributes& attrs) {
-  const Ints& kernel = attrs.get_ints("kernel_shape");
-  if (kind_of(attrs) < SlidingWindow::Kind::depthwise) return Window::of_pool(attrs);
-  return kind_of(attrs) == SlidingWindow::Kind::transposed_convolution
-             ? Window::of_transposed_convolution(attrs, kernel)
-             : Window::of_convolution(attrs, kernel);
-}
-
 void infer_window(InferContext& ctx) {
-  const Window window = window_of(ctx.attrs());
-  const Dims& image = ctx.shape(kData, window.rank() + 2);
+  const auto layer = params_of<LayerParams>(ctx.node());
+  const auto& [kind, window, groups, channels, columns] = layer.window.value();
+  const Dims& image = ctx.shape(layer.data, window.rank() + 2);
   Dims shape{image.front()};
   for (size_t axis = 0; axis < window.rank(); ++axis)
     shape.push_back(window.output_size(axis, image[axis + 1]));
   const bool is_pool = ctx.node().is(ops::kPool);
-  if (!is_pool)
-    unify(image.back(), ctx.attrs().get_int("channels"), "the channels of the input and of the weights");
-  shape.push_back(is_pool ? image.back() : ctx.attrs().get_int("columns"));
-  infer_epilogue(ctx, std::move(shape));
+  if (!is_pool) unify(image.back(), channels, "the channels of the input and of the weights");
+  shape.push_back(is_pool ? image.back() : columns);
+  set_layer_shape(ctx, layer, std::move(shape));
 }
 
-SlidingWindow sliding_window_of(const BindRequest& request) {
-  const Attributes& attrs = request.node.attrs;
-  const Window window = window_of(attrs);
-  const Shape image = request.input_shape(kData), result = request.output_shape();
+SlidingWindow sliding_window_of(const BindRequest& request, const LayerParams& layer) {
+  const auto& [kind, window, groups, channels, columns] = layer.window.value();
+  const Shape image = request.input_shape(layer.data), result = request.output_shape();
   const size_t rank = window.rank();
   const Ints pads = window.resolved_pads(IntSpan(image).subspan(1, rank));
-  SlidingWindow sliding{.kind = kind_of(attrs),
+  SlidingWindow sliding{.kind = kind,
                         .dtype = request.outputs[0].dtype,
                         .batch = static_cast<uint32_t>(image.front()),
                         .channels = static_cast<uint32_t>(image.back()),
                         .output_channels = static_cast<uint32_t>(result.back()),
-                        .groups = static_cast<uint32_t>(attrs.get_int("group", 1)),
-                        .activation = activation_of(attrs)};
+                        .groups = static_cast<uint32_t>(groups),
+                        .activation = layer.post_ops.activation};
   sliding.has_lanes = sliding.kind <= SlidingWindow::Kind::depthwise && sliding.channels % kLanes == 0;
   const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
   for (size_t i = 0; i < rank; ++i) {
@@ -198,18 +197,19 @@ LibraryConvolution convolution_of(const SlidingWindow& sliding, int64_t spatial_
 }
 
 Recipes describe_window(const BindRequest& request) {
-  const SlidingWindow sliding = sliding_window_of(request);
-  const std::vector<Operand> inputs = inputs_of(request);
+  const auto layer = params_of<LayerParams>(request.node);
+  const SlidingWindow sliding = sliding_window_of(request, layer);
+  const std::vector<Operand> inputs = operands_of(layer);
   if (request.node.is(ops::kPool)) return {{"pool", {{sliding, inputs}}}};
-  const Shape image = request.input_shape(kData);
+  const Shape image = request.input_shape(layer.data);
   const int64_t pixels = sliding.kind == SlidingWindow::Kind::transposed_convolution
                              ? element_count(image) / sliding.channels
                              : element_count(request.output_shape()) / sliding.output_channels;
-  const double flops =
-      2 * static_cast<double>(pixels) * static_cast<double>(element_count(request.input_shape(kWeights)));
+  const double flops = 2 * static_cast<double>(pixels) *
+                       static_cast<double>(element_count(request.input_shape(layer.weights)));
   Recipes recipes;
   if (sliding.kind == SlidingWindow::Kind::convolution && element_count(image) > 0) {
-    recipes = with_epilogues(request, {.kernel = "cuDNN", .flops = flops},
+    recipes = with_epilogues(request, layer, {.kernel = "cuDNN", .flops = flops},
                              convolution_of(sliding, std::ssize(image) - 2), inputs);
   }
   recipes.push_back({sliding.kind == SlidingWindow::Kind::depthwise ? "depthwise" : "direct convolution",
@@ -218,58 +218,42 @@ Recipes describe_window(const BindRequest& request) {
   return recipes;
 }
 
-const Ints& permutation_of(const Attributes& attrs, int input) {
-  return attrs.get_ints(text("perm{}", input));
-}
-
-/// Before `perm`.
-Dims attended_shape(const InferContext& ctx) {
-  const auto shape_of = [&](int input) {
-    return permuted(ctx.shape(input), permutation_of(ctx.attrs(), input));
-  };
-  Dims scores = matmul_shape(shape_of(Attention::kQueries), shape_of(Attention::kKeys));
-  if (ctx.has_input(Attention::kMask)) scores = broadcast(scores, ctx.shape(Attention::kMask));
-  return matmul_shape(scores, shape_of(Attention::kValues));
-}
-
-void infer_attention(InferContext& ctx) {
-  ctx.require_same_dtype({Attention::kQueries, Attention::kKeys, Attention::kValues});
-  ctx.set_shape(0, permuted(attended_shape(ctx), ctx.attrs().get_ints("perm")));
-}
-
 Recipes describe_attention(const BindRequest& request) {
-  const Attributes& attrs = request.node.attrs;
-  const Shape result = to_shape(attended_shape(request.facts()));
+  const AttentionParams params = ops::kAttention.params(request.node);
+  // In the order `Attention::kQueries` to `kMask`.
+  const std::array inputs{params.queries, params.keys, params.values, StridedInput{params.mask}};
+  const auto shape_of = [&](const StridedInput& input) {
+    return permuted(request.input_shape(input.values), input.permutation);
+  };
+  const Ints& order = params.result_permutation;
+  const Shape result = permuted(request.output_shape(), inverse_permutation(order));
   const size_t batch_rank = result.size() - 2;
-  const int64_t queries = result[batch_rank];
-  const int64_t depth =
-      permuted(request.input_shape(Attention::kQueries), permutation_of(attrs, Attention::kQueries)).back();
-  const int64_t keys =
-      permuted(request.input_shape(Attention::kValues), permutation_of(attrs, Attention::kValues)).end()[-2];
+  const int64_t queries = result[batch_rank], depth = shape_of(params.queries).back(),
+                keys = shape_of(params.values).end()[-2];
   require(std::max(depth, result.back()) <= Attention::kMaxDepth, "the heads are too deep");
 
   std::vector<Ints> strides(Attention::kResult + 1, Ints(result.size()));
-  for (int input = 0; input < Attention::kResult && request.has_input(input); ++input) {
-    const Shape stored = request.input_shape(input);
-    const Ints own = permuted(broadcast_strides(stored, stored), permutation_of(attrs, input));
-    std::ranges::copy_backward(own, strides[input].end());
+  std::vector<Operand> operands;
+  for (size_t i = 0; i < inputs.size() && inputs[i].values; ++i) {
+    const Shape stored = request.input_shape(inputs[i].values);
+    std::ranges::copy_backward(permuted(broadcast_strides(stored, stored), inputs[i].permutation),
+                               strides[i].end());
+    operands.push_back(Operand::input(inputs[i].values));
   }
   std::swap(strides[Attention::kKeys][batch_rank], strides[Attention::kKeys].back());
   const Ints written = strides_of(request.output_shape());
-  const Ints& order = attrs.get_ints("perm");
   for (size_t axis = 0; axis < written.size(); ++axis)
     strides[Attention::kResult][order.empty() ? axis : order[axis]] = written[axis];
 
-  const bool has_mask = request.has_input(Attention::kMask);
   Attention attention{.grid = grid_of(IntSpan(result).first(batch_rank), strides),
                       .dtype = request.outputs[0].dtype,
-                      .mask_type = has_mask ? request.inputs[Attention::kMask]->dtype : DType::float32,
-                      .scale = attrs.get_float("scale"),
-                      .zeroes_nan = attrs.get_bool("zeroes_nan")};
+                      .mask_type = params.mask ? request.input_type(params.mask) : DType::float32,
+                      .scale = params.scale,
+                      .zeroes_nan = params.zeroes_nan};
   const int64_t sizes[][2]{{queries, depth},
                            {keys, depth},
                            {keys, result.back()},
-                           {has_mask ? queries : 0, keys},
+                           {params.mask ? queries : 0, keys},
                            {queries, result.back()}};
   for (size_t i = 0; i < strides.size(); ++i) {
     attention.matrices[i] = {static_cast<int32_t>(sizes[i][0]), static_cast<int32_t>(sizes[i][1]),
@@ -278,15 +262,13 @@ Recipes describe_attention(const BindRequest& request) {
                              strides[i].back() == 1 && sizes[i][1] % kLanes == 0};
   }
   const double scores = static_cast<double>(attention.grid.count) * static_cast<double>(queries * keys);
-  return {{"attention",
-           {{attention, inputs_of(request)}},
-           2 * scores * static_cast<double>(depth + result.back())}};
+  return {{"attention", {{attention, operands}}, 2 * scores * static_cast<double>(depth + result.back())}};
 }
 
 }  // namespace
 
-StepKinds product_steps() {
-  return {{ops::kMatMul, describe_product, false, infer_product},
+StepKinds layer_steps() {
+  return {{ops::kMatMul, describe_matmul, false, infer_matmul},
           {ops::kConv, describe_window, false, infer_window},
           {ops::kPool, describe_window, false, infer_window},
           {ops::kAttention, describe_attention, false, infer_attention}};

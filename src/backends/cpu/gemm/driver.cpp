@@ -1,0 +1,189 @@
+#include "backends/cpu/gemm/driver.hpp"
+
+#include "backends/cpu/conv/indirection.hpp"
+#include "backends/cpu/conv/winograd.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
+#include "backends/cpu/gemm/gates.hpp"
+#include "backends/cpu/int8/output_stage.hpp"
+#include "backends/cpu/steps.hpp"
+
+namespace planish::cpu {
+namespace {
+
+/// `Data` is float, or uint8_t for both int8 and uint8.
+template <class Data>
+class GemmDriver {
+ public:
+  GemmDriver(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry)
+      : data_(params.data),
+        zero_point_(params.int8 ? params.int8->data_zero_point : InputRef()),
+        data_type_(request.input_type(data_)),
+        groups_(params.groups()),
+        columns_(params.weights.columns / groups_),
+        is_indirect_(groups_ > 1 || !geometry.is_pointwise()),
+        indirection_(geometry, groups_),
+        epilogue_(params.post_ops) {}
+
+  Call bind(const BindRequest& request, const GemmParams& params, int64_t rows, const MicroKernel* choice) {
+    const GemmProblem problem{request,      params.weights, rows, indirection_.depth(), indirection_.taps(),
+                              is_indirect_, &params};
+    if (choice != nullptr && choice->suits != nullptr && !choice->suits(problem)) return {};
+    const MicroKernel& micro_kernel = choice != nullptr ? *choice : choose_micro_kernel(problem);
+    kernel_ = micro_kernel.bind(problem);
+
+    const int64_t depth = problem.taps * problem.depth;
+    const double group_cycles =
+        machine::gemm_cycles(rows, columns_, depth, micro_kernel.multiply_adds_per_cycle);
+    const size_t threads = threads_for(static_cast<double>(groups_) * group_cycles, request.threads);
+    const std::optional<GemmBlocks> own_blocks = kernel_->own_blocks(threads);
+    blocks_ = own_blocks
+                  ? *own_blocks
+                  : GemmBlocks::for_caches(rows, columns_, depth, threads_for(group_cycles, request.threads),
+                                           micro_kernel.tile_columns);
+
+    size_t own_bytes = 0, shared_bytes = 0;
+    if (params.gates) {
+      // Each block scales its own operand, so one thread should not take the same rows twice.
+      if (threads == 1) blocks_.columns = Parts(columns_, 1);
+      gates_ = Gates(problem, blocks_, own_bytes);
+    }
+    if (is_indirect_) indirection_.reserve(blocks_.rows.longest(), own_bytes);
+    kernel_->reserve(blocks_.rows.longest(), own_bytes, shared_bytes);
+    parallel_for = ParallelFor(request, threads, own_bytes, shared_bytes);
+    return call_of(*this, kernel_->describe(is_indirect_ ? "indirect gemm" : rows == 1 ? "gemv" : "gemm"));
+  }
+
+  void run(const Frame& frame) const {
+    kernel_->begin(frame, parallel_for);
+    parallel_for.run(frame, groups_ * blocks_.count(), [&](int64_t task, std::byte* scratch) {
+      const int64_t block = groups_ == 1 ? task : task / groups_;
+      multiply(frame, task - block * groups_, blocks_.rows_of(block), blocks_.columns_of(block), scratch);
+    });
+  }
+
+  ParallelFor parallel_for;
+
+ private:
+  static constexpr bool kIsFloat = std::is_same_v<Data, float>;
+
+  /// What stands for zero in the padding of a convolution.
+  Data padding(const Frame& frame) const {
+    if constexpr (kIsFloat) return 0;
+    return quant_params_of(data_type_, 1, frame.input<uint8_t>(zero_point_)).zero();
+  }
+
+  /// `columns` count within the group.
+  void multiply(const Frame& frame, int64_t group, Range rows, Range columns, std::byte* scratch) const {
+    const int64_t depth = indirection_.depth();
+    const Data* const a = is_indirect_ ? nullptr : frame.input<Data>(data_, rows.first * depth);
+    const Data* const* const indirection =
+        is_indirect_
+            ? indirection_.list(frame.input<Data>(data_, group * depth), rows, padding(frame), scratch)
+            : nullptr;
+    const int64_t group_start = group * round_up(columns_, kPanel);
+    GemmBlock block{
+        .gemm = {.m = rows.count, .n = columns.count, .depth = depth, .taps = indirection_.taps()},
+        .column = group_start + columns.first,
+        .next_column = group_start + (columns.end() < columns_ ? columns.end() : 0),
+        .row = rows.first};
+    if constexpr (kIsFloat) {
+      block.gemm.a = a;
+      block.gemm.a_stride = depth;
+      block.gemm.indirection = indirection;
+      multiply_floats(frame, block, group * columns_ + columns.first, scratch);
+    } else {
+      block.int8_a = a;
+      block.int8_indirection = indirection;
+      kernel_->multiply(frame, block, scratch);
+    }
+  }
+
+  void multiply_floats(const Frame& frame, GemmBlock& block, int64_t result_column,
+                       std::byte* scratch) const {
+    Gemm& gemm = block.gemm;
+    gemm.c_stride = groups_ * columns_;
+    const int64_t position = block.row * gemm.c_stride + result_column;
+    gemm.c = frame.output() + position;
+    gemm.bias = epilogue_.bias(frame, result_column);
+    gemm.residual = epilogue_.residual(frame, position);
+    gemm.clamp = epilogue_.clamp();
+    gemm.b_is_cached = blocks_.b_is_cached;
+    gemm.c_is_far = true;
+    if (gates_.scales_weights()) return gates_.multiply(frame, block, epilogue_, scratch);
+    if (gates_.scales_rows()) gemm.a = gates_.scaled_rows(frame, block, scratch);
+    {
+      const FlushDenormals flush;
+      kernel_->multiply(frame, block, scratch);
+    }
+    epilogue_.finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
+  }
+
+  InputRef data_, zero_point_;
+  DType data_type_;
+  int64_t groups_;
+  /// Of one group.
+  int64_t columns_;
+  bool is_indirect_;
+  IndirectionBuffer<Data> indirection_;
+  Epilogue epilogue_;
+  Gates gates_;
+  GemmBlocks blocks_;
+  std::shared_ptr<BoundKernel> kernel_;
+};
+
+/// A dense layer is a window of one pixel, over one long row of pixels.
+ConvGeometry geometry_of(const BindRequest& request, const GemmParams& params) {
+  const Shape shape = request.input_shape(params.data);
+  if (params.convolution) return {params.convolution->window, shape};
+  ConvGeometry row;
+  row.batch = 1;
+  row.channels = shape.back();
+  row.width.input = row.width.output = product(shape, 0, shape.size() - 1);
+  return row;
+}
+
+Call bind_method(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry,
+                 const MicroKernel* choice) {
+  const ConvMethod method = params.method();
+  if (method == ConvMethod::indirect) {
+    const int64_t rows = geometry.output_pixels();
+    return params.int8 ? GemmDriver<uint8_t>(request, params, geometry).bind(request, params, rows, choice)
+                       : GemmDriver<float>(request, params, geometry).bind(request, params, rows, choice);
+  }
+  if (method == ConvMethod::depthwise) return bind_int8_depthwise(request, params, geometry);
+  if (method == ConvMethod::winograd_1d) return bind_winograd_1d(request, params, geometry);
+  return params.int8 ? bind_int8_winograd(request, params, geometry)
+                     : bind_winograd(request, params, geometry);
+}
+
+void infer_gemm(InferContext& ctx) {
+  const GemmParams params = ops::kGemm.params(ctx.node());
+  if (params.int8) ctx.set_dtype(0, params.int8->result_type);
+  const Dims& data = ctx.shape(params.data);
+  require(!data.empty(), "cannot multiply a scalar");
+  Dims shape = params.convolution ? windowed_shape(ctx, params.convolution->window, 0) : data;
+  unify(data.back(), params.weights.channels, "the channels of the data and of the weights");
+  if (params.gates)
+    unify(product(ctx.shape(params.gates)), data.front() * data.back(), "the gates and the channels");
+  shape.back() = params.weights.columns;
+  set_result_shape(ctx, params.post_ops, std::move(shape));
+}
+
+}  // namespace
+
+Call bind_gemm(const BindRequest& request, const GemmParams& params, const MicroKernel* choice) {
+  const ConvGeometry geometry = geometry_of(request, params);
+  Call call = bind_method(request, params, geometry, choice);
+  call.flops = convolution_flops(geometry, params);
+  if (params.post_ops.residual) call.overwritable = {params.post_ops.residual.index};
+  return call;
+}
+
+StepKinds gemm_steps() {
+  const Bind bind = [](const BindRequest& request) {
+    return bind_gemm(request, ops::kGemm.params(request.node));
+  };
+  return {{ops::kGemm, bind, infer_gemm}};
+}
+
+}  // namespace planish::cpu

@@ -1,0 +1,128 @@
+// The ways to multiply by packed weights. The driver, Winograd's method, recurrent layers and grouped GEMMs
+// all pick theirs from one list, and the list also yields the choice of a weight format, a test and a
+// benchmark.
+#pragma once
+
+#include "backends/cpu/gemm/blocks.hpp"
+#include "backends/cpu/gemm/kernels/fp32.hpp"
+#include "backends/cpu/operators.hpp"
+#include "backends/cpu/weight_store.hpp"
+
+namespace planish::cpu {
+
+/// What a layer needs of its weights' format.
+enum class GemmUse : uint8_t {
+  /// A dense layer or a direct convolution: any format will do.
+  layer,
+  /// Part of a larger algorithm, which takes only plain panels of floats, of 32 or 16 bits.
+  inner,
+  /// The same for Winograd tiles of six points. They cancel the inputs that an output does not read, and
+  /// rounded weights would not.
+  cancelling,
+};
+
+/// The question put to each format when float32 weights may be stored in a smaller one.
+struct FormatRequest {
+  /// [panels, depth, kPanel].
+  const Tensor& panels;
+  /// What the precision plan allows the layer.
+  Precision precision;
+  /// Whether the model came in 16 bits, so that 16 bits may hold the weights exactly.
+  bool had_float16;
+  GemmUse use;
+};
+
+struct WeightFormat {
+  std::string_view name;
+  /// These two are null for a format that is not made from float32 panels.
+  bool (*suits)(const FormatRequest&) = nullptr;
+  Tensor (*pack)(WeightStore&, const Tensor& panels) = nullptr;
+};
+
+/// The formats that lowering packs a model's weights in.
+inline constexpr WeightFormat kFp32Format{"fp32"};
+inline constexpr WeightFormat kBlockFormat{"blocks"};
+inline constexpr WeightFormat kInt8Format{"int8"};
+inline constexpr WeightFormat kClippedInt8Format{"clipped int8"};
+
+/// The GEMMs of one step. A micro-kernel is chosen for all of them together, so that the sums of a row do not
+/// depend on the task that it falls to.
+struct GemmProblem {
+  const BindRequest& request;
+  const PackedWeights& weights;
+  /// Of a typical one, before it is cut into tasks.
+  int64_t rows;
+  /// As in `Gemm`.
+  int64_t depth;
+  int64_t taps = 1;
+  bool is_indirect = false;
+  /// Set if the rows are those of this layer's data, and the driver runs the step.
+  const GemmParams* layer = nullptr;
+};
+
+/// What one task multiplies.
+struct GemmBlock {
+  /// All but `b` and `next_b`. A micro-kernel may change it.
+  Gemm gemm;
+  /// Its first column among the packed weights, and that of the block that is likely to follow.
+  int64_t column = 0;
+  int64_t next_column = column;
+  /// Its first row among the layer's.
+  int64_t row = 0;
+  /// An int8 layer has one of these in place of `gemm.a` and `gemm.indirection`. Of `gemm` it has only the
+  /// sizes.
+  const uint8_t* int8_a = nullptr;
+  const uint8_t* const* int8_indirection = nullptr;
+};
+
+/// A micro-kernel that has been set up for one step.
+class BoundKernel {
+ public:
+  virtual ~BoundKernel() = default;
+
+  /// The step's name in a profile, given what it is called on float32 weights.
+  virtual std::string describe(std::string_view step) const { return std::string(step); }
+  /// Nothing if blocks that suit float32 will do.
+  virtual std::optional<GemmBlocks> own_blocks(size_t /*threads*/) const { return std::nullopt; }
+  /// Adds its scratch memory, for blocks of up to `rows`, to that of each task and that which tasks share.
+  virtual void reserve(int64_t /*rows*/, size_t& /*own_bytes*/, size_t& /*shared_bytes*/) {}
+
+  /// The driver calls it in each run, before any block.
+  virtual void begin(const Frame& /*frame*/, const ParallelFor& /*parallel_for*/) const {}
+  virtual void multiply(const Frame& frame, GemmBlock& block, std::byte* scratch) const = 0;
+};
+
+struct MicroKernel {
+  std::string_view name;
+  const WeightFormat* format;
+  std::shared_ptr<BoundKernel> (*bind)(const GemmProblem&);
+  /// Null if it suits every problem, as the last kernel of each format must.
+  bool (*suits)(const GemmProblem&) = nullptr;
+  /// Whether this processor has the instructions that it needs.
+  bool is_supported = true;
+  /// Of a register tile. Blocks start on multiples of it.
+  int64_t tile_columns = gemm_kernels().tile_columns;
+  double multiply_adds_per_cycle = machine::kFloatMultiplyAddsPerCycle;
+};
+using MicroKernels = std::vector<MicroKernel>;
+
+/// For `MicroKernel::bind`.
+template <class Kernel, auto... kOptions>
+std::shared_ptr<BoundKernel> bind_kernel(const GemmProblem& problem) {
+  return std::make_shared<Kernel>(problem, kOptions...);
+}
+
+/// Those that this processor supports, the preferred first.
+const MicroKernels& micro_kernels();
+
+/// The first that takes the weights' format and suits the problem.
+const MicroKernel& choose_micro_kernel(const GemmProblem& problem);
+
+/// The first that suits the request, or else float32.
+const WeightFormat& choose_format(const FormatRequest& request);
+
+/// Chooses, binds and reserves, for a step that makes its own blocks of up to `task_rows`.
+std::shared_ptr<const BoundKernel> bind_micro_kernel(const GemmProblem& problem, int64_t task_rows,
+                                                     size_t& own_bytes);
+
+}  // namespace planish::cpu

@@ -1,0 +1,124 @@
+#include "passes/fusion/program.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "base/convert.hpp"
+#include "base/dtype.hpp"
+
+namespace planish {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+std::optional<float> scalar_value(const InferContext& facts, size_t i) {
+  if (!facts.has_input(i) || !facts.fact(i).constant || facts.constant(i).size() != 1) return std::nullopt;
+  const auto value = static_cast<float>(to_double(facts.constant(i)));
+  return std::isnan(value) ? std::nullopt : std::optional(value);
+}
+
+/// A function of two values as a function of one, where the other is this number. Adding -0 changes no value,
+/// not even -0.
+std::optional<Operation> with_number(Function function, float number, bool number_is_first) {
+  switch (function) {
+    case "Add"_fn:
+      return Operation{"Affine"_fn, 1, number};
+    case "Sub"_fn:
+      return number_is_first ? Operation{"Affine"_fn, -1, number} : Operation{"Affine"_fn, 1, -number};
+    case "Mul"_fn:
+      return Operation{"Affine"_fn, number, -0.0F};
+    case "Max"_fn:
+      return Operation{"Clip"_fn, number, kInfinity};
+    case "Min"_fn:
+      return Operation{"Clip"_fn, -kInfinity, number};
+    case "PRelu"_fn:
+      return number_is_first ? std::nullopt : std::optional(Operation{"LeakyRelu"_fn, number});
+    case "Pow"_fn:
+      return number_is_first || number != 2 ? std::nullopt : std::optional(Operation{"Square"_fn});
+    default:
+      return std::nullopt;
+  }
+}
+
+Operation operation_of(const Node& node) {
+  if (node.is("Relu")) return {"Clip"_fn, 0, kInfinity};
+  if (node.is("Clip")) return {"Clip"_fn, -kInfinity, kInfinity};
+  if (node.is("Cast"))
+    return {dtype_from_code(node.attrs.get_int("to")) == DType::boolean ? "ToBool"_fn : "Identity"_fn};
+  if (node.is("Gelu") && node.attrs.get_string("approximate", "none") == "tanh") return {"GeluTanh"_fn};
+  const auto& [alpha, beta] = node.def->parameters;
+  return {function_named(node.op), node.attrs.get_float(alpha.name, alpha.fallback),
+          node.attrs.get_float(beta.name, beta.fallback)};
+}
+
+InputRef input_of(const Node& node, size_t i) {
+  InputRef input(node.inputs[i]);
+  input.index = static_cast<uint32_t>(i);
+  return input;
+}
+
+std::optional<Program> clip_program(const InferContext& facts) {
+  Operation clip = operation_of(facts.node());
+  for (size_t i = 1; i < facts.input_count(); ++i) {
+    if (!facts.has_input(i)) continue;
+    const std::optional<float> bound = scalar_value(facts, i);
+    if (!bound) return std::nullopt;
+    (i == 1 ? clip.alpha : clip.beta) = *bound;
+  }
+  return Program{{input_of(facts.node(), 0)}, {{clip}}};
+}
+
+/// For a function of two values of which input `i` is a constant scalar.
+std::optional<Program> scalar_program(const InferContext& facts, Function function, size_t i) {
+  const std::optional<float> number = is_float(facts.dtype(0)) ? scalar_value(facts, i) : std::nullopt;
+  const std::optional<Operation> unary = number ? with_number(function, *number, i == 0) : std::nullopt;
+  if (!unary) return std::nullopt;
+  Program program{{input_of(facts.node(), 1 - i)}, {{*unary}}};
+  const std::optional<Dims>& shape = facts.fact(1 - i).shape;
+  if (facts.rank(i) > (shape ? shape->size() : 0)) program.operands.push_back(input_of(facts.node(), i));
+  return program;
+}
+
+}  // namespace
+
+std::optional<Program> Program::of(const InferContext& facts) {
+  const Node& node = facts.node();
+  if (node.def->infer == infer_map) return params_of<MapParams>(node).program;
+  const size_t count = facts.input_count();
+  const bool is_variadic = node.def->inputs.most == kAnyCount;
+  if (!node.def->has(trait::elementwise) || !node.domain.empty() || (is_variadic ? count != 2 : count > 3))
+    return std::nullopt;
+  if (node.is("Clip")) return clip_program(facts);
+
+  Program program{{}, {{operation_of(node)}}};
+  Instruction& instruction = program.instructions.front();
+  for (size_t i = count; count == 2 && i-- > 0;) {
+    if (auto unary = scalar_program(facts, instruction.operation.function, i)) return unary;
+  }
+  for (size_t i = 0; i < count; ++i) {
+    if (!facts.has_input(i)) return std::nullopt;
+    instruction.arguments.at(i) = static_cast<int>(i);
+    program.operands.push_back(input_of(node, i));
+  }
+  return program;
+}
+
+bool Program::reads(size_t operand) const {
+  return std::ranges::any_of(instructions, [&](const Instruction& instruction) {
+    return std::ranges::count(instruction.arguments, static_cast<int>(operand)) > 0;
+  });
+}
+
+std::optional<Operation> Program::as_unary() const {
+  if (instructions.size() != 1 || instructions[0].arguments != Instruction().arguments) return std::nullopt;
+  return instructions[0].operation;
+}
+
+void infer_map(InferContext& ctx) {
+  ctx.set_dtype(0, params_of<MapParams>(ctx.node()).result_type);
+  Dims shape = ctx.shape(0);
+  for (size_t i = 1; i < ctx.input_count(); ++i) shape = broadcast(shape, ctx.shape(i));
+  ctx.set_shape(0, std::move(shape));
+}
+
+}  // namespace planish
