@@ -19,7 +19,7 @@ std::string interface_text(const std::vector<TensorInfo>& inputs,
 
 /// "cpu (avx2), 2 threads".
 std::string machine_text(const Context& context);
-/// The same as members, and then these.
+/// The same as JSON members, followed by the members given.
 Json machine_json(const Context& context, const Json& more);
 
 /// Whether it is one of the floating-point types.

@@ -14,7 +14,7 @@ namespace {
 // File systems allow 255 bytes, and a number and a suffix may follow.
 constexpr size_t kLongestStem = 200;
 
-/// A name from a model must neither leave the folder nor hide in it.
+/// A name from a model must not lead out of the folder, or make a hidden file.
 std::string safe_stem(std::string name) {
   if (name.size() > kLongestStem) {
     size_t end = kLongestStem;

@@ -21,7 +21,7 @@ class Sizes {
     for (const auto& [name, shapes] : model.shapes()) set_shape(name, shapes[shapes.size() / 2]);
   }
 
-  /// Axes of the same names in other inputs follow.
+  /// Axes with the same names in other inputs get the same sizes.
   void set_shape(const std::string& input, const Shape& shape) {
     shapes_[input] = shape;
     const TensorInfo& info = declared_.at(engine_.input_index(input));

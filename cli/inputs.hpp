@@ -27,7 +27,7 @@ class RunSettings {
 
   /// From the files given, and random for the rest. `batch` is the size of each first axis that is not fixed.
   RunInputs inputs(const Engine& engine, std::optional<int64_t> batch = std::nullopt) const;
-  /// All from files, or all random if there are no files. A mixture would pass for a real result.
+  /// Either all inputs come from files, or all are random. A mixture would look like a real result.
   RunInputs unmixed_inputs(const Engine& engine) const;
 
  private:

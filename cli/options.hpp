@@ -1,4 +1,4 @@
-// What a command takes, told without the parser's headers, and the values that options have.
+// The options of a command, described without CLI11's headers, and the parsers of their values.
 #pragma once
 
 #include <cstdint>

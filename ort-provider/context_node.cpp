@@ -68,7 +68,7 @@ std::string save_beside(const Engine& engine, size_t number, const std::string& 
     throw Error(ErrorCode::invalid_option,
                 "an engine that is not embedded needs the path of the model to write");
   }
-  // This is where ONNX Runtime writes when it is not told.
+  // This is ONNX Runtime's default location.
   const fs::path target = settings.context_path.empty()
                               ? fs::path(model).replace_extension().string() + "_ctx.onnx"
                               : settings.context_path;
@@ -93,7 +93,7 @@ class AttributeList {
   AttributeList() = default;
   AttributeList(const AttributeList&) = delete;
   AttributeList& operator=(const AttributeList&) = delete;
-  /// Those that a node has taken over are null by now.
+  /// A node takes ownership of its attributes and nulls them, so only the rest are released.
   ~AttributeList() { std::ranges::for_each(items, ort->ReleaseOpAttr); }
 
   void add(const char* name, int64_t value) {

@@ -65,7 +65,7 @@ const OrtValue* content_of(ValueRef value) {
 
 const OrtTensorTypeAndShapeInfo* tensor_type(ValueRef value) {
   const OrtTypeInfo* type = nullptr;
-  // Not having a type counts as a failure.
+  // The call fails for a value with no type, which is no error here.
   ort->ReleaseStatus(ort->GetValueInfoTypeInfo(value, &type));
   if (type == nullptr || ask<ONNXType>(ort->GetOnnxTypeFromTypeInfo, type) != ONNX_TYPE_TENSOR)
     return nullptr;
@@ -79,7 +79,7 @@ DType dtype_of(const OrtTensorTypeAndShapeInfo* type) {
 
 std::string read_attribute(const OrtOpAttr* attribute, OrtOpAttrType type) {
   size_t size = 0;
-  // This fails for want of room, and says how much it needs.
+  // The first call fails for lack of a buffer, and reports the size that is needed.
   ort->ReleaseStatus(ort->ReadOpAttr(attribute, type, nullptr, 0, &size));
   std::string bytes(size, '\0');
   succeed(ort->ReadOpAttr(attribute, type, bytes.data(), size, &size));

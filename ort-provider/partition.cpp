@@ -52,9 +52,9 @@ class Partitioner {
   /// Positions of nodes, in rising order.
   using Group = std::vector<size_t>;
 
-  /// A node's stage is the most times that its results leave Planish on their way to an output, so no path
-  /// leaves a stage and comes back. Counting from the outputs keeps whatever prepares a weight with its
-  /// reader.
+  /// A node's stage is the greatest number of times that a path from it to an output leaves Planish. Nodes of
+  /// one stage can be fused without making a cycle. Counting from the outputs keeps the nodes that prepare a
+  /// weight in the same stage as its reader.
   std::vector<Group> grouped() {
     std::vector<size_t> stages(nodes_.size());
     for (size_t i = nodes_.size(); i-- > 0;) {
@@ -97,7 +97,7 @@ class Partitioner {
     }
   }
 
-  /// If it is not, at least one of its nodes is given up.
+  /// Whether the group can be built. If not, at least one of its nodes is left to ONNX Runtime.
   bool is_sound(const Group& group) {
     const Part part = part_of(group);
     const std::string problem = part.outputs.empty() ? "nothing reads it" : obstacle(part);

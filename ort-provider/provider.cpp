@@ -59,8 +59,8 @@ void Provider::claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
   for (const OrtNode* node : nodes_of(graph)) {
     if (is_free(node) && is_our_context_node(node)) fuse(claims, {node}, false);
   }
-  // The bodies of If, Loop and Scan are offered first. Taking from one would spoil the node that holds it,
-  // which Planish runs faster whole.
+  // ONNX Runtime offers the bodies of If, Loop and Scan first. Claiming nodes in one would stop us from
+  // claiming the node that holds it, which Planish runs faster as a whole.
   if (ask<const OrtNode*>(ort->Graph_GetParentNode, graph) != nullptr) return;
   for (const Nodes& group : partition(graph, logger_)) fuse(claims, group, true);
   interface_ = names_of(inputs_of(graph));

@@ -17,7 +17,7 @@ class Provider : public OrtEp {
   std::unique_ptr<Kernel> compile_one(const OrtGraph* graph, const OrtNode* fused_node,
                                       std::vector<Owned<OrtNode>>& context_nodes);
   Part part_of(const OrtGraph* graph, const OrtNode* fused_node) const;
-  /// It needs the graph no longer.
+  /// The result no longer refers to the graph.
   Kernel::Builder builder_for(const OrtGraph* graph, const Part& part) const;
 
   Settings settings_;

@@ -17,7 +17,7 @@ namespace {
 
 constexpr int64_t kMaxShown = 6;
 
-/// The tensors that the outputs come to, each of which is one file.
+/// The outputs flattened into plain tensors, each of which is written to one file.
 struct Arrays {
   std::vector<std::string> names;
   std::vector<Tensor> tensors;
@@ -70,7 +70,8 @@ bool is_file_of(std::string_view file, std::string_view stem) {
   return file == ".npy" || file == ".keys.npy" || file == ".values.npy";
 }
 
-/// A sequence or an optional may have come to more files in an earlier run, which would pass for this run's.
+/// An earlier run may have written more files for a sequence or an optional. They would be mistaken for this
+/// run's.
 std::vector<std::string> stale_files(const std::string& folder, const Outputs& outputs,
                                      const std::vector<FileContent>& written) {
   std::vector<std::string> containers;
@@ -93,7 +94,7 @@ bool is_complex(DType dtype) {
   return dtype == DType::complex64 || dtype == DType::complex128;
 }
 
-/// A glance at the elements.
+/// The range and mean of a tensor's elements, for display.
 struct Summary {
   explicit Summary(const Tensor& tensor) {
     if (is_complex(tensor.dtype())) return;

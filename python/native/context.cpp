@@ -156,7 +156,8 @@ class PythonContext {
   }
 
   nb::object output(size_t index) {
-    // Not by the output's device: an empty tensor has no address, so the context was given no buffer.
+    // The output's device cannot be used to tell this: an empty tensor has no address, so the context got no
+    // buffer.
     if (held_buffers_[index].is_valid() &&
         !direct_view(held_buffers_[index], engine().outputs()[index].dtype)) {
       return filled_device_part(held_buffers_[index], context_.output(index));

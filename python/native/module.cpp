@@ -92,7 +92,8 @@ void run_without_gil(const std::function<void()>& work) {
     const nb::gil_scoped_release released;
     with_limits({.poll = check_signals}, work);
   } catch (const nb::python_error& error) {
-    // One object can be raised only once, and a call inside a callback ends with the same one as its caller.
+    // An exception object can be restored only once. It is copied because a call made inside a callback fails
+    // with the same error as the outer call.
     throw nb::python_error(error);
   }
 }

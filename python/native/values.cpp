@@ -173,7 +173,7 @@ std::vector<Input> to_inputs(const std::vector<TensorInfo>& infos, const std::ve
     const std::string name = from_str(item[0]);
     const TensorInfo* const info = find(name);
     nb::object holder = nb::none();
-    // Whatever takes the inputs refuses a name that it lacks, and lists the real ones.
+    // An unknown name is passed on, since the callee refuses it with a list of the real ones.
     inputs.emplace_back(name, info == nullptr ? Value() : to_value(item[1], *info, holder));
     holders.append(holder);
   }

@@ -7,7 +7,7 @@
 namespace planish::agents {
 
 /// From an agent to its place in a queue. It is filled and emptied in every frame, for which a node-based map
-/// would cost more than the rest of a push; this one is emptied by counting.
+/// would cost more than the rest of a push; this one is emptied by advancing a generation counter.
 class AgentIndex {
  public:
   static constexpr size_t kAbsent = SIZE_MAX;

@@ -16,14 +16,14 @@ struct Hidden {
   std::vector<std::pair<size_t, size_t>> state;
 };
 
-/// Whoever calls it holds a turn on `busy`, except where a member says otherwise.
+/// The caller must hold a `Turn` on `busy`, except where a member says otherwise.
 class Inferer::Impl {
  public:
   /// `interface` numbers the inputs and outputs for good: a model that is swapped in may order them
   /// otherwise.
   Impl(Policy interface, Policy policy, Batching batching, Hidden hidden);
 
-  /// These never change, and need no turn.
+  /// These never change, so they can be read without a `Turn`.
   const std::vector<RowInfo>& inputs() const { return inputs_; }
   const std::vector<RowInfo>& outputs() const { return outputs_; }
 
@@ -50,7 +50,8 @@ class Inferer::Impl {
   void run(std::span<const AgentId> agents, size_t first, std::span<Column> inputs,
            std::span<Column> outputs);
 
-  /// A queue hears of agents that end. These need no turn, since a destructor cannot be refused one.
+  /// Attached queues are told when an agent ends. These need no `Turn`, since destructors call them and
+  /// cannot fail.
   void attach(Queue* queue);
   void detach(Queue* queue);
 

@@ -120,7 +120,8 @@ void Inferer::Impl::run(std::span<const AgentId> agents, size_t first, std::span
 void Inferer::Impl::fill_hidden(std::span<const AgentId> agents) {
   reserve(agents.size());
   for (size_t row = 0; row < agents.size(); ++row) {
-    // With state, a row is queued only while its agent is known. With noise alone, this is where one starts.
+    // With recurrent state, the agent already exists, or its row could not have been queued. With only noise,
+    // it is created here.
     Agent& agent = *(running_[row] = &agents_[agents[row]]);
     for (const auto& [input, source] : hidden_.noise) {
       source.fill(agents[row], agent.step, input_columns_[input].row(row));

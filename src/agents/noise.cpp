@@ -68,7 +68,7 @@ void NoiseSource::fill(AgentId agent, uint64_t step, std::byte* row) const {
 
 void NoiseSource::draw(AgentId agent, uint64_t step, std::span<float> row) const {
   if (!noise_.constant && !noise_.generator) return fill_normal(derive(derive(key_, agent), step), row);
-  // What a generator leaves unwritten must not be another agent's.
+  // Cleared first, so that values which a custom generator leaves unwritten are not another agent's.
   std::ranges::fill(row, noise_.constant.value_or(0));
   if (noise_.generator) noise_.generator(agent, step, row);
 }

@@ -97,7 +97,8 @@ void BatchRunner::run(size_t rows, std::span<const Cursor> inputs, std::span<con
     }
     context_.run();
     if (policy_->row_by_row_reason.empty()) continue;
-    // Nothing is known of such a model, and a short output would leave an older row showing.
+    // The row shapes of such a model were never proved, and an output that is too short would leave stale
+    // rows visible.
     for (size_t i = 0; i < outputs.size(); ++i) {
       const RowInfo& info = policy_->outputs[outputs_[i]];
       const TensorView output = context_.output(outputs_[i]);

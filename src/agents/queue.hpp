@@ -9,7 +9,7 @@ namespace planish::agents {
 /// Throws `invalid_input` unless the field is one row of this input.
 void check_field(const Field& field, const RowInfo& info, const Column& column);
 
-/// But for the constructor, the destructor and the results, whoever calls it holds a turn on the inferer.
+/// The caller must hold a `Turn` on the inferer, except to construct or destroy it or to read its results.
 class Queue {
  public:
   enum class Repeat : uint8_t { refuse, replace };

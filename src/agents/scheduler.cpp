@@ -25,7 +25,7 @@ struct Brain {
   BrainId id;
   Queue queue;
   Timings timings;
-  /// The model that those are of.
+  /// The model that those timings belong to.
   uint64_t generation = 0;
   /// A model that fails goes to the back of the line, or it would always be the one that runs.
   uint64_t failed_at = 0;
@@ -89,7 +89,7 @@ class Scheduler::Impl {
   std::atomic_flag busy;
 
  private:
-  /// Takes a turn on each inferer that has rows, and orders them by their oldest.
+  /// Locks each inferer that has rows waiting, and orders them by their oldest row.
   void form_line() {
     line_.clear();
     for (auto& [id, brain] : brains_) {
@@ -145,7 +145,7 @@ class Scheduler::Impl {
     }
     const double seconds = brain.timings.predict(least);
     if (must_run || seconds <= seconds_left) return least;
-    // The only way to learn a new model's time is to spend some.
+    // A model that has never been timed gets a small run, so that it can be.
     return std::isinf(seconds) && seconds_left > 0 ? 1 : 0;
   }
 

@@ -17,7 +17,8 @@ class Timings {
     const double per_row = seconds / static_cast<double>(rows);
     band.per_row = band.rows == 0 ? per_row : std::lerp(band.per_row, per_row, kWeightOfLatest);
     band.rows = rows;
-    // A size that was interrupted once might otherwise never be thought to fit, and so never be timed again.
+    // Lower the estimates of larger sizes too. One that was once timed during an interruption might otherwise
+    // never seem to fit the budget, and so never be timed again.
     for (Band& larger : std::span(bands_).subspan(own + 1)) {
       if (larger.per_row > per_row) larger.per_row = std::lerp(larger.per_row, per_row, kWeightOfSmaller);
     }

@@ -110,7 +110,8 @@ class Composer {
     for (ValueId& id : ids) id = id == kNoValue ? id : ours_[id];
   }
 
-  /// Inputs have the first claim to a name, then outputs; and a suffix takes nobody's name away.
+  /// Where names clash, inputs keep theirs first, then outputs. A name with an added suffix never takes an
+  /// existing one.
   void make_names_unique() {
     Ids order = graph_.inputs;
     order.insert(order.end(), graph_.outputs.begin(), graph_.outputs.end());

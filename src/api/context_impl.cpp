@@ -73,7 +73,8 @@ bool Context::Impl::uses_device_memory() const {
          std::ranges::any_of(overrides_.entries(), is_remote, &Overrides::Entry::view);
 }
 
-/// Makes a runner for this engine, unless it has one, and gives it what the last was given.
+/// Makes a runner for this engine if there is none yet, and sets the inputs and buffers that the previous
+/// runner had.
 void Context::Impl::use(const Engine::Impl& engine) {
   if (&engine == lane_.in_use) return;
   if (engine.plan->accelerator() == nullptr && uses_device_memory()) {
@@ -239,7 +240,7 @@ void Context::Impl::prepare(const std::map<std::string, Shape>& shapes) {
     overrides_.clear();
     throw;
   }
-  // Their views have no memory, so a run must not find them.
+  // The overrides that were set for preparing have no memory behind them, so a real run must not see them.
   overrides_.clear();
 }
 

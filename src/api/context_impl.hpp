@@ -8,7 +8,8 @@
 
 namespace planish {
 
-/// A runner, behind the checks that it leaves to its caller. `Context` adds the rule of one caller at a time.
+/// A runner, with the validation that the runner expects of its caller. `Context` adds the rule of one caller
+/// at a time.
 class Context::Impl {
  public:
   /// Holds the context for one call, or throws `context_busy`.

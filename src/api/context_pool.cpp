@@ -14,7 +14,8 @@ namespace planish {
 
 class ContextPool::Shelf {
  public:
-  /// Its lock and its contexts may then be with threads that are gone, so it is neither used nor destroyed.
+  /// After a fork, the pool's lock and contexts may be held by threads that no longer exist, so it is neither
+  /// used nor destroyed.
   bool is_from_before_fork() const { return forks_ != fork_count(); }
 
   /// An idle context, or else the right to make one.

@@ -47,7 +47,7 @@ Members files_of(const Network& network, const NnefOptions& options) {
   Graph graph = network.impl().model.graph;
   set_input_shapes(graph, inputs, options);
   normalise(graph);
-  // NNEF has no product with quantised weights, so those are left to be folded into floats.
+  // NNEF has no MatMul with quantised weights, so those are left to be folded into floats.
   optimise(graph, {"block-weights"});
   std::vector<std::string> names;
   for (const auto* infos : {&inputs, &outputs}) {

@@ -6,7 +6,8 @@
 namespace planish {
 namespace {
 
-// Rounding errors are spread more evenly than values are, so a small channel has more than its share.
+// Rounding errors are spread more evenly than values are, so a channel of small values has relatively larger
+// errors.
 constexpr double kSliceSlack = 4;
 // A few neighbours say much less about an element than a whole slice does.
 constexpr double kNeighbourSlack = 128;
@@ -92,7 +93,7 @@ SliceSizes slice_sizes(std::span<const double> values, IntSpan shape, size_t axi
 /// Infinite where the slices tell nothing.
 std::vector<double> sizes_by_slices(std::span<const double> values, IntSpan shape) {
   std::vector<double> sizes(values.size(), INFINITY);
-  // In a row that is 1,000 times the usual size, every channel is.
+  // A row that is 1,000 times the usual size raises the size of every channel in that row.
   std::vector<double> gains(values.size(), 1);
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     const SliceSizes slices = slice_sizes(values, shape, axis);

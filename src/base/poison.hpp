@@ -23,7 +23,7 @@ inline void poison(const void* /*start*/, size_t /*bytes*/) {}
 inline void unpoison(const void* /*start*/, size_t /*bytes*/) {}
 #endif
 
-/// Left free after each tenant of an arena, so that an overrun does not land in a neighbour.
+/// Left free after each tensor in an arena, so that an overrun does not land in a neighbour.
 inline constexpr size_t kPoisonedGap = kPoisons ? 1 : 0;
 
 /// Of a block of `capacity` bytes, leaves only the first `used` open.

@@ -27,8 +27,8 @@ void relax() {
 #endif
 }
 
-/// A pool thread. An offer that it has not yet taken can be withdrawn, so a caller never waits for one to
-/// wake.
+/// A thread of the pool. Work that it has been offered but has not yet taken can be withdrawn, so a caller
+/// never waits for a thread to wake.
 class alignas(kAlignment) Helper {
  public:
   explicit Helper(size_t index) : index_(index) { std::thread(&Helper::serve, this).detach(); }

@@ -65,16 +65,16 @@ const char* planish_version() {
   return version().data();
 }
 
-PlanishError* planish_set_log_sink(PlanishLogSink sink, void* user, int32_t least_severity) {
+PlanishError* planish_set_log_sink(PlanishLogSink sink, void* user, int32_t min_severity) {
   return attempt([&] {
     if (sink == nullptr) return set_log_sink(nullptr);
-    if (least_severity < PLANISH_LOG_DEBUG || least_severity > PLANISH_LOG_ERROR) {
-      fail(ErrorCode::invalid_option, "there is no severity {}", least_severity);
+    if (min_severity < PLANISH_LOG_DEBUG || min_severity > PLANISH_LOG_ERROR) {
+      fail(ErrorCode::invalid_option, "there is no severity {}", min_severity);
     }
     const auto forward = [sink, user](Severity severity, std::string_view message) {
       sink(user, static_cast<int32_t>(severity), std::string(message).c_str());
     };
-    set_log_sink(forward, static_cast<Severity>(least_severity));
+    set_log_sink(forward, static_cast<Severity>(min_severity));
   });
 }
 

@@ -28,7 +28,8 @@ std::vector<std::pair<std::string, std::string>> plugin_operators(const Graph& g
   return {used.begin(), used.end()};
 }
 
-/// An engine that could be built once can be built for ever, with the same answers.
+/// A stored model with attributes that are now refused still builds, and gives the answers that it gave
+/// before.
 Network with_attributes_excused(Network network) {
   if (unknown_attributes(network.impl().model.graph).empty()) return network;
   auto excused = std::make_shared<Network::Impl>(network.impl());
@@ -123,7 +124,7 @@ std::optional<Compiled> EngineFile::compiled(const Backend& backend, std::string
   if (entry == nullptr) return std::nullopt;
   const auto progress = [&](double fraction) { report(options.progress, "read", fraction); };
   Bytes section = options.mmap ? container_.map(*entry) : container_.read(*entry, progress);
-  // Weights that stayed in the buffer would keep the model beside them in memory too.
+  // If the weights stayed in the file's buffer, they would keep the stored model in memory with them.
   if (!options.mmap && container_.source().shares_owned_buffer()) section = Bytes::copy(section.view);
   try {
     return read_compiled(section);

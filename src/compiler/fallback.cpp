@@ -113,7 +113,7 @@ void Fallback::retry(const Engine::Impl& engine, const Engine::Impl& failed, con
       failures.emplace_back(candidate, error);
       continue;
     }
-    // The last first, so that no other thread stops at one that is known to fail.
+    // Publish the last failure first, so that another thread never stops at a backend that is known to fail.
     for (; !failures.empty(); failures.pop_back()) move_on(*failures.back().first, failures.back().second);
     return;
   }

@@ -1,5 +1,4 @@
 // Reading a model of any format into a network.
-// Reading, listing and writing a network.
 #include <utility>
 
 #include "base/log.hpp"

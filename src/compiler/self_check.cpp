@@ -50,7 +50,8 @@ std::vector<bool> unrepeatable_values(const Graph& graph) {
   return is_unrepeatable;
 }
 
-/// The last computed floats that can be repeated, on the way to those values that cannot.
+/// The last float values before each random draw or discrete choice. They can be compared, while what follows
+/// them cannot.
 std::set<ValueId> values_before_choices(const Graph& graph, const std::vector<bool>& is_unrepeatable) {
   std::vector<bool> is_eligible(graph.values.size());
   std::set<ValueId> found;
@@ -119,7 +120,8 @@ class CpuComparison {
     candidates_.push_back(std::move(opened));
   }
 
-  /// Whether that settles it, which empty results do not. Throws `backend_unavailable` if they differ.
+  /// Returns whether the comparison was conclusive, which it is not for empty results. Throws
+  /// `backend_unavailable` if they differ.
   bool passes(Trial& trial) const {
     if (candidates_.empty()) return true;
     run(on_cpu_, trial, 1, [&](Runner& runner) {
@@ -144,7 +146,7 @@ class CpuComparison {
   }
 
  private:
-  /// The engine's own plan, or one that also gives the values before its choices.
+  /// The engine's own plan, or one that also outputs the values from `values_before_choices`.
   struct Candidate {
     std::shared_ptr<const Plan> plan{};
     /// Of the outputs that count, by index.
@@ -172,7 +174,7 @@ class CpuComparison {
 struct SelfCheck {
   std::atomic<bool> has_passed = false;
   std::mutex mutex;
-  /// One or the other, until it has passed.
+  /// Holds the comparison until it has passed.
   std::optional<CpuComparison> comparison;
   std::optional<Error> failure;
 };

@@ -59,13 +59,13 @@ bool is_context(const NodeProto& node) {
   return node.op == kName && node.domain == kMicrosoftDomain;
 }
 
-/// Nothing as soon as it is seen to have more than `most_nodes`.
-std::optional<GraphProto> main_graph(std::string_view file, size_t most_nodes) {
+/// Nothing as soon as it is seen to have more than `max_nodes`.
+std::optional<GraphProto> main_graph(std::string_view file, size_t max_nodes) {
   GraphProto graph;
   for (Fields parts(file); parts.next(model_field::graph);) {
     size_t count = graph.nodes.size();
     for (Fields nodes(parts.bytes()); nodes.next(graph_field::node);) {
-      if (++count > most_nodes) return std::nullopt;
+      if (++count > max_nodes) return std::nullopt;
     }
     graph.merge(parts.bytes());
   }

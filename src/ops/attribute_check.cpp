@@ -74,8 +74,8 @@ size_t edit_distance(std::string_view a, std::string_view b) {
 }
 
 bool is_near_miss(std::string_view written, std::string_view name) {
-  const size_t most_edits = name.size() < 3 ? 0 : name.size() < 6 ? 1 : 2;
-  return written.size() <= name.size() + most_edits && edit_distance(written, name) <= most_edits;
+  const size_t max_edits = name.size() < 3 ? 0 : name.size() < 6 ? 1 : 2;
+  return written.size() <= name.size() + max_edits && edit_distance(written, name) <= max_edits;
 }
 
 /// Of an attribute that the node's opset lacks and another has. Empty if none has it.

@@ -16,7 +16,7 @@ struct DeviceCall {
   std::vector<size_t> read_inputs{};
 };
 
-/// One context's line of work on the device, which is done in the order in which it was queued.
+/// One context's queue of work on the device, which is done in order.
 class DeviceQueue {
  public:
   virtual ~DeviceQueue() = default;

@@ -46,10 +46,10 @@ struct Call {
   double flops = 0;
   /// Inputs of output 0's size that it may be written over, once nothing else needs them.
   std::vector<size_t> overwritable{};
-  /// Set where each input is one dense stretch of output 0, at these byte offsets. The binder may then have
+  /// Set where each input is one contiguous part of output 0, at these byte offsets. The binder may then have
   /// it made in its place, which `run` sees as the two addresses being equal.
   std::vector<size_t> input_offsets{};
-  /// Set where each output is one dense stretch of input 0, at these byte offsets; nothing need be run.
+  /// Set where each output is one contiguous part of input 0, at these byte offsets; nothing need be run.
   std::vector<size_t> output_offsets{};
 };
 

@@ -123,8 +123,8 @@ class Binder {
     return true;
   }
 
-  /// Tries the rule again as small inputs from slots give up their contents, the last first, since data comes
-  /// before parameters. The segment is then good only for those contents.
+  /// Runs the shape rule again while revealing the contents of small inputs, one by one. The last goes first,
+  /// since parameters come after data. The segment is then valid only for those contents.
   bool settle_with_contents(const Node& node, std::vector<Fact>& outputs) {
     std::deque<Fact> opened;
     std::vector<size_t> opened_inputs;
@@ -214,7 +214,7 @@ class Binder {
       if (plan_.backend() != nullptr && step.device == Device::cpu)
         bound->call = plan_.backend()->bind(request);
     } catch (const Undetermined&) {
-      // Its fast kernel would need contents that the shape rule did without.
+      // The fast kernel would need the contents of an input, which the shape rule did not.
       bound->call = {};
     }
     return bound;

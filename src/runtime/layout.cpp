@@ -113,9 +113,9 @@ void MemoryLayout::gather_inputs_in_place(const Step& step) {
 }
 
 size_t MemoryLayout::place_buffers(bool is_on_device, size_t start) {
-  std::vector<Tenancy> tenancies;
+  std::vector<LiveRange> ranges;
   std::vector<Buffer*> tenants;
-  tenancies.reserve(step_count_);
+  ranges.reserve(step_count_);
   tenants.reserve(step_count_);
   for (Buffer& buffer : buffers_) {
     if (buffer.home != Buffer::Home::arena || buffer.inside.exists() ||
@@ -123,11 +123,11 @@ size_t MemoryLayout::place_buffers(bool is_on_device, size_t start) {
       continue;
     const size_t bytes =
         !is_on_device ? buffer.bytes + kPoisonedGap : align_up(buffer.bytes, kDeviceAlignment);
-    tenancies.push_back({bytes, buffer.first_step, buffer.last_step});
+    ranges.push_back({bytes, buffer.first_step, buffer.last_step});
     tenants.push_back(&buffer);
   }
-  const size_t bytes = place_in_arena(tenancies);
-  for (size_t i = 0; i < tenants.size(); ++i) tenants[i]->arena_offset = start + tenancies[i].offset;
+  const size_t bytes = place_in_arena(ranges);
+  for (size_t i = 0; i < tenants.size(); ++i) tenants[i]->arena_offset = start + ranges[i].offset;
   return start + bytes;
 }
 

@@ -8,7 +8,7 @@ namespace planish {
 /// then shares memory wherever lifetimes allow, and writes the segment's addresses.
 class MemoryLayout {
  public:
-  /// A stretch of one buffer.
+  /// A range of one buffer.
   struct Place {
     size_t buffer = SIZE_MAX;
     size_t offset = 0;

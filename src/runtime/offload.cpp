@@ -73,7 +73,7 @@ void Execution::run_on_device(Segment& segment, Step& step) {
     enqueue(step);
     return resources_.queue->wait();
   }
-  // The first step of a captured stands for all of it.
+  // The first step of a CUDA graph launches all of it.
   const auto index = static_cast<size_t>(&step - segment.steps.data());
   const auto captured =
       std::ranges::lower_bound(offload.captured_graphs, index, {}, &Segment::CapturedGraph::first_step);

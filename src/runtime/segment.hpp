@@ -12,7 +12,7 @@ namespace planish {
 class BindingMemory;
 class DeviceQueue;
 
-/// What a node comes to for one set of input facts, wherever its values lie. Segments share it.
+/// A node bound for one set of input facts, wherever its values lie. Segments share it.
 struct BoundNode {
   std::vector<Fact> outputs;
   std::vector<size_t> output_bytes;
@@ -117,7 +117,8 @@ std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<
                                       size_t threads, bool may_read_contents, BindingMemory& memory,
                                       DeviceQueue* queue);
 
-/// The error again, naming the node. What is invalid only for these inputs is the inputs' fault.
+/// Rethrows the error with the node's name. A node that is invalid only for these inputs gives
+/// `invalid_input`.
 Error run_error(const Node& node, const Error& error);
 
 }  // namespace planish

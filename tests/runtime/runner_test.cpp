@@ -27,16 +27,15 @@ std::vector<double> result(const Runner& runner, size_t index = 0) {
 TEST(Arena, NeverOverlapsWhatIsNeededAtOnce) {
   for (int seed = 0; seed < 50; ++seed) {
     testing::Trial t(seed);
-    std::vector<Tenancy> tenancies(40);
-    for (Tenancy& tenancy : tenancies) {
+    std::vector<LiveRange> ranges(40);
+    for (LiveRange& range : ranges) {
       const auto first = static_cast<size_t>(t.between(0, 30));
-      tenancy = {static_cast<size_t>(t.between(1, 5000)), first,
-                 first + static_cast<size_t>(t.between(0, 6))};
+      range = {static_cast<size_t>(t.between(1, 5000)), first, first + static_cast<size_t>(t.between(0, 6))};
     }
-    const size_t total = place_in_arena(tenancies);
-    for (const Tenancy& a : tenancies) {
+    const size_t total = place_in_arena(ranges);
+    for (const LiveRange& a : ranges) {
       EXPECT_LE(a.offset + a.bytes, total);
-      for (const Tenancy& b : tenancies) {
+      for (const LiveRange& b : ranges) {
         const bool meet = &a != &b && a.first <= b.last && b.first <= a.last;
         EXPECT_FALSE(meet && a.offset < b.offset + b.bytes && b.offset < a.offset + a.bytes) << seed;
       }
@@ -45,7 +44,7 @@ TEST(Arena, NeverOverlapsWhatIsNeededAtOnce) {
 }
 
 TEST(Arena, AChainNeedsTwoPlaces) {
-  std::vector<Tenancy> chain;
+  std::vector<LiveRange> chain;
   for (size_t step = 0; step < 100; ++step) chain.push_back({1024, step, step + 1});
   EXPECT_EQ(place_in_arena(chain), 2048U);
 }

@@ -43,7 +43,7 @@ struct Fusion {
 
 constexpr std::string_view kWinograd = "winograd";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
-// Before packing, which would take a product with constant keys or values for a dense layer.
+// Before packing, which would take a MatMul with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
 
 constexpr auto kFusions = std::to_array<Fusion>({
@@ -107,7 +107,7 @@ std::vector<std::string> lowering_switches() {
 
 void lower_graph(Graph& graph, const LowerOptions& options) {
   const bool had_float16 = widen_float16(graph);
-  // Most passes leave narrow arithmetic alone, since each step of it rounds.
+  // Most passes leave 16-bit arithmetic alone, since each step of it rounds.
   if (had_float16) optimise(graph, options.disabled);
   // Our own operators would read such an input as floats, whatever it turned out to hold.
   const auto is_untyped = [&](ValueId id) { return graph.fact(id).dtype == DType::undefined; };

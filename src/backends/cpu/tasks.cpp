@@ -64,7 +64,7 @@ Call call_over_ranges(const BindRequest& request, std::string_view kernel, int64
       .kernel = std::string(kernel)};
 }
 
-// Writing the word drains the pipeline, which an inner scope need not do.
+// Writing the control word drains the pipeline, which an inner scope need not do.
 FlushDenormals::FlushDenormals() : saved_(control_word()) {
   if ((saved_ & kFlushBits) != kFlushBits) set_control_word(saved_ | kFlushBits);
 }

@@ -98,7 +98,7 @@ template <class T>
 class ScratchArray {
  public:
   ScratchArray() = default;
-  /// Comes after `bytes` of others, and adds itself to them.
+  /// Takes its place at offset `bytes`, and adds its size to that.
   ScratchArray(size_t& bytes, int64_t count) : offset_(bytes) {
     bytes += align_up(static_cast<size_t>(count) * sizeof(T));
   }

@@ -112,7 +112,7 @@ Tensor WeightStore::winograd_1d(const Tensor& weights) {
   return transformed(weights, transform, pieces.count, 1);
 }
 
-// The transform of a panel's kernels is itself a matrix product: [points, taps] by [taps, channels * kPanel].
+// The transform of a panel's kernels is itself a GEMM: [points, taps] by [taps, channels * kPanel].
 Tensor WeightStore::transformed(const Tensor& weights, const std::vector<float>& transform, int64_t pieces,
                                 int64_t groups) {
   const int64_t channels = weights.dim(1);

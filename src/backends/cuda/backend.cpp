@@ -56,8 +56,8 @@ class CudaBackend final : public Backend {
   }
 
  private:
-  /// The host packs the weights of nodes that stay with it, such as recurrent layers. It sees each alone, or
-  /// it would take their neighbours too.
+  /// Has the CPU backend pack the weights of nodes that stay on the CPU, such as recurrent layers. It is
+  /// shown each node alone, since it would otherwise fuse in neighbours that belong to the GPU.
   void lower_for_host(Graph& graph) const {
     rewrite(graph, [&](Builder& builder, const Node& node) -> Ids {
       const auto is_weights = [&](ValueId id) {

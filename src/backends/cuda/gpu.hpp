@@ -24,8 +24,8 @@ class Stream {
  public:
   virtual ~Stream() = default;
 
-  /// `choice` 0 is what a library's heuristics put first, among what it need not compile. From 1 up, it
-  /// counts through all that they offer.
+  /// With `choice` 0, the library's first suggestion among the algorithms that need no compiling. From 1 up,
+  /// `choice` counts through all of its suggestions.
   virtual Routine prepare(const Work& work, size_t choice) = 0;
   /// Memory of the CPU's must stay as it is until the next wait. The copy is quickest if that is pinned.
   virtual void copy(void* to, const void* from, size_t bytes) = 0;

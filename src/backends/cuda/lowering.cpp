@@ -58,7 +58,7 @@ ValueId lower_matmul(Builder& builder, const Node& node) {
   return added_axes.empty() ? product : builder.op("Squeeze", {product, builder.add_ints(added_axes)});
 }
 
-/// Only narrow floats keep their Gemm this long, since scaling its rounded product could overflow.
+/// A Gemm gets this far only in 16-bit floats, where scaling the rounded result of a MatMul could overflow.
 ValueId lower_gemm(Builder& builder, const Node& node) {
   Ids inputs{node.inputs[0], node.inputs[1]};
   if (node.attrs.get_bool("transA")) inputs[0] = matrix_transposed(builder, inputs[0]);
@@ -79,8 +79,8 @@ Ids lower_matmul_or_gemm(Builder& builder, const Node& node) {
   return {node.is("MatMul") ? lower_matmul(builder, node) : lower_gemm(builder, node)};
 }
 
-/// The common passes leave those of narrow floats, and those whose parameters are inputs. In float32, as one
-/// chain, it rounds only at its end.
+/// The shared passes leave a BatchNormalization alone if it is in 16-bit floats or its parameters are inputs.
+/// Spelt out in float32 it becomes one chain, which rounds only at its end.
 Ids spell_out_batch_norm(Builder& builder, const Node& node) {
   const auto is_float = [&](ValueId id) { return is_float_tensor(builder, id); };
   if (!node.is("BatchNormalization") || node.attrs.get_bool("training_mode") ||

@@ -1,5 +1,5 @@
-// Products, convolutions and attention take narrow floats, and the nodes after them stay narrow for as long
-// as that is safe. Each such node is put between Casts, and those between two of them cancel.
+// MatMuls, convolutions and attention take 16-bit floats, and the nodes after them stay in 16 bits for as
+// long as that is safe. Each such node is put between Casts, and the Casts between two of them cancel.
 #include <algorithm>
 #include <cmath>
 #include <map>
@@ -66,7 +66,7 @@ class Narrower {
       for (ValueId& id : results) id = id != kNoValue ? widened(builder, id) : id;
       return results;
     }
-    // A norm brings any values into range, so what follows it can be narrow even if it is not.
+    // A norm brings any values into range, so what follows it can be in 16 bits even if the norm is not.
     if (is_row_norm(node)) return {widened(builder, narrowed(builder, builder.copy(node, inputs)[0]))};
     return {};
   }
@@ -97,7 +97,8 @@ class Narrower {
   Precision precision_;
   DType type_;
   const PrecisionPlan& plan_;
-  /// The narrow form of values that were made from one, and of those that were not.
+  /// The 16-bit form of each float32 value: for those that were widened from one, and for those that were
+  /// not.
   std::map<ValueId, ValueId> widened_;
   std::map<ValueId, ValueId> narrowed_;
 };

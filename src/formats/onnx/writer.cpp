@@ -202,10 +202,10 @@ Message write_opset(std::string_view domain, int64_t version) {
   return Message().add(opset_field::domain, domain).add(opset_field::version, version);
 }
 
-WrittenModel write_model(const Model& model, std::string_view data_name, uint64_t most_bytes) {
+WrittenModel write_model(const Model& model, std::string_view data_name, uint64_t max_bytes) {
   WrittenModel written = Writer(model, "").write();
-  if (written.model.size() > most_bytes) written = Writer(model, data_name).write();
-  if (written.model.size() > most_bytes) {
+  if (written.model.size() > max_bytes) written = Writer(model, data_name).write();
+  if (written.model.size() > max_bytes) {
     fail(ErrorCode::limit_exceeded, "the graph takes {} bytes even without its weights; ONNX allows 2 GiB",
          written.model.size());
   }

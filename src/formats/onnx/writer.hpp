@@ -18,9 +18,9 @@ struct WrittenModel {
   Rope data;
 };
 
-/// If the file would have more than `most_bytes`, all but its smallest tensors go into a data file that it
+/// If the file would have more than `max_bytes`, all but its smallest tensors go into a data file that it
 /// calls `data_name`. A node whose opset is not the model's is marked in a way that only Planish reads: see
 /// `unify_opsets`.
-WrittenModel write_model(const Model& model, std::string_view data_name, uint64_t most_bytes = kMaxFileBytes);
+WrittenModel write_model(const Model& model, std::string_view data_name, uint64_t max_bytes = kMaxFileBytes);
 
 }  // namespace planish::onnx

@@ -1,4 +1,4 @@
-// Products with weights that are floats of four or eight bits, which become ordinary weights at build time.
+// MatMuls with weights that are floats of four or eight bits, which become ordinary weights at build time.
 #include "base/convert.hpp"
 #include "ops/contrib/microsoft.hpp"
 #include "ops/families.hpp"

@@ -1,4 +1,4 @@
-// Einsum, spelled as transposes, sums and matrix products. Operands are combined from left to right.
+// Einsum, spelled as transposes, sums and MatMuls. Operands are combined from left to right.
 #include <algorithm>
 
 #include "ops/families.hpp"

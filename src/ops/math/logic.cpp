@@ -44,7 +44,7 @@ void run_equal(KernelContext& ctx) {
   const auto* a = ctx.input(0).data<std::string>();
   const auto* b = ctx.input(1).data<std::string>();
   bool* results = ctx.output(0).data<bool>();
-  for_each_stretch(ctx.output(0).shape(), std::array{&ctx.input(0), &ctx.input(1)}, [&](const Stretch& s) {
+  for_each_run(ctx.output(0).shape(), std::array{&ctx.input(0), &ctx.input(1)}, [&](const Run& s) {
     for (int64_t i = 0; i < s.length; ++i) {
       results[s.position + i] = a[s.starts[0] + i * s.steps[0]] == b[s.starts[1] + i * s.steps[1]];
     }
@@ -91,7 +91,7 @@ void select(KernelContext& ctx) {
   const auto* when_false = static_cast<const Element*>(ctx.input(2).raw());
   auto* results = static_cast<Element*>(ctx.output(0).raw());
   const std::array operands{&ctx.input(0), &ctx.input(1), &ctx.input(2)};
-  for_each_stretch(ctx.output(0).shape(), operands, [&](const Stretch& s) {
+  for_each_run(ctx.output(0).shape(), operands, [&](const Run& s) {
     for (int64_t i = 0; i < s.length; ++i) {
       const auto at = [&](size_t operand) { return s.starts[operand] + i * s.steps[operand]; };
       results[s.position + i] = condition[at(0)] ? when_true[at(1)] : when_false[at(2)];

@@ -1,4 +1,4 @@
-// Matrix products.
+// MatMul, Gemm and their relatives.
 #include "ops/math/matmul.hpp"
 
 #include <algorithm>

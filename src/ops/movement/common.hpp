@@ -43,7 +43,7 @@ void fill_with(Tensor& tensor, const Tensor& value);
 /// Fills `to` from the box of its shape in `from` that starts at `offset`.
 void read_box(const Tensor& from, int64_t offset, IntSpan strides, Tensor& to);
 
-/// Fills `to` with the stretch of `from` that starts at `start` along the axis.
+/// Fills `to` with the range of `from` that starts at `start` along the axis.
 void read_part(const Tensor& from, size_t axis, int64_t start, Tensor& to);
 
 /// The converse: writes all of `from` into `to`.

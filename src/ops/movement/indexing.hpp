@@ -5,7 +5,7 @@
 
 namespace planish {
 
-/// Stretches of `length` elements; each position counts whole stretches from the start of the tensor.
+/// Runs of `length` elements; each position counts whole runs from the start of the tensor.
 struct Places {
   Ints positions{};
   int64_t length = 1;

@@ -46,7 +46,7 @@ struct Options {
 
 /// What is asked of one axis. The scale is kept as `to / from`, so that a coordinate takes a single division
 /// and one that lies exactly between two elements comes out so.
-struct Stretch {
+struct Run {
   Dim size;
   double to = 1;
   double from = 1;
@@ -79,7 +79,7 @@ Dim scaled(const Dim& size, double scale) {
       std::min(static_cast<float>(size.value()) * static_cast<float>(scale), 0x1p62F));
 }
 
-void read_region(const InferContext& ctx, const std::vector<size_t>& axes, std::vector<Stretch>& stretches) {
+void read_region(const InferContext& ctx, const std::vector<size_t>& axes, std::vector<Run>& stretches) {
   const std::vector<double> region = to_doubles(ctx.constant(kRegion));
   require(region.size() == 2 * axes.size(), "roi needs {} values, but has {}", 2 * axes.size(),
           region.size());
@@ -91,24 +91,24 @@ void read_region(const InferContext& ctx, const std::vector<size_t>& axes, std::
   }
 }
 
-void read_scales(const InferContext& ctx, const std::vector<size_t>& axes, std::vector<Stretch>& stretches) {
+void read_scales(const InferContext& ctx, const std::vector<size_t>& axes, std::vector<Run>& stretches) {
   const std::vector<double> scales = to_doubles(ctx.constant(kScales));
   require(scales.size() == axes.size(), "needs {} scales, but has {}", axes.size(), scales.size());
   for (size_t i = 0; i < axes.size(); ++i) {
-    Stretch& stretch = stretches[axes[i]];
+    Run& stretch = stretches[axes[i]];
     stretch.to = scales[i];
     stretch.size = scaled(stretch.size, scales[i] * std::abs(stretch.crop_end - stretch.crop_start));
   }
 }
 
 void read_sizes(const InferContext& ctx, Policy policy, const std::vector<size_t>& axes,
-                std::vector<Stretch>& stretches) {
+                std::vector<Run>& stretches) {
   const Dims sizes = ctx.elements(kSizes);
   require(sizes.size() == axes.size(), "needs {} sizes, but has {}", axes.size(), sizes.size());
-  const Stretch* decisive = nullptr;
+  const Run* decisive = nullptr;
   bool all_known = true;
   for (size_t i = 0; i < axes.size(); ++i) {
-    Stretch& stretch = stretches[axes[i]];
+    Run& stretch = stretches[axes[i]];
     const Dim before = std::exchange(stretch.size, sizes[i]);
     if (!before.is_constant() || !sizes[i].is_constant()) {
       all_known = false;
@@ -125,9 +125,9 @@ void read_sizes(const InferContext& ctx, Policy policy, const std::vector<size_t
     }
   }
   if (policy == Policy::stretch) return;
-  const Stretch common = decisive != nullptr ? *decisive : Stretch();
+  const Run common = decisive != nullptr ? *decisive : Run();
   for (const size_t axis : axes) {
-    Stretch& stretch = stretches[axis];
+    Run& stretch = stretches[axis];
     stretch.to = common.to;
     stretch.from = common.from;
     stretch.size = {};
@@ -137,11 +137,11 @@ void read_sizes(const InferContext& ctx, Policy policy, const std::vector<size_t
   }
 }
 
-std::vector<Stretch> read_stretches(const InferContext& ctx, const Options& options, bool needs_region) {
+std::vector<Run> read_stretches(const InferContext& ctx, const Options& options, bool needs_region) {
   const size_t rank = ctx.rank(0);
   const Ints& named = ctx.attrs().get_ints("axes");
   const std::vector<size_t> axes = distinct_axes(named.empty() ? axis_range(0, rank) : named, rank);
-  std::vector<Stretch> stretches;
+  std::vector<Run> stretches;
   for (const Dim& size : ctx.shape(0)) stretches.push_back({size});
 
   const bool has_scales = is_given(ctx, kScales);
@@ -156,7 +156,7 @@ std::vector<Stretch> read_stretches(const InferContext& ctx, const Options& opti
   return stretches;
 }
 
-double source_coordinate(Mapping mapping, const Stretch& stretch, const ResizeAxis& axis, double position) {
+double source_coordinate(Mapping mapping, const Run& stretch, const ResizeAxis& axis, double position) {
   const auto input = static_cast<double>(axis.input_size);
   const auto output = static_cast<double>(axis.output_size);
   const double centre = (2 * position + 1) * stretch.from;
@@ -209,7 +209,7 @@ void add_filter_taps(ResizeAxis& axis, const Options& options, double coordinate
   for (double& weight : std::span(axis.weights).last(static_cast<size_t>(axis.taps))) weight /= total;
 }
 
-void fill_tables(ResizeAxis& axis, const Options& options, const Stretch& stretch) {
+void fill_tables(ResizeAxis& axis, const Options& options, const Run& stretch) {
   const double sharpness = options.antialias ? std::clamp(stretch.to / stretch.from, 0x1p-48, 1.0) : 1;
   const double reach = (options.mode == Mode::cubic ? 2 : 1) / sharpness;
   axis.taps = options.mode == Mode::nearest ? 1 : 2 * static_cast<int64_t>(std::ceil(reach));
@@ -242,17 +242,16 @@ double cubic_weight(double distance, double a) {
 
 Dims resized_shape(const InferContext& ctx) {
   Dims shape;
-  for (const Stretch& stretch : read_stretches(ctx, Options(ctx.attrs()), false))
-    shape.push_back(stretch.size);
+  for (const Run& stretch : read_stretches(ctx, Options(ctx.attrs()), false)) shape.push_back(stretch.size);
   return shape;
 }
 
 std::vector<ResizeAxis> resize_axes(const InferContext& ctx) {
   const Options options(ctx.attrs());
-  const std::vector<Stretch> stretches = read_stretches(ctx, options, true);
-  const bool is_empty = std::ranges::count(stretches, 0, &Stretch::size) > 0;
+  const std::vector<Run> stretches = read_stretches(ctx, options, true);
+  const bool is_empty = std::ranges::count(stretches, 0, &Run::size) > 0;
   std::vector<ResizeAxis> axes;
-  for (const Stretch& stretch : stretches) {
+  for (const Run& stretch : stretches) {
     ResizeAxis axis{ctx.shape(0)[axes.size()].value(), stretch.size.value()};
     const bool stays = stretch.to == stretch.from && stretch.crop_start == 0 && stretch.crop_end == 1;
     if (!stays && !is_empty) fill_tables(axis, options, stretch);

@@ -81,8 +81,8 @@ template <class T>
 void reduce_into(T* totals, const T* updates, const Places& places, Reduction reduction) {
   for (const int64_t position : places.positions) {
     count_work(places.length);
-    T* const stretch = totals + position * places.length;
-    for (int64_t i = 0; i < places.length; ++i) stretch[i] = combine(reduction, stretch[i], *updates++);
+    T* const run = totals + position * places.length;
+    for (int64_t i = 0; i < places.length; ++i) run[i] = combine(reduction, run[i], *updates++);
   }
 }
 

@@ -1,4 +1,4 @@
-// Convolution and its transpose, as matrix products over tiles of window positions.
+// Convolution and its transpose, as GEMMs over tiles of window positions.
 #include "ops/nn/convolution.hpp"
 
 #include <algorithm>

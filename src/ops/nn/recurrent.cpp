@@ -188,10 +188,10 @@ std::optional<size_t> map_recurrent_axis(const InferContext& /*ctx*/, size_t inp
   return is_batch ? std::optional<size_t>(2) : std::nullopt;
 }
 
-OpDef recurrent(std::string_view name, size_t most_inputs, size_t most_outputs, std::string_view attributes) {
+OpDef recurrent(std::string_view name, size_t max_inputs, size_t max_outputs, std::string_view attributes) {
   return {.name = name,
-          .inputs = {3, most_inputs},
-          .outputs = {0, most_outputs},
+          .inputs = {3, max_inputs},
+          .outputs = {0, max_outputs},
           .attributes = attributes,
           .infer = infer_recurrent,
           .run = run_recurrent,

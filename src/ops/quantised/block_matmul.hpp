@@ -1,4 +1,4 @@
-// A product with weights of a few bits, which backends can keep packed.
+// A MatMul with weights of a few bits, which backends can keep packed.
 #pragma once
 
 #include "ops/registry.hpp"

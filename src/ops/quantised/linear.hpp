@@ -5,7 +5,7 @@
 
 namespace planish {
 
-/// A sum of more products of bytes than this might not fit 32 bits.
+/// A sum of more products of 8-bit integers than this might not fit 32 bits.
 inline constexpr int64_t kDeepestByteSum = INT32_MAX / (255 * 255);
 
 /// Turns a number that has been divided by its scale into one that `dtype` holds. Floats are left for

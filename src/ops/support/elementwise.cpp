@@ -43,20 +43,20 @@ bool is_modest(const Dim& dim) {
 
 }  // namespace
 
-void for_each_stretch(IntSpan shape, std::span<const Tensor* const> operands,
-                      FunctionRef<void(const Stretch&)> visit) {
+void for_each_run(IntSpan shape, std::span<const Tensor* const> operands,
+                  FunctionRef<void(const Run&)> visit) {
   const int64_t size = element_count(shape);
   if (size == 0) return;
   std::array<Axis, kMaxRank> axes;
   const size_t rank = merge_axes(shape, operands, axes);
   std::array<int64_t, kMaxRank> index{};
-  for (Stretch stretch{.length = axes[0].extent, .steps = axes[0].strides}; stretch.position < size;
-       stretch.position += stretch.length) {
-    visit(stretch);
+  for (Run run{.length = axes[0].extent, .steps = axes[0].strides}; run.position < size;
+       run.position += run.length) {
+    visit(run);
     for (size_t axis = 1; axis < rank; ++axis) {
       const bool wraps = ++index[axis] == axes[axis].extent;
       for (size_t i = 0; i < operands.size(); ++i) {
-        stretch.starts[i] += axes[axis].strides[i] * (wraps ? 1 - axes[axis].extent : 1);
+        run.starts[i] += axes[axis].strides[i] * (wraps ? 1 - axes[axis].extent : 1);
       }
       if (!wraps) break;
       index[axis] = 0;
@@ -71,23 +71,22 @@ void detail::map_blocks(Tensor& output, DType result_type, std::span<const Tenso
   std::array<Block, kMaxOperands> blocks;
   const std::array<const void*, kMaxOperands> addresses{blocks[0].data(), blocks[1].data(), blocks[2].data()};
   Block results;
-  for_each_stretch(output.shape(), operands, [&](const Stretch& stretch) {
-    for (int64_t done = 0; done < stretch.length; done += kBlock) {
-      const std::array count{std::min(kBlock, stretch.length - done)};
+  for_each_run(output.shape(), operands, [&](const Run& run) {
+    for (int64_t done = 0; done < run.length; done += kBlock) {
+      const std::array count{std::min(kBlock, run.length - done)};
       for (size_t i = 0; i < operands.size(); ++i) {
         const DType dtype = operands[i]->dtype();
-        if (stretch.steps[i] != 0) {
-          convert(dtype, element_at(*operands[i], stretch.starts[i] + done), operand_type, blocks[i].data(),
+        if (run.steps[i] != 0) {
+          convert(dtype, element_at(*operands[i], run.starts[i] + done), operand_type, blocks[i].data(),
                   count[0]);
         } else if (done == 0) {
-          convert(dtype, element_at(*operands[i], stretch.starts[i]), operand_type, results.data(), 1);
+          convert(dtype, element_at(*operands[i], run.starts[i]), operand_type, results.data(), 1);
           strided_copy(operand_type, count, results.data(), std::array<int64_t, 1>{0}, blocks[i].data(),
                        std::array<int64_t, 1>{1});
         }
       }
       function(addresses.data(), results.data(), count[0]);
-      convert(result_type, results.data(), output.dtype(), element_at(output, stretch.position + done),
-              count[0]);
+      convert(result_type, results.data(), output.dtype(), element_at(output, run.position + done), count[0]);
     }
   });
 }

@@ -9,8 +9,8 @@ namespace planish {
 
 inline constexpr size_t kMaxOperands = 3;
 
-/// A stretch of an output along which each operand either advances by one element or stands still.
-struct Stretch {
+/// A run of an output along which each operand either advances by one element or stands still.
+struct Run {
   int64_t position = 0;
   int64_t length = 0;
   std::array<int64_t, kMaxOperands> starts{};
@@ -18,8 +18,8 @@ struct Stretch {
 };
 
 /// Covers a tensor of `shape`, to which the operands broadcast. Allocates nothing.
-void for_each_stretch(IntSpan shape, std::span<const Tensor* const> operands,
-                      FunctionRef<void(const Stretch&)> visit);
+void for_each_run(IntSpan shape, std::span<const Tensor* const> operands,
+                  FunctionRef<void(const Run&)> visit);
 
 namespace detail {
 

@@ -67,7 +67,7 @@ const Edge* find_edge(std::span<const Edge> edges, int64_t from, int64_t token) 
   return found != edges.end() && found->from == from && found->token == token ? &*found : nullptr;
 }
 
-void count_row(std::span<const Edge> edges, IntSpan tokens, int64_t most_skips, float* counts) {
+void count_row(std::span<const Edge> edges, IntSpan tokens, int64_t max_skips, float* counts) {
   const auto count = [counts](const Edge* edge) {
     if (edge != nullptr && edge->column >= 0) ++counts[edge->column];
     return edge;
@@ -75,7 +75,7 @@ void count_row(std::span<const Edge> edges, IntSpan tokens, int64_t most_skips, 
   const int64_t length = std::ssize(tokens);
   for (int64_t first = 0; first < length; ++first) {
     const Edge* start = count(find_edge(edges, 0, tokens[first]));
-    for (int64_t step = 1; start != nullptr && step - 1 <= most_skips && first + step < length; ++step) {
+    for (int64_t step = 1; start != nullptr && step - 1 <= max_skips && first + step < length; ++step) {
       const Edge* edge = start;
       for (int64_t next = first + step; edge != nullptr && next < length; next += step) {
         count_work(1);
@@ -88,11 +88,11 @@ void count_row(std::span<const Edge> edges, IntSpan tokens, int64_t most_skips, 
 void run_count_ngrams(KernelContext& ctx) {
   const std::span edges(static_cast<const Edge*>(ctx.input(1).raw()), ctx.input(1).dim(0));
   const IntSpan tokens = ctx.input(0).values<int64_t>();
-  const int64_t length = ctx.input(0).dim(-1), most_skips = ctx.attrs().get_int("max_skip_count");
+  const int64_t length = ctx.input(0).dim(-1), max_skips = ctx.attrs().get_int("max_skip_count");
   Tensor& output = ctx.output(0);
   std::ranges::fill(output.values<float>(), 0);
   for (int64_t row = 0; row * length < std::ssize(tokens); ++row) {
-    count_row(edges, tokens.subspan(row * length, length), most_skips,
+    count_row(edges, tokens.subspan(row * length, length), max_skips,
               output.data<float>() + row * output.dim(-1));
   }
 }
@@ -103,15 +103,15 @@ Ids expand_tf_idf(Builder& builder, const Node& node) {
   const Ints& columns = attrs.get_ints("ngram_indexes");
   require(!columns.empty(), "ngram_indexes is empty");
   const int64_t width = (Dim(std::ranges::max(columns)) + 1).value(),
-                most_skips = attrs.get_int("max_skip_count");
-  require(most_skips >= 0, "max_skip_count must not be negative, but is {}", most_skips);
+                max_skips = attrs.get_int("max_skip_count");
+  require(max_skips >= 0, "max_skip_count must not be negative, but is {}", max_skips);
 
   // A token's number is its last position in the pool.
   const Term tokens(builder, emit_lookup(builder, node.input(0), pool, tensor_of(axis_range(0, pool.size())),
                                          scalar_tensor(-1, DType::int64)));
   const Term trie(builder, builder.add_constant(build_trie(attrs, positions_in(pool, pool))));
   Term counts =
-      tokens.op("planish::CountNgrams", {trie}, {{"columns", width}, {"max_skip_count", most_skips}});
+      tokens.op("planish::CountNgrams", {trie}, {{"columns", width}, {"max_skip_count", max_skips}});
 
   const std::string_view mode = attrs.get_string("mode");
   choice_of("mode", mode, {"TF", "IDF", "TFIDF"});

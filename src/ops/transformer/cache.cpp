@@ -67,8 +67,8 @@ void run_evicted_count(KernelContext& ctx) {
 
 }  // namespace
 
-Term appended(Term past, Term kept, Term fresh, Term least_capacity) {
-  return fresh.op("planish::AppendToCache", {kept, least_capacity, past});
+Term appended(Term past, Term kept, Term fresh, Term min_capacity) {
+  return fresh.op("planish::AppendToCache", {kept, min_capacity, past});
 }
 
 Term evicted_count(Term token_counts, Term capacity, int64_t window) {

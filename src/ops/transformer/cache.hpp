@@ -6,8 +6,8 @@
 namespace planish {
 
 /// The first `kept[entry]` rows of the past, which may be left out, and then the fresh ones and zeros. It has
-/// the past's capacity, or `least_capacity` if that is more.
-Term appended(Term past, Term kept, Term fresh, Term least_capacity);
+/// the past's capacity, or `min_capacity` if that is more.
+Term appended(Term past, Term kept, Term fresh, Term min_capacity);
 
 /// How many of each entry's tokens have left a cache that needs only the last `window`. Each time that it is
 /// full, it drops as many as it can.

@@ -16,7 +16,6 @@ struct Pattern::Term {
   std::vector<Pattern> parts{};
   double number = 0;
   bool commutes = false;
-  bool shared = false;
 };
 
 namespace {
@@ -24,10 +23,10 @@ namespace {
 using Term = Pattern::Term;
 using Kind = Term::Kind;
 
-Term op_term(std::string_view name, std::vector<Pattern> inputs, bool shared) {
+Term op_term(std::string_view name, std::vector<Pattern> inputs) {
   const bool commutes =
       inputs.size() == 2 && (name == "Add" || name == "Mul" || name == "Min" || name == "Max");
-  return {.kind = Kind::op, .op = name, .parts = std::move(inputs), .commutes = commutes, .shared = shared};
+  return {.kind = Kind::op, .op = name, .parts = std::move(inputs), .commutes = commutes};
 }
 
 double precision_of(DType dtype) {
@@ -115,7 +114,7 @@ class Matcher {
   bool is_self_contained() const {
     std::vector<const Node*> going;
     for (const Match::Binding& binding : found_.bindings_) {
-      if (binding.node == nullptr || (binding.term->shared && binding.node != &root_)) continue;
+      if (binding.node == nullptr) continue;
       if (std::ranges::find(going, binding.node) == going.end()) going.push_back(binding.node);
     }
     for (const Node* node : going) {
@@ -147,10 +146,7 @@ Pattern scalar() {
   return Pattern(Term{.kind = Kind::scalar});
 }
 Pattern op(std::string_view qualified_op, std::vector<Pattern> inputs) {
-  return Pattern(op_term(qualified_op, std::move(inputs), false));
-}
-Pattern shared_op(std::string_view qualified_op, std::vector<Pattern> inputs) {
-  return Pattern(op_term(qualified_op, std::move(inputs), true));
+  return Pattern(op_term(qualified_op, std::move(inputs)));
 }
 Pattern product(const Pattern& a, const Pattern& b, const Pattern& c) {
   return (a * b) * c | (a * c) * b | a * (b * c);

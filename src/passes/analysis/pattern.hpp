@@ -34,8 +34,6 @@ Pattern scalar();
 /// Output 0 of a node with exactly these inputs. Those of Add, Mul, Min and Max may come in either order.
 /// The name must outlive the pattern.
 Pattern op(std::string_view qualified_op, std::vector<Pattern> inputs);
-/// The same, except that the value may have readers outside the match, for whom it stays.
-Pattern shared_op(std::string_view qualified_op, std::vector<Pattern> inputs);
 /// `a * b * c`, however it is bracketed.
 Pattern product(const Pattern& a, const Pattern& b, const Pattern& c);
 

@@ -5,7 +5,7 @@
 namespace planish {
 namespace {
 
-// Without a profile, an input is taken to be one image of the classic size, or one sentence.
+// Without a profile, an input is taken to be one image of 224 by 224, or one sentence.
 constexpr int64_t kUsualImageSide = 224;
 constexpr int64_t kUsualLength = 128;
 

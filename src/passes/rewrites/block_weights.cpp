@@ -1,4 +1,4 @@
-// Quantised weights that a product of floats reads, kept from being folded into floats themselves.
+// Keeps the quantised weights of a float MatMul from being folded into floats.
 #include <algorithm>
 
 #include "base/dtype.hpp"
@@ -26,7 +26,7 @@ Tensor unsigned_codes(const Tensor& codes) {
 
 Ids keep_block_weights(Builder& builder, const Node& node) {
   if (!node.is("MatMul")) return {};
-  // A product of two quantised values is one for integer kernels.
+  // A MatMul of two quantised values is left for the integer kernels.
   const Node* const left = builder.producer(node.inputs[0]);
   if (left != nullptr && left->is("DequantizeLinear")) return {};
   const Node* source = builder.producer(node.inputs[1]);

@@ -20,13 +20,15 @@ bool keeps_type(const Node& node) {
          is_internal_domain(node.domain) || node.def->has(trait::depends_on_type);
 }
 
-/// These follow their data: a table of halves is read as it is, and only the rows picked are widened.
+/// These take the type of their data: a 16-bit table is read as it is, and only the rows that are picked are
+/// widened.
 bool moves(const Node& node) {
   return node.def->is_view || node.def->moved_inputs > 0 || node.def->has(trait::reads_only_shape) ||
          (node.def->has(trait::copies_elements) && node.attrs.get_string("reduction", "none") == "none");
 }
 
-/// As opposed to one that an expansion ends with, to give its result the operator's type.
+/// Whether the model itself has this Cast. An expansion may also end with one, only to give its result the
+/// operator's type.
 bool is_spelt_out(const Node& cast) {
   return !cast.origin || cast.origin->op == "Cast" || cast.origin->op == "CastLike";
 }
@@ -72,7 +74,7 @@ class Widener {
     return widened_[id];
   }
 
-  /// The Cast goes by itself if every reader takes the wide value instead.
+  /// The Cast becomes dead, and is removed, if every reader takes the float32 value instead.
   ValueId narrow(Builder& builder, ValueId result, ValueId original) {
     const ValueId rounded = cast_to(builder, result, builder.dtype(original));
     if (!must_round_[original] && builder.dtype(result) == DType::float32) unrounded_[rounded] = result;
@@ -80,7 +82,7 @@ class Widener {
   }
 
   std::vector<bool> must_round_;
-  /// By the narrow value: what it was rounded from, or else its Cast to float32.
+  /// For each 16-bit value: the float32 value that it was rounded from, or else its Cast to float32.
   std::map<ValueId, ValueId> unrounded_, widened_;
 };
 

@@ -1,4 +1,5 @@
-// A product of dequantised operands is a product of integers, scaled. That is what a QDQ model asks for.
+// A MatMul or Conv of dequantised operands becomes one of integers, with a scale. That is what a QDQ model
+// asks for.
 #include "base/dtype.hpp"
 #include "ops/quantised/linear.hpp"
 #include "ops/support/spelling.hpp"

@@ -34,7 +34,8 @@ class SizeRedirector {
     Dim size;
     ValueId tensor = kNoValue;
     int64_t axis = 0;
-    /// Whether reading it costs no fusion. The others serve until such a one turns up.
+    /// Whether reading this tensor's shape prevents no fusion. Any other tensor is used only until such a one
+    /// is found.
     bool is_free = false;
   };
 

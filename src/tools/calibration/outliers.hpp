@@ -1,4 +1,4 @@
-// Finds the few samples that would stretch a range far beyond what the others need.
+// Finds the few samples that would widen a range far beyond what the others need.
 #pragma once
 
 #include "tools/calibration/ranges.hpp"

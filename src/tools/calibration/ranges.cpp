@@ -79,7 +79,8 @@ Range Histogram::percentile(double percent) const {
   for (double cut = 0; first < kBins && (cut += counts_[first]) <= allowed;) ++first;
   for (double cut = 0; end > 0 && (cut += counts_[end - 1]) <= allowed;) --end;
   const Range kept = range_of(first, end);
-  // A tensor that is nearly all zeros says what it has to say in the rest.
+  // In a tensor that is nearly all zeros, only the other values carry information, so the percentile is of
+  // those.
   return kept.low < kept.high ? kept : range_;
 }
 

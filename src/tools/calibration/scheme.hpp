@@ -8,7 +8,7 @@
 
 namespace planish::qdq {
 
-/// A node that will run on integers, with those after it that an integer kernel does in the same breath.
+/// A node that will run on integers, with those after it that an integer kernel fuses into it.
 struct Unit {
   enum class Kind : uint8_t {
     layer,     ///< Conv or MatMul, with constant weights.

@@ -1,5 +1,5 @@
 // Depthwise convolution, alone or in a bottleneck block: expand, depthwise, project. The wide tensors in
-// between then exist only as a few lines in cache.
+// between then exist only as a few rows of pixels in cache.
 #include "backends/cpu/conv/depthwise_rows.hpp"
 #include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
@@ -41,16 +41,16 @@ struct Bottleneck {
         expansion(params.expansion),
         depthwise(params.weights, params.post_ops),
         projection(params.projection),
-        ring_lines((geometry.height.kernel - 1) * geometry.height.dilation + 1),
-        line_floats(geometry.width.input * wide) {
+        ring_rows((geometry.height.kernel - 1) * geometry.height.dilation + 1),
+        row_floats(geometry.width.input * wide) {
     const size_t threads = threads_for(machine::cycles_at(1, flops()), request.threads);
-    // Neighbouring bands both expand the lines between them, so there are few.
+    // Each band must expand again the rows that it shares with its neighbour, so there are few bands.
     const auto team = static_cast<int64_t>(threads);
     bands = Parts(geometry.output_rows(), expands || team == 1 ? team : 4 * team);
     size_t bytes = 0;
-    lines = DepthwiseRows(geometry, wide, members, bytes);
-    ring = ScratchArray<float>(bytes, expands ? ring_lines * line_floats : 0);
-    held = ScratchArray<int64_t>(bytes, ring_lines);
+    rows = DepthwiseRows(geometry, wide, members, bytes);
+    ring = ScratchArray<float>(bytes, expands ? ring_rows * row_floats : 0);
+    held = ScratchArray<int64_t>(bytes, ring_rows);
     filtered = ScratchArray<float>(bytes, projects ? geometry.width.output * wide : 0);
     parallel_for = ParallelFor(request, threads, bytes);
   }
@@ -63,12 +63,12 @@ struct Bottleneck {
                                               (members * geometry.taps() + (projects ? columns : 0)));
   }
 
-  const float* wide_line(const Frame& frame, int64_t source, std::byte* scratch) const {
+  const float* wide_row(const Frame& frame, int64_t source, std::byte* scratch) const {
     const float* const narrow = frame.input(0) + source * geometry.width.input * geometry.channels;
     if (!expands) return narrow;
-    const int64_t place = source % ring_lines;
-    float* const line = ring.in(scratch) + place * line_floats;
-    if (held.in(scratch)[place] == source) return line;
+    const int64_t place = source % ring_rows;
+    float* const row = ring.in(scratch) + place * row_floats;
+    if (held.in(scratch)[place] == source) return row;
     held.in(scratch)[place] = source;
     Gemm gemm{.m = geometry.width.input,
               .n = wide,
@@ -77,31 +77,31 @@ struct Bottleneck {
               .a_stride = geometry.channels,
               .b = frame.input(expansion.weights),
               .bias = expansion.epilogue.bias(frame),
-              .c = line,
+              .c = row,
               .c_stride = wide,
               .b_is_cached = true};
     expansion.epilogue.multiply(gemm);
-    return line;
+    return row;
   }
 
-  void average(const float* line, float* means) const {
-    gemm_kernels().sum_rows(nullptr, line, columns, geometry.width.output, columns, means);
+  void average(const float* row, float* means) const {
+    gemm_kernels().sum_rows(nullptr, row, columns, geometry.width.output, columns, means);
     row_kernels().scale(means, 1 / static_cast<float>(geometry.width.output), means, columns);
   }
 
   void run(const Frame& frame) const {
     parallel_for.run(frame, bands.count(), [&](int64_t band, std::byte* scratch) {
       const FlushDenormals flush;
-      lines.prepare(scratch);
-      std::fill_n(held.in(scratch), ring_lines, -1);
-      for (int64_t line = bands[band].first; line < bands[band].end(); ++line) {
-        geometry.for_each_source_row(line, [&](int64_t index, int64_t source) {
-          lines.sources(scratch)[index] = source < 0 ? nullptr : wide_line(frame, source, scratch);
+      rows.prepare(scratch);
+      std::fill_n(held.in(scratch), ring_rows, -1);
+      for (int64_t row = bands[band].first; row < bands[band].end(); ++row) {
+        geometry.for_each_source_row(row, [&](int64_t index, int64_t source) {
+          rows.sources(scratch)[index] = source < 0 ? nullptr : wide_row(frame, source, scratch);
         });
-        const int64_t position = line * geometry.width.output * columns;
-        lines.convolve(frame.input(depthwise.weights), depthwise.epilogue.bias(frame), depthwise.epilogue,
-                       projects ? filtered.in(scratch) : frame.output() + position, scratch);
-        if (averages) average(frame.output() + position, frame.output(1) + line * columns);
+        const int64_t position = row * geometry.width.output * columns;
+        rows.convolve(frame.input(depthwise.weights), depthwise.epilogue.bias(frame), depthwise.epilogue,
+                      projects ? filtered.in(scratch) : frame.output() + position, scratch);
+        if (averages) average(frame.output() + position, frame.output(1) + row * columns);
         if (!projects) continue;
         Gemm gemm{.m = geometry.width.output,
                   .n = columns,
@@ -124,11 +124,11 @@ struct Bottleneck {
   int64_t wide, members, columns;
   bool expands, projects, averages;
   Layer expansion, depthwise, projection;
-  int64_t ring_lines, line_floats;
+  int64_t ring_rows, row_floats;
   Parts bands;
-  DepthwiseRows lines;
+  DepthwiseRows rows;
   ScratchArray<float> ring, filtered;
-  /// Which input line each place in the ring holds.
+  /// Which input row each place in the ring holds.
   ScratchArray<int64_t> held;
   ParallelFor parallel_for;
 };

@@ -31,7 +31,7 @@ void DepthwiseRows::list_pixels(int64_t column, std::byte* scratch) const {
   const float** pixel = pixels_.in(scratch);
   for (const float* line : std::span(sources(scratch), static_cast<size_t>(window_rows_))) {
     const auto length = static_cast<uint64_t>(line != nullptr ? width_.input : 0);
-    for (int64_t row = 0; row < rows_per_line(); ++row) {
+    for (int64_t row = 0; row < tile_rows_per_row(); ++row) {
       for (int64_t i = 0, x = width_.source(column, row); i < count; ++i, x += step) {
         *pixel++ = static_cast<uint64_t>(x) < length ? line + x * channels : zeros;
       }
@@ -42,16 +42,16 @@ void DepthwiseRows::list_pixels(int64_t column, std::byte* scratch) const {
 void DepthwiseRows::convolve(const float* weights, const float* bias, const Epilogue& epilogue, float* out,
                              std::byte* scratch) const {
   Depthwise tile{.channels = channels_,
-                 .kernel_rows = window_rows_ * rows_per_line(),
+                 .kernel_rows = window_rows_ * tile_rows_per_row(),
                  .pixels = pixels_.in(scratch),
                  .weights = weights,
                  .bias = bias,
                  .clamp = epilogue.clamp()};
   const std::span lines(sources(scratch), static_cast<size_t>(window_rows_));
-  const bool has_all_lines = std::ranges::count(lines, nullptr) == 0;
+  const bool has_all_rows = std::ranges::count(lines, nullptr) == 0;
   bool was_inside = false;
   for (int64_t column = 0; column < width_.output; column += kDepthwiseWidth) {
-    const bool is_inside = has_all_lines && width_.source(column, 0) >= 0 &&
+    const bool is_inside = has_all_rows && width_.source(column, 0) >= 0 &&
                            width_.source(column + kDepthwiseWidth - 1, width_.kernel - 1) < width_.input;
     const bool slides = std::exchange(was_inside, is_inside) && is_inside;
     tile.offset = slides ? tile.offset + kDepthwiseWidth * width_.stride * channels_ : 0;

@@ -6,19 +6,19 @@
 
 namespace planish::cpu {
 
-/// Computes a depthwise convolution one line of outputs at a time, wherever its input lines may be.
+/// Computes a depthwise convolution one row of outputs at a time, wherever its input rows may be.
 class DepthwiseRows {
  public:
   DepthwiseRows() = default;
-  /// Works on `channels` channels of pixels that hold just those, in groups of `members`, which needs a
-  /// `whole_width_tile` unless it is 1. Takes its scratch memory after `bytes` of others'.
+  /// For pixels of exactly `channels` channels, in groups of `members`. Unless that is 1, there must be a
+  /// `whole_width_tile`. Adds its scratch memory to `bytes`.
   DepthwiseRows(const ConvGeometry& geometry, int64_t channels, int64_t members, size_t& bytes);
 
-  /// The kernel that takes all the taps of a line of the window at once, or null.
+  /// The kernel that takes all the taps of a row of the window at once, or null.
   static WindowKernels::DepthwiseTile whole_width_tile(const ConvAxis& width, int64_t channels,
                                                        int64_t members);
 
-  /// Where the caller lists, for each line of the window, its first pixel or null for padding.
+  /// Where the caller lists, for each row of the window, its first pixel or null for padding.
   const float** sources(std::byte* scratch) const { return sources_.in(scratch); }
   /// Once per task.
   void prepare(std::byte* scratch) const { std::fill_n(zeros_.in(scratch), channels_, 0.0F); }
@@ -27,7 +27,7 @@ class DepthwiseRows {
                 std::byte* scratch) const;
 
  private:
-  int64_t rows_per_line() const { return is_by_tap_ ? width_.kernel : 1; }
+  int64_t tile_rows_per_row() const { return is_by_tap_ ? width_.kernel : 1; }
   void list_pixels(int64_t column, std::byte* scratch) const;
 
   ConvAxis width_;

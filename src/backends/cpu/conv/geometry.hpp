@@ -1,4 +1,4 @@
-// A window's passage over a batch of channels-last images of up to three dimensions.
+// The geometry of a window that slides over a batch of channels-last images of up to three dimensions.
 #pragma once
 
 #include <array>
@@ -16,7 +16,7 @@ inline constexpr size_t kMaxSpatialAxes = 3;
 Dims windowed_shape(const InferContext& ctx, const Window& window, const Dim& channels);
 
 struct ConvAxis {
-  /// Of tap `tap` of output `position`, in the input; it may lie in the padding.
+  /// Where in the input tap `tap` of output `position` lies. It may be in the padding.
   int64_t source(int64_t position, int64_t tap) const { return position * stride + tap * dilation - pad; }
   bool holds(int64_t source) const { return source >= 0 && source < input; }
   bool is_pointwise() const { return kernel == 1 && stride == 1 && pad == 0 && end_pad == 0; }
@@ -30,7 +30,7 @@ struct ConvAxis {
   int64_t end_pad = 0;
 };
 
-/// Missing axes come first, and have size 1. A line is a run of pixels along the width; lines are numbered
+/// Missing axes come first, and have size 1. A row is a run of pixels along the width, and rows are numbered
 /// through the whole batch.
 struct ConvGeometry {
   ConvGeometry() = default;
@@ -38,23 +38,23 @@ struct ConvGeometry {
 
   int64_t output_rows() const { return batch * depth.output * height.output; }
   int64_t output_pixels() const { return output_rows() * width.output; }
-  /// Lines of the window.
   int64_t window_rows() const { return depth.kernel * height.kernel; }
   int64_t taps() const { return window_rows() * width.kernel; }
   /// Whether each output pixel's window is the input pixel of the same number.
   bool is_pointwise() const { return depth.is_pointwise() && height.is_pointwise() && width.is_pointwise(); }
 
-  /// Calls `visit(kernel_line, input_line)` for each line under the windows of an output line; -1 is padding.
+  /// Calls `visit(kernel_row, input_row)` for each input row that an output row reads. An input row of -1 is
+  /// padding.
   template <class Visit>
-  void for_each_source_row(int64_t output_line, Visit visit) const {
-    const int64_t plane = output_line / height.output;
-    const int64_t row = output_line - plane * height.output;
+  void for_each_source_row(int64_t output_row, Visit visit) const {
+    const int64_t plane = output_row / height.output;
+    const int64_t row = output_row - plane * height.output;
     const int64_t image = depth.output == 1 ? plane : plane / depth.output;
-    for (int64_t i = 0, kernel_line = 0; i < depth.kernel; ++i) {
+    for (int64_t i = 0, kernel_row = 0; i < depth.kernel; ++i) {
       const int64_t z = depth.source(plane - image * depth.output, i);
       for (int64_t j = 0; j < height.kernel; ++j) {
         const int64_t y = height.source(row, j);
-        visit(kernel_line++,
+        visit(kernel_row++,
               depth.holds(z) && height.holds(y) ? (image * depth.input + z) * height.input + y : -1);
       }
     }

@@ -79,15 +79,15 @@ ConvMethod cheapest_1d_method(const Convolution& convolution, const Tensor& weig
              : ConvMethod::indirect;
 }
 
-/// Whole numbers are a mask or a count, whose results must be whole too. An infinite weight would
-/// not survive the transform.
+/// Weights that are all whole numbers are a mask or a count, whose results must be exact. An infinite weight
+/// would not survive the transform.
 bool suits_winograd(const Tensor& weights) {
   const std::span<const float> values = weights.values<float>();
   return std::isfinite(row_kernels().sum(values.data(), weights.size())) &&
          std::ranges::any_of(values, [](float value) { return value != std::trunc(value); });
 }
 
-/// See `WinogradGuard`. A channel with next to no weights has no say.
+/// See `WinogradGuard`. A channel with next to no weights gets a gain of 0, and is ignored.
 std::vector<float> guard_gains(const Tensor& weights) {
   constexpr double kMinEnergy = 1e-30;
   const int64_t depth = weights.size() / weights.dim(0);
@@ -101,7 +101,7 @@ std::vector<float> guard_gains(const Tensor& weights) {
   return gains;
 }
 
-/// A product would fill only part of a vector with such a group.
+/// Whether the groups are so small that a GEMM would fill only part of a vector with each.
 bool has_narrow_groups(const Convolution& convolution, const Tensor& weights) {
   const int64_t channels = weights.dim(0), members = weights.dim(1);
   if (convolution.groups * members != channels) return false;

@@ -10,7 +10,7 @@
 namespace planish::cpu {
 namespace {
 
-// Tables are made before the workspace has had its say on the output.
+// Bounds the tables, which are made before the output's size has been checked against the workspace limit.
 constexpr int64_t kLongestResizeTable = 1 << 22;
 
 void infer_pool(InferContext& ctx) {
@@ -50,7 +50,7 @@ struct Pool {
                                        request.threads);
     parts = Parts::for_threads(geometry.output_rows(), threads);
     size_t bytes = 0;
-    lines = ScratchArray<const T*>(bytes, geometry.window_rows());
+    rows = ScratchArray<const T*>(bytes, geometry.window_rows());
     pixels = ScratchArray<const T*>(
         bytes, geometry.window_rows() * std::min(geometry.width.kernel, geometry.width.input));
     parallel_for = ParallelFor(request, threads, bytes);
@@ -66,26 +66,26 @@ struct Pool {
     int8_kernels().mean_of(list, count, geometry.channels, static_cast<double>(divisor), quant_params, out);
   }
 
-  void pool_line(const Frame& frame, int64_t line, std::byte* scratch) const {
+  void pool_row(const Frame& frame, int64_t row, std::byte* scratch) const {
     const ConvAxis width = geometry.width;
     const int64_t channels = geometry.channels;
-    size_t line_count = 0;
-    geometry.for_each_source_row(line, [&](int64_t /*index*/, int64_t source) {
-      if (source >= 0) lines.in(scratch)[line_count++] = frame.input<T>(0) + source * width.input * channels;
+    size_t row_count = 0;
+    geometry.for_each_source_row(row, [&](int64_t /*index*/, int64_t source) {
+      if (source >= 0) rows.in(scratch)[row_count++] = frame.input<T>(0) + source * width.input * channels;
     });
-    const int64_t padded_lines =
-        padded_taps(geometry.height, line % geometry.height.output) *
-        padded_taps(geometry.depth, line / geometry.height.output % geometry.depth.output);
+    const int64_t padded_rows =
+        padded_taps(geometry.height, row % geometry.height.output) *
+        padded_taps(geometry.depth, row / geometry.height.output % geometry.depth.output);
     const T** const list = pixels.in(scratch);
-    T* out = frame.output<T>() + line * width.output * channels;
+    T* out = frame.output<T>() + row * width.output * channels;
     for (int64_t column = 0; column < width.output; ++column, out += channels) {
       int64_t count = 0;
-      for (const T* source : std::span(lines.in(scratch), line_count)) {
+      for (const T* source : std::span(rows.in(scratch), row_count)) {
         for (int64_t tap = 0, x = width.source(column, 0); tap < width.kernel; ++tap, x += width.dilation) {
           if (width.holds(x)) list[count++] = source + x * channels;
         }
       }
-      const int64_t divisor = counts_pads ? padded_lines * padded_taps(width, column) : count;
+      const int64_t divisor = counts_pads ? padded_rows * padded_taps(width, column) : count;
       count_work(count * channels);
       pool_pixel(list, count, std::max<int64_t>(divisor, 1), out);
     }
@@ -93,8 +93,7 @@ struct Pool {
 
   void run(const Frame& frame) const {
     parallel_for.run(frame, parts.count(), [&](int64_t part, std::byte* scratch) {
-      for (int64_t line = parts[part].first; line < parts[part].end(); ++line)
-        pool_line(frame, line, scratch);
+      for (int64_t row = parts[part].first; row < parts[part].end(); ++row) pool_row(frame, row, scratch);
     });
   }
 
@@ -103,7 +102,7 @@ struct Pool {
   bool counts_pads;
   std::array<QuantParams, 2> quant_params;
   Parts parts;
-  ScratchArray<const T*> lines, pixels;
+  ScratchArray<const T*> rows, pixels;
   ParallelFor parallel_for;
 };
 
@@ -145,13 +144,13 @@ struct Resize {
 
   void run(const Frame& frame) const {
     parallel_for.run(frame, parts.count(), [&](int64_t part, std::byte* scratch) {
-      const int64_t line_length = across.input * channels;
-      for (int64_t line = parts[part].first; line < parts[part].end(); ++line) {
-        const float* const image = frame.input(0) + line / down.output * down.input * line_length;
-        down.blend(line % down.output, image, line_length, blended.in(scratch), spare.in(scratch));
+      const int64_t row_length = across.input * channels;
+      for (int64_t row = parts[part].first; row < parts[part].end(); ++row) {
+        const float* const image = frame.input(0) + row / down.output * down.input * row_length;
+        down.blend(row % down.output, image, row_length, blended.in(scratch), spare.in(scratch));
         for (int64_t x = 0; x < across.output; ++x) {
           across.blend(x, blended.in(scratch), channels,
-                       frame.output() + (line * across.output + x) * channels, spare.in(scratch));
+                       frame.output() + (row * across.output + x) * channels, spare.in(scratch));
         }
       }
     });

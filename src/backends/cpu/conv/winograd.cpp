@@ -1,5 +1,5 @@
-// A 3x3 convolution as one small matrix product per point of a transformed tile: F(4,3) needs a quarter of
-// the direct method's multiplications, and F(2,3) four ninths.
+// A 3x3 convolution as one small GEMM per point of a transformed tile: F(4,3) needs a quarter of the direct
+// method's multiplications, and F(2,3) four ninths.
 #include "backends/cpu/conv/winograd.hpp"
 
 #include "backends/cpu/conv/winograd_fallback.hpp"
@@ -35,7 +35,7 @@ struct Winograd {
     }
   }
 
-  /// One product for each point, and each of the convolution's own groups that these columns hold.
+  /// One GEMM for each point, and each of the convolution's own groups that these columns hold.
   void multiply(const Frame& frame, int64_t tiles, Range columns, const float* inputs,
                 std::byte* scratch) const {
     const int64_t depth = tiling.geometry.channels / groups;
@@ -85,7 +85,7 @@ struct Winograd {
       output.columns = place.columns;
       output.position = place.first_pixel * tiling.columns;
       transforms.output(output, to, guard);
-      // A tile is activated while it is in the nearest cache, unless some outputs are still to come.
+      // A tile is activated while it is in the first-level cache, unless some outputs are still to come.
       if (guard.rejected != none_rejected) continue;
       activate(to.out, place, group.count);
       ++activated;

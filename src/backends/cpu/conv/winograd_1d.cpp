@@ -16,7 +16,7 @@ struct Winograd1d {
   Winograd1d(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry)
       : axis(geometry.width),
         pieces(axis.kernel),
-        lines(geometry.batch),
+        sequences(geometry.batch),
         channels(geometry.channels),
         columns(params.weights.columns),
         overhang((pieces.count - 1) * axis.dilation),
@@ -29,10 +29,10 @@ struct Winograd1d {
     const int64_t fitting = os::level2_cache_bytes() / 4 / (kPoints1d * (channels + width) * kFloatBytes);
     const int64_t least = channels * columns > 128 * 128 ? 12 * kTileRows : 4 * kTileRows;
     blocks = Parts(tiles, ceil_div(tiles, std::max(least, fitting)), kTileRows);
-    const bool has_enough_blocks = lines * blocks.count() >= 4 * static_cast<int64_t>(threads);
+    const bool has_enough_blocks = sequences * blocks.count() >= 4 * static_cast<int64_t>(threads);
     parts = Parts(columns, has_enough_blocks ? 1 : static_cast<int64_t>(threads), kWinogradColumns);
 
-    // One line more keeps the points of a tile from all falling in one set of the cache.
+    // An extra cache line keeps the points of a tile from all falling in one set of the cache.
     point_stride = (blocks.longest() + overhang) * channels + kPanel;
     product_stride = blocks.longest() * width + kPanel;
     size_t bytes = 0;
@@ -59,11 +59,11 @@ struct Winograd1d {
 
   void multiply(const Frame& frame, int64_t tiles, Range group, std::byte* scratch) const {
     for (int64_t point = 0; point < kPoints1d; ++point) {
-      const float** stretch = indirection.in(scratch);
+      const float** pointer = indirection.in(scratch);
       for (int64_t piece = 0; piece < pieces.count; ++piece) {
         const float* const first =
             points.in(scratch) + point * point_stride + piece * axis.dilation * channels;
-        for (int64_t tile = 0; tile < tiles; ++tile) *stretch++ = first + tile * channels;
+        for (int64_t tile = 0; tile < tiles; ++tile) *pointer++ = first + tile * channels;
       }
       const int64_t start = group.first * kPoints1d + point * group.count;
       GemmBlock block{.gemm = {.m = tiles,
@@ -80,9 +80,9 @@ struct Winograd1d {
     }
   }
 
-  void finish(const Frame& frame, const Tiles1d& results, int64_t line, Range group,
+  void finish(const Frame& frame, const Tiles1d& results, int64_t sequence, Range group,
               std::byte* scratch) const {
-    const int64_t position = line * axis.output * columns;
+    const int64_t position = sequence * axis.output * columns;
     const WinogradStore to = winograd_store(frame, epilogue, group.first);
     WinogradGuard guard = fallback.guard(frame, group, scratch);
     winograd_kernels().output_1d(results, position, columns, to, guard);
@@ -95,13 +95,13 @@ struct Winograd1d {
     }
   }
 
-  void run_block(const Frame& frame, int64_t line, Range tiles, Range part, std::byte* scratch) const {
+  void run_block(const Frame& frame, int64_t sequence, Range tiles, Range part, std::byte* scratch) const {
     const FlushDenormals flush;
     const Range read{tiles.first, tiles.count + overhang};
     std::fill_n(zeros.in(scratch), channels, 0.0F);
     winograd_kernels().input_1d({read.count, pieces.size, list_starts(read, axis.pad, scratch), axis.input,
                                  axis.dilation, channels, points.in(scratch), point_stride},
-                                frame.input(0) + line * axis.input * channels, zeros.in(scratch));
+                                frame.input(0) + sequence * axis.input * channels, zeros.in(scratch));
     const int64_t* const output_starts = list_starts(tiles, 0, scratch);
     for (int64_t column = part.first; column < part.end(); column += kWinogradColumns) {
       const Range group{column, std::min(kWinogradColumns, part.end() - column)};
@@ -109,12 +109,12 @@ struct Winograd1d {
       finish(frame,
              {tiles.count, pieces.size, output_starts, axis.output, axis.dilation, group.count,
               products.in(scratch), product_stride},
-             line, group, scratch);
+             sequence, group, scratch);
     }
   }
 
   void run(const Frame& frame) const {
-    const int64_t all_blocks = lines * blocks.count();
+    const int64_t all_blocks = sequences * blocks.count();
     parallel_for.run(frame, parts.count() * all_blocks, [&](int64_t task, std::byte* scratch) {
       run_block(frame, task % all_blocks / blocks.count(), blocks[task % blocks.count()],
                 parts[task / all_blocks], scratch);
@@ -123,11 +123,11 @@ struct Winograd1d {
 
   ConvAxis axis;
   KernelPieces pieces;
-  int64_t lines, channels, columns;
+  int64_t sequences, channels, columns;
   /// The tiles past a block that its last pieces read.
   int64_t overhang;
   Epilogue epilogue;
-  /// Of the tiles of one line, and of the columns.
+  /// How the tiles of one sequence, and the columns, are cut into tasks.
   Parts blocks, parts;
   int64_t point_stride, product_stride;
   ScratchArray<int64_t> starts;

@@ -8,7 +8,8 @@
 namespace planish::cpu {
 namespace {
 
-// Rows that share one recovery of the weights, which costs as much as about twenty of them.
+// Rejected outputs are computed this many at a time, since recovering the weights costs as much as about
+// twenty of them.
 constexpr int64_t kBatchRows = 192;
 // A tap is made of at most four points along each of two axes.
 constexpr int64_t kMaxTerms = 16;
@@ -17,13 +18,13 @@ constexpr int64_t kRecoveredAtOnce = 256;
 /// Rounding errors, as a share of the root of a tile's energy, grow with the root of a sum's length, up to
 /// that of a slice; the transforms add as much as 96 more terms would. These put the largest measured error
 /// at about half of the 1e-3 that is promised.
-float noise_floor(int64_t sum_length, bool has_half_weights) {
+float noise_floor(int64_t sum_length, bool has_float16_weights) {
   constexpr float kPerTerm = 8e-9F;
   constexpr int64_t kTransformTerms = 96;
   // The rounding of such weights is itself near 1e-3. A stricter test would reject ordinary data.
-  constexpr float kOfHalves = 1e-5F;
-  return has_half_weights
-             ? kOfHalves
+  constexpr float kOfFloat16 = 1e-5F;
+  return has_float16_weights
+             ? kOfFloat16
              : kPerTerm * static_cast<float>(std::min<int64_t>(sum_length, kDepthBlock) + kTransformTerms);
 }
 
@@ -83,7 +84,7 @@ const float* WinogradFallback::pixel_under(const Row& row, int64_t kernel_y, int
                                            const float* input) const {
   const int64_t y = row.y + kernel_y, x = row.x + kernel_x * geometry_.width.dilation;
   if (!geometry_.height.holds(y) || !geometry_.width.holds(x)) return nullptr;
-  return input + ((row.first_line + y) * geometry_.width.input + x) * geometry_.channels;
+  return input + ((row.first_row + y) * geometry_.width.input + x) * geometry_.channels;
 }
 
 bool WinogradFallback::reads_only_zeros(const Row& row, const float* input) const {

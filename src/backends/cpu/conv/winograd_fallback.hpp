@@ -29,8 +29,9 @@ class WinogradFallback {
   /// An output pixel that is to be computed.
   struct Row {
     RejectedOutput output;
-    /// Of its window's first tap: the image's line 0 in the batch, and the place in that image.
-    int64_t first_line, y, x;
+    /// Where its window's first tap is: the first row of its image within the batch, and the position in that
+    /// image.
+    int64_t first_row, y, x;
   };
 
   /// The rows of one of the convolution's groups, which all read the same channels.

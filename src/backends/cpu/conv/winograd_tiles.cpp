@@ -35,7 +35,7 @@ WinogradTiles::WinogradTiles(const BindRequest& request, const GemmParams& param
   if (!shares_points_ && (!is_grouped_ || columns < threads * column_step_))
     blocks_ = Parts(tiles, round_up(blocks_.count(), threads), kTileRows);
 
-  // One line more keeps the points of a tile from all falling in one set of the cache.
+  // An extra cache line keeps the points of a tile from all falling in one set of the cache.
   point_stride = blocks_.longest() * channels + kPanel * kFloatBytes / point_bytes;
   product_stride = blocks_.longest() * width + kPanel;
   transformed_ =

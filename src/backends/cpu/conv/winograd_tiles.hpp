@@ -9,7 +9,8 @@
 
 namespace planish::cpu {
 
-/// The same for a convolution that has groups of its own: whole ones, in whole panels. 0 if none fits.
+/// The output channels that are finished together: `kWinogradColumns`, or fewer to hold whole groups in whole
+/// panels. 0 if no number fits.
 inline int64_t winograd_columns(int64_t columns, int64_t groups) {
   const int64_t unit = groups == 1 ? kPanel : std::lcm(columns / groups, kPanel);
   return kWinogradColumns / unit * unit;
@@ -27,7 +28,7 @@ struct WinogradTiles {
     int64_t rows, columns;
   };
 
-  /// A transformed input value takes `point_bytes`, and a product four. Takes scratch memory for both, after
+  /// A transformed input value takes `point_bytes`, and a sum takes four. Its scratch memory comes after
   /// `own_bytes` of the caller's.
   WinogradTiles(const BindRequest& request, const GemmParams& params, const ConvGeometry& given_geometry,
                 int64_t point_bytes, size_t own_bytes, size_t shared_bytes = 0);

@@ -1,4 +1,4 @@
-// Casts between float32 and its halves, at the edges of a float16 or bfloat16 model.
+// Casts between float32 and the 16-bit floats, at the edges of a float16 or bfloat16 model.
 #include "backends/cpu/elementwise/map.hpp"
 #include "backends/cpu/gemm/kernels/narrow.hpp"
 #include "backends/cpu/steps.hpp"

@@ -13,7 +13,7 @@ namespace {
 bool append_post_op(Builder& builder, PostOps& post_ops, PostOps next, int64_t columns) {
   if (map_kernels().find(next.activation.function) == nullptr) return false;
   if (next.bias) {
-    // It is padded, and summed with the layer's own, here and now.
+    // The bias is padded, and added to any that the layer has, at build time.
     const Tensor* const values = float_weights(builder, next.bias.id);
     if (values == nullptr || post_ops.residual) return false;
     Tensor bias = padded_bias(values, columns);

@@ -37,7 +37,7 @@ struct MatMul {
           Parts(b.columns, std::max(blocks.columns.count(), ceil_div(b.rows * b.columns, kMaxPacked)),
                 gemm_kernels().tile_columns);
     size_t bytes = 0;
-    // A product of no depth still needs somewhere to point.
+    // A GEMM of depth 0 still needs a valid pointer.
     packed =
         ScratchArray<float>(bytes, std::max<int64_t>(b.rows, 1) * round_up(blocks.columns.longest(), kPanel));
     parallel_for = ParallelFor(request, threads, bytes);

@@ -1,11 +1,11 @@
-// What `precision` and `keep_fp32` do, and how the weights of a model in 16 bits get back to that size.
+// Applies the precision plan to packed weights. It also returns the weights of a 16-bit model to that size.
 #pragma once
 
 #include "backends/cpu/lowering.hpp"
 
 namespace planish::cpu {
 
-/// The precision that will be had on the target: "fp32", with a warning, for "bf16" without its dot product.
+/// The plan that the target can carry out. Without a bf16 dot product, bf16 becomes fp32, with a warning.
 PrecisionPlan attainable_precision(const LowerOptions& options);
 
 /// Stores a lowered graph's weights in 16 bits where the precision asks for it; and for a model that

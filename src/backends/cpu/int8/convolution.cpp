@@ -1,4 +1,4 @@
-// The 8-bit convolutions that are no plain matrix product: by Winograd's method, and depthwise.
+// The int8 convolutions that are no plain GEMM: by Winograd's method, and depthwise.
 #include "backends/cpu/conv/depthwise_rows.hpp"
 #include "backends/cpu/conv/winograd_tiles.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
@@ -91,13 +91,14 @@ struct Int8Depthwise3x3 {
       : geometry(given_geometry),
         layer(request, params, shared_bytes),
         weights(params.weights.values),
-        line_length(geometry.width.input * geometry.channels),
-        padding(shared_bytes, std::max(line_length, geometry.channels)),
+        row_length(geometry.width.input * geometry.channels),
+        padding(shared_bytes, std::max(row_length, geometry.channels)),
         convolve(geometry.width.stride == 1 ? int8_depthwise_kernels().stride_one
                                             : int8_depthwise_kernels().stride_two) {
     const size_t threads =
         threads_for(machine::cycles_at(0.75, convolution_flops(geometry, params)), request.threads);
-    // The kernel passes over a band once for every few channels, and has their weights to pair each time.
+    // For every few channels the kernel pairs up their weights and passes over the band, so a band must not
+    // be too small.
     constexpr int64_t kBandPixels = 56;
     const int64_t count = ceil_div(geometry.output_pixels(), kBandPixels);
     bands = Parts(geometry.output_rows(), round_up(count, static_cast<int64_t>(threads)));
@@ -110,19 +111,19 @@ struct Int8Depthwise3x3 {
     const QuantParams data = layer.data_quant_params(frame);
     layer.prepare(frame, data.zero_point);
     uint8_t* const zeros = padding.in(frame.scratch);
-    std::fill_n(zeros, std::max(line_length, geometry.channels), data.zero());
+    std::fill_n(zeros, std::max(row_length, geometry.channels), data.zero());
     parallel_for.run(frame, bands.count(), [&](int64_t band, std::byte* scratch) {
-      const Range lines = bands[band];
+      const Range rows = bands[band];
       const ConvAxis& width = geometry.width;
       const uint8_t** source = sources.in(scratch);
-      for (int64_t line = lines.first; line < lines.end(); ++line) {
-        geometry.for_each_source_row(line, [&](int64_t /*kernel_line*/, int64_t input_line) {
-          *source++ = input_line < 0 ? zeros : frame.input<uint8_t>(0) + input_line * line_length;
+      for (int64_t row = rows.first; row < rows.end(); ++row) {
+        geometry.for_each_source_row(row, [&](int64_t /*kernel_row*/, int64_t input_row) {
+          *source++ = input_row < 0 ? zeros : frame.input<uint8_t>(0) + input_row * row_length;
         });
       }
-      convolve({lines.count, sources.in(scratch), zeros, width.input, width.output, width.pad, data.flip,
+      convolve({rows.count, sources.in(scratch), zeros, width.input, width.output, width.pad, data.flip,
                 frame.input(weights)},
-               layer.block_of(frame, {lines.first * width.output, lines.count * width.output},
+               layer.block_of(frame, {rows.first * width.output, rows.count * width.output},
                               {0, geometry.channels}));
     });
   }
@@ -130,7 +131,7 @@ struct Int8Depthwise3x3 {
   ConvGeometry geometry;
   OutputStage layer;
   InputRef weights;
-  int64_t line_length;
+  int64_t row_length;
   ScratchArray<uint8_t> padding;
   Int8DepthwiseKernels::Convolve convolve;
   Parts bands;
@@ -138,35 +139,35 @@ struct Int8Depthwise3x3 {
   ParallelFor parallel_for;
 };
 
-/// Any other uses the float kernels, on whole numbers that stay below 2^24 and so are exact.
+/// Any other depthwise layer uses the float kernels, on whole numbers that stay below 2^24 and so are exact.
 struct IntegerDepthwise {
   IntegerDepthwise(const BindRequest& request, const GemmParams& params, const ConvGeometry& given_geometry,
                    size_t shared_bytes = 0)
       : geometry(given_geometry),
         layer(request, params, shared_bytes),
         weights(params.weights.values),
-        line_length(geometry.width.input * geometry.channels),
+        row_length(geometry.width.input * geometry.channels),
         ring_size((geometry.height.kernel - 1) * geometry.height.dilation + 1) {
     const size_t threads =
         threads_for(machine::cycles_at(0.5, convolution_flops(geometry, params)), request.threads);
-    // A band decodes again the lines that it shares with the one above.
+    // Each band converts again the input rows that it shares with the one above, so there are few bands.
     bands = Parts(geometry.output_rows(), static_cast<int64_t>(threads));
     size_t bytes = 0;
-    lines = DepthwiseRows(geometry, geometry.channels, 1, bytes);
-    ring = ScratchArray<float>(bytes, ring_size * line_length);
+    rows = DepthwiseRows(geometry, geometry.channels, 1, bytes);
+    ring = ScratchArray<float>(bytes, ring_size * row_length);
     held = ScratchArray<int64_t>(bytes, ring_size);
     no_bias = ScratchArray<float>(bytes, padded_bias_size(geometry.channels));
     sums = ScratchArray<float>(bytes, geometry.width.output * geometry.channels + kPanel);
     parallel_for = ParallelFor(request, threads, bytes, shared_bytes);
   }
 
-  const float* decoded(const Frame& frame, int64_t line, std::byte* scratch) const {
-    const int64_t slot = line % ring_size;
-    float* const values = ring.in(scratch) + slot * line_length;
-    if (held.in(scratch)[slot] != line) {
-      int8_kernels().dequantise(frame.input<uint8_t>(0) + line * line_length, line_length,
+  const float* decoded(const Frame& frame, int64_t row, std::byte* scratch) const {
+    const int64_t slot = row % ring_size;
+    float* const values = ring.in(scratch) + slot * row_length;
+    if (held.in(scratch)[slot] != row) {
+      int8_kernels().dequantise(frame.input<uint8_t>(0) + row * row_length, row_length,
                                 layer.data_quant_params(frame), values);
-      held.in(scratch)[slot] = line;
+      held.in(scratch)[slot] = row;
     }
     return values;
   }
@@ -174,18 +175,18 @@ struct IntegerDepthwise {
   void run(const Frame& frame) const {
     layer.prepare(frame, 0);
     parallel_for.run(frame, bands.count(), [&](int64_t band, std::byte* scratch) {
-      lines.prepare(scratch);
+      rows.prepare(scratch);
       std::fill_n(held.in(scratch), ring_size, -1);
-      // The last vector of a line converts these too.
+      // The last vector of a row reads past its end.
       std::fill_n(sums.in(scratch) + geometry.width.output * geometry.channels, kPanel, 0.0F);
       map_kernels().fill(0, no_bias.in(scratch), padded_bias_size(geometry.channels));
-      for (int64_t line = bands[band].first; line < bands[band].end(); ++line) {
-        geometry.for_each_source_row(line, [&](int64_t index, int64_t source) {
-          lines.sources(scratch)[index] = source < 0 ? nullptr : decoded(frame, source, scratch);
+      for (int64_t row = bands[band].first; row < bands[band].end(); ++row) {
+        geometry.for_each_source_row(row, [&](int64_t index, int64_t source) {
+          rows.sources(scratch)[index] = source < 0 ? nullptr : decoded(frame, source, scratch);
         });
-        lines.convolve(frame.input(weights), no_bias.in(scratch), {}, sums.in(scratch), scratch);
+        rows.convolve(frame.input(weights), no_bias.in(scratch), {}, sums.in(scratch), scratch);
         layer.finish(frame, sums.in(scratch), geometry.channels,
-                     {line * geometry.width.output, geometry.width.output}, {0, geometry.channels});
+                     {row * geometry.width.output, geometry.width.output}, {0, geometry.channels});
       }
     });
   }
@@ -193,11 +194,11 @@ struct IntegerDepthwise {
   ConvGeometry geometry;
   OutputStage layer;
   InputRef weights;
-  int64_t line_length, ring_size;
+  int64_t row_length, ring_size;
   Parts bands;
-  DepthwiseRows lines;
+  DepthwiseRows rows;
   ScratchArray<float> ring, no_bias, sums;
-  /// Which line is in each slot of the ring.
+  /// Which row is in each slot of the ring.
   ScratchArray<int64_t> held;
   ParallelFor parallel_for;
 };

@@ -8,16 +8,16 @@ namespace planish::cpu {
 namespace {
 
 constexpr double kCyclesPerElement = 0.4;
-constexpr int64_t kLineBytes = 64;
+constexpr int64_t kCacheLineBytes = 64;
 
 /// Calls `body(frame, range)` over the elements of output 0, in whole cache lines.
 template <class Body>
 Call call_over_elements(const BindRequest& request, std::string_view kernel, Body body) {
   const int64_t count = element_count(request.output_shape());
-  return call_over_ranges(request, kernel, ceil_div(count, kLineBytes), kLineBytes * kCyclesPerElement,
-                          [=](const Frame& frame, Range lines) {
-                            const int64_t first = lines.first * kLineBytes;
-                            body(frame, Range{first, std::min(count, lines.end() * kLineBytes) - first});
+  return call_over_ranges(request, kernel, ceil_div(count, kCacheLineBytes),
+                          kCacheLineBytes * kCyclesPerElement, [=](const Frame& frame, Range lines) {
+                            const int64_t first = lines.first * kCacheLineBytes;
+                            body(frame, Range{first, std::min(count, lines.end() * kCacheLineBytes) - first});
                           });
 }
 
@@ -46,7 +46,7 @@ struct DynamicQuantise {
   explicit DynamicQuantise(const BindRequest& request) {
     const int64_t count = element_count(request.input_shape(0));
     const size_t threads = threads_for(static_cast<double>(count) * kCyclesPerElement, request.threads);
-    parts = Parts(count, static_cast<int64_t>(threads), kLineBytes);
+    parts = Parts(count, static_cast<int64_t>(threads), kCacheLineBytes);
     size_t bytes = 0;
     ranges = ScratchArray<Clamp>(bytes, parts.count());
     parallel_for = ParallelFor(request, threads, 0, bytes);

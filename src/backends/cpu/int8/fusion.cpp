@@ -1,4 +1,5 @@
-// Keeps values in 8 bits from layer to layer, by taking each QuantizeLinear back into what made its input.
+// Keeps values in int8 from layer to layer. Each QuantizeLinear is fused into the node that computes its
+// input, so the float tensor between them is never made.
 #include "backends/cpu/elementwise/map.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
 #include "backends/cpu/lowering.hpp"
@@ -18,7 +19,8 @@ constexpr int64_t kByteValues = 256;
 constexpr float kMinScale = 1e-16F;
 constexpr float kLargestScale = 1e16F;
 
-/// Of a QuantizeLinear or DequantizeLinear between float32 and bytes, with one fixed scale and zero point.
+/// Of a QuantizeLinear or DequantizeLinear between float32 and 8-bit integers, with one fixed scale and zero
+/// point.
 std::optional<QuantParams> fixed_quant_params(const Builder& builder, const Node& node) {
   if (!is_plain_quantiser(InputFacts(builder, node), builder.dtype(node.output())) ||
       !are_fixed(builder, {node.input(1), node.input(2)})) {
@@ -79,7 +81,7 @@ class Absorber {
   /// Rounding keeps order, so a clamp may as well come after the division.
   Clamp in_result_units(Clamp clamp) const { return {clamp.low / result_.scale, clamp.high / result_.scale}; }
 
-  /// What an elementwise function of the bytes of `source` gives for each of them, as a constant.
+  /// What an elementwise function of the 8-bit `source` gives for each of its 256 values, as a constant.
   std::optional<ValueId> tabulate(ValueId id, ValueId& source, int steps) {
     if (const Tensor* fixed = builder_.constant(id);
         id == kNoValue || (fixed != nullptr && fixed->size() == 1))

@@ -1,4 +1,4 @@
-// Products and convolutions of integers, and the scaling of their sums.
+// Lowers int8 MatMuls and convolutions, and fuses the scaling of their sums.
 #include <cmath>
 
 #include "backends/cpu/gemm/micro_kernel.hpp"

@@ -1,5 +1,5 @@
 // MatMulInteger and QLinearMatMul of two tensors that arrive at run time, as in a quantised attention. Both
-// sides become words less their zero points, which leaves nothing to correct.
+// sides are widened to int16 with their zero points subtracted, which leaves nothing to correct.
 #include "backends/cpu/int8/output_stage.hpp"
 #include "backends/cpu/matrices.hpp"
 #include "backends/cpu/steps.hpp"

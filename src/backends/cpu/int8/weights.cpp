@@ -49,7 +49,8 @@ IntegerWeights::IntegerWeights(const Tensor& weights, const Tensor* zero_points)
     zero_points_.push_back(zero_point);
     column_sums_.push_back(static_cast<int32_t>(sum));
     largest_weight_ = largest;
-    // The data spans 255 and includes zero, so the positive weights or the negative ones alone do the most.
+    // The data spans at most 255 and includes zero, so the largest sum comes from the positive weights alone
+    // or the negative ones alone.
     largest_sum_ = std::max(largest_sum_, 255 * (magnitude + std::abs(sum)) / 2);
   }
 }
@@ -105,7 +106,7 @@ std::optional<Tensor> IntegerWeights::clip(Tensor& panels, int64_t groups) const
     return static_cast<int8_t*>(panels.raw()) +
            ((place / kPanel * rows + row) * kPanel + place % kPanel) * kGroupBytes;
   };
-  const auto excess_of = [](const int8_t* pair) {
+  const auto outlier_of = [](const int8_t* pair) {
     const int sum = pair[0] + pair[1];
     return static_cast<int8_t>(sum - std::clamp(sum, -kMaxClippedPair, kMaxClippedPair));
   };
@@ -115,7 +116,7 @@ std::optional<Tensor> IntegerWeights::clip(Tensor& panels, int64_t groups) const
     const int8_t* weights = group_at(column, 0);
     for (int32_t row = 0; row < rows; ++row, weights += kPanel * kGroupBytes) {
       const auto outliers = std::bit_cast<int32_t>(
-          std::array<int8_t, kGroupBytes>{excess_of(weights), 0, excess_of(weights + 2), 0});
+          std::array<int8_t, kGroupBytes>{outlier_of(weights), 0, outlier_of(weights + 2), 0});
       if (outliers != 0) list.insert(list.end(), {row, outliers});
     }
   }
@@ -131,7 +132,7 @@ std::optional<Tensor> IntegerWeights::clip(Tensor& panels, int64_t groups) const
   for (int64_t column = 0; column < columns_; ++column) {
     for (int32_t entry = list[column]; entry < list[column + 1]; entry += 2) {
       int8_t* const weights = group_at(column, list[entry]);
-      for (int8_t* const pair : {weights, weights + 2}) *pair = static_cast<int8_t>(*pair - excess_of(pair));
+      for (int8_t* const pair : {weights, weights + 2}) *pair = static_cast<int8_t>(*pair - outlier_of(pair));
     }
   }
   return tensor_of(list);

@@ -6,7 +6,7 @@
 
 namespace planish::cpu {
 
-/// The weights of one 8-bit layer, as signed bytes with a zero point for each column.
+/// The weights of one 8-bit layer, as int8 with a zero point for each column.
 class IntegerWeights {
  public:
   /// `weights` are Conv's, or [columns, depth]. `zero_points` are one or one per column, and may be null.
@@ -20,11 +20,12 @@ class IntegerWeights {
   /// As `OutputStage` takes them. `bias` may be null.
   Tensor terms(const Tensor* bias) const;
 
-  /// Panels of bytes for each group, and then a panel of ones if there are zero points.
+  /// Panels of int8 for each group, and then a panel of ones if there are zero points.
   Tensor direct(WeightStore& store, int64_t groups) const;
-  /// Tames those panels and returns their outliers, unless there would be so much that widening is quicker.
+  /// Clips those panels in place and returns the outliers: see `kMaxClippedPair`. Does nothing if there would
+  /// be so many that widening to int16 is quicker.
   std::optional<Tensor> clip(Tensor& panels, int64_t groups) const;
-  /// These two are less their zero points: floats as [taps, channels], and panels of words.
+  /// These two subtract the zero points. They give floats as [taps, channels], and panels of int16.
   Tensor depthwise(WeightStore& store) const;
   Tensor winograd(WeightStore& store, int64_t tile_size) const;
 

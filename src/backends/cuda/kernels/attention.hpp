@@ -73,8 +73,8 @@ struct AttentionTiles {
     state = take(kStateRows, kTileQueries, DType::float32);
   }
 
-  /// The rows of `state`. For each query: the largest score yet, the sum of the weights relative to that, and
-  /// what the last rise of that peak leaves of earlier weights.
+  /// The rows of `state`. For each query: the largest score so far, the sum of the weights relative to that,
+  /// and the factor by which the last rise of that maximum rescales earlier weights.
   static constexpr int32_t kPeak = 0, kTotal = 1, kDecay = 2, kStateRows = 3;
 
   int32_t depth, value_depth;

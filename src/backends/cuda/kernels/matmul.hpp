@@ -1,4 +1,4 @@
-// The products that cuBLASLt has no algorithm for. A thread makes one sum.
+// The MatMuls that cuBLASLt has no algorithm for. A thread makes one sum.
 #pragma once
 
 #include "backends/cuda/kernels/elements.hpp"

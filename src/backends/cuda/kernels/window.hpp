@@ -71,8 +71,8 @@ PLANISH_ANYWHERE void finish_sums(const SlidingWindow& sliding, const Operands& 
 
 /// For windows that keep each channel to itself.
 template <int kCount>
-PLANISH_ANYWHERE void sweep_channels(const SlidingWindow& sliding, const Operands& operands,
-                                     uint32_t position) {
+PLANISH_ANYWHERE void slide_over_channels(const SlidingWindow& sliding, const Operands& operands,
+                                          uint32_t position) {
   using Kind = SlidingWindow::Kind;
   const uint32_t channel = position % sliding.channels;
   const Pixel pixel(sliding, position / sliding.channels);
@@ -128,8 +128,8 @@ PLANISH_ANYWHERE uint32_t item_count(const SlidingWindow& sliding) {
 
 PLANISH_ANYWHERE void compute(const SlidingWindow& sliding, const Operands& operands, uint32_t item) {
   if (sliding.kind >= SlidingWindow::Kind::convolution) return convolve(sliding, operands, item);
-  sliding.has_lanes ? sweep_channels<kLanes>(sliding, operands, item * kLanes)
-                    : sweep_channels<1>(sliding, operands, item);
+  sliding.has_lanes ? slide_over_channels<kLanes>(sliding, operands, item * kLanes)
+                    : slide_over_channels<1>(sliding, operands, item);
 }
 
 }  // namespace planish::cuda

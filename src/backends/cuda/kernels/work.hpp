@@ -111,7 +111,8 @@ struct Rows {
   DType dtype = DType::undefined;
   Lines lines{};
   float epsilon = 0;
-  /// Lines take turns among this many sets of parameters, and each parameter serves `repeats` neighbours.
+  /// Consecutive lines cycle through this many sets of parameters, and each parameter serves `repeats`
+  /// neighbouring elements.
   uint32_t groups = 1;
   uint32_t repeats = 1;
 };
@@ -127,7 +128,7 @@ struct WindowAxis {
   int32_t end_pad = 0;
 };
 
-/// The inputs of a product or convolution. The last two are added before the activation.
+/// The inputs of a MatMul or convolution. The last two are added before the activation.
 inline constexpr int kData = 0, kWeights = 1, kBias = 2, kResidual = 3;
 
 /// A window that slides over a channels-last image. Depthwise weights are [taps, channels], and the others
@@ -197,7 +198,7 @@ struct LibraryMatMul {
   float scale = 1;
 };
 
-/// The same product by a kernel of ours, with nothing added or applied.
+/// The same MatMul by a kernel of ours, with nothing added or applied.
 struct DirectMatMul : LibraryMatMul {};
 
 /// In cuDNN's terms: sizes are listed as batch, channels and then space, whatever the strides.

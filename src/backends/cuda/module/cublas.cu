@@ -1,4 +1,4 @@
-// Matrix products on cuBLASLt.
+// MatMul on cuBLASLt.
 #include <cublasLt.h>
 
 #include <numeric>

@@ -185,8 +185,8 @@ bool accepts(const Descriptor& descriptor) {
   return status == CUDNN_STATUS_SUCCESS;
 }
 
-/// The heuristics offer engines that turn out not to fit, for all manner of reasons. A lack of memory is not
-/// the engine's fault, and passing over it would leave a slow kernel bound without a word.
+/// The heuristics offer engines that turn out not to fit, for all manner of reasons. Running out of memory is
+/// an error instead, since skipping the engine would silently bind a slower one.
 bool can_be_built(const Descriptor& plan) {
   const cudnnStatus_t status = plan.try_to_finalise();
   if (status == CUDNN_STATUS_SUCCESS) return true;

@@ -1,4 +1,4 @@
-// Matrix products, windows and attention, with the descriptions that cuBLASLt and cuDNN are given.
+// MatMul, convolution, pooling and attention, with the descriptions that cuBLASLt and cuDNN are given.
 #include <algorithm>
 #include <cmath>
 
@@ -44,7 +44,7 @@ void finish(Recipe& recipe, const BindRequest& request, const PostOps& post_ops,
 }
 
 /// Whether a library's form of the activation gives our answers. cuBLASLt's ReLU turns NaN into 0. cuDNN's
-/// clips at the largest float32, and cuBLASLt promises no accuracy for its GELU; narrow types round both
+/// clips at the largest float32, and cuBLASLt promises no accuracy for its GELU; 16-bit types round both
 /// away.
 bool suits_library(const Operation& activation, const BindRequest& request) {
   if (request.outputs[0].dtype == DType::float32) return false;
@@ -52,7 +52,7 @@ bool suits_library(const Operation& activation, const BindRequest& request) {
   return activation.function == "Clip"_fn && activation.alpha == 0 && activation.beta == INFINITY;
 }
 
-/// The library is offered all the epilogue that suits it, and then less and less.
+/// Recipes that ask the library for all the post-operations that suit it, and then for fewer and fewer.
 template <class Call>
 Recipes with_epilogues(const BindRequest& request, const LayerParams& layer, const Recipe& start, Call call,
                        const std::vector<Operand>& inputs) {
@@ -169,7 +169,7 @@ SlidingWindow sliding_window_of(const BindRequest& request, const LayerParams& l
   return sliding;
 }
 
-/// A convolution along one axis is one of a single line along two.
+/// A convolution along one axis is one of a single row along two.
 LibraryConvolution convolution_of(const SlidingWindow& sliding, int64_t spatial_rank) {
   LibraryConvolution call{.spatial_rank = std::max<int64_t>(spatial_rank, 2)};
   const std::span axes = std::span(sliding.axes).last(call.spatial_rank);

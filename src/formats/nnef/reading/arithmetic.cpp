@@ -1,4 +1,4 @@
-// Reading the operations that compute: elementwise ones, reductions and products.
+// Reading the operations that compute: elementwise ones, reductions and MatMuls.
 #include <algorithm>
 
 #include "base/convert.hpp"

@@ -1,4 +1,4 @@
-// Activations, reductions, normalisations and products that NNEF lacks, or that tract does not load.
+// Activations, reductions, normalisations and MatMuls that NNEF lacks, or that tract does not load.
 #include <cmath>
 
 #include "formats/nnef/writing/lowering.hpp"

@@ -9,12 +9,12 @@ namespace {
 
 /// Takes numbers off the front of a file. Each is -1 if there is none.
 struct Reader {
-  int64_t decimal(size_t most_digits = 9) {
+  int64_t decimal(size_t max_digits = 9) {
     while (!rest.empty() && (rest[0] == '#' || rest[0] <= ' ')) {
       rest.remove_prefix(rest[0] == '#' ? std::min(rest.find_first_of("\r\n"), rest.size()) : 1);
     }
     int64_t value = -1;
-    const std::span<const char> digits = rest.substr(0, most_digits);
+    const std::span<const char> digits = rest.substr(0, max_digits);
     rest.remove_prefix(std::from_chars(digits.data(), digits.data() + digits.size(), value).ptr -
                        digits.data());
     return value;

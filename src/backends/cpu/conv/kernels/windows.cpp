@@ -81,7 +81,7 @@ void depthwise_tile(const Depthwise& tile) {
   if constexpr (kWidth == 1) {
     for_each_vector(channels, convolve);
   } else {
-    // A last vector that overlaps the one before costs less code than a tail does.
+    // The last vector overlaps the one before, which takes less code than a scalar tail.
     for (int64_t channel = 0; channel < channels; channel += kLanes)
       convolve(HWY_MIN(channel, channels - kLanes), Whole());
   }

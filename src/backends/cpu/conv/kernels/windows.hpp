@@ -16,7 +16,7 @@ struct Depthwise {
   int64_t kernel_rows = 0;
   /// For each kernel row, the `(kDepthwiseWidth - 1) * stride + width` pixels that the tile passes over.
   const float* const* pixels = nullptr;
-  /// Added to each of them, so that one list serves all the tiles inside a line.
+  /// Added to each of them, so that one list serves all the tiles inside a row.
   int64_t offset = 0;
   /// [member][kernel_rows][width][channels].
   const float* weights = nullptr;

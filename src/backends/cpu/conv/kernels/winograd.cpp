@@ -153,8 +153,8 @@ void input_1d(const Tiles1d& given, const float* line, const float* padding) {
   }
 }
 
-/// Stores a whole tile if it passes the quick test, and says whether it did. A tile of a line is little work,
-/// so its channels share one limit, which is no less than that of any segment.
+/// Stores a whole tile if it passes the quick test, and says whether it did. A 1-D tile is little work, so
+/// its channels share one limit, which is no less than that of any segment.
 template <int kSize>
 HWY_INLINE bool store_if_sound(const Tiles1d& tiles, const float* products, int64_t position, int64_t step,
                                const WinogradStore& to, const WinogradGuard& guard) {

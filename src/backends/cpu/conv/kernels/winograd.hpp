@@ -68,12 +68,12 @@ inline constexpr double kWinogradFar = 2 * kWinogradNear;
 /// In one dimension those six points serve F(4,3), F(3,4) and F(2,5) alike.
 inline constexpr int64_t kPoints1d = 6;
 
-/// Tiles along a line of channels-last pixels, and their values at each point.
+/// Tiles along a row of channels-last pixels, and their values at each point.
 struct Tiles1d {
   int64_t count = 0;
   /// Outputs of each: 2, 3 or 4.
   int64_t size = 0;
-  /// Each one's first pixel. Those before 0, and from `length` on, are outside the line.
+  /// Each one's first pixel. Those before 0, and from `length` on, are outside the row.
   const int64_t* starts = nullptr;
   int64_t length = 0;
   int64_t dilation = 1;
@@ -88,7 +88,7 @@ struct WinogradKernels {
   WinogradTransforms two;
   WinogradTransforms four;
   void (*input_1d)(const Tiles1d&, const float* line, const float* padding);
-  /// `position` is that of the line's first pixel.
+  /// `position` is that of the row's first pixel.
   void (*output_1d)(const Tiles1d&, int64_t position, int64_t pixel_stride, const WinogradStore&,
                     WinogradGuard&);
 

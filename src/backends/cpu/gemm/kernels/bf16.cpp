@@ -1,4 +1,4 @@
-// The matrix product of bfloat16 values, summed in float32.
+// The GEMM of bfloat16 values, summed in float32.
 #include "backends/cpu/simd/targets.hpp"
 #include "base/os/os.hpp"
 

@@ -1,7 +1,7 @@
 
 #include "backends/cpu/gemm/kernels/fp32.hpp"
-// The bf16 product, over `Vec add_dot(Vec sums, Words a, Words b)`, which adds both products of each lane's
-// pair. pairs.cpp includes this once for each form of that primitive, in a namespace of the form's own.
+// The bf16 GEMM, over `Vec add_dot(Vec sums, Words a, Words b)`, which adds both products of each lane's
+// pair. bf16.cpp includes this once for each form of that primitive, in a namespace of the form's own.
 
 /// `ahead` is this tile's share of the weights that come next: `step` values of each panel for every pair.
 template <int kRows, int kWidth>
@@ -36,7 +36,7 @@ template <int kWidth>
 void multiply_columns(const Gemm& gemm, const PackedBf16& pairs, int64_t column) {
   const int64_t tiles = (gemm.m + kTileRows - 1) / kTileRows;
   const int64_t step = (kPanel + tiles - 1) / tiles;
-  // A lone tile is too quick to fetch the next panels, and just looks down its own.
+  // A single tile ends too soon to prefetch the next panels, so it prefetches further down its own.
   constexpr int64_t kLookDown = 16 * kPanel;
   const uint32_t* ahead = tiles == 1 ? pairs.b + column / kPanel * pairs.panel_stride + kLookDown
                                      : pairs.b + (column + kWidth * kLanes) / kPanel * pairs.panel_stride;

@@ -1,5 +1,5 @@
-// Products with weights of four or eight bits, read as they are stored. A group's codes are summed as they
-// come, and its zero and scale applied once: scale * (sum of x * code - zero * sum of x).
+// GEMMs with weights of four or eight bits, read as they are stored. A group's codes are summed as they come,
+// and its zero and scale applied once: scale * (sum of x * code - zero * sum of x).
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -19,8 +19,8 @@ constexpr int kWidth = HWY_MIN(kPanel / kLanes, 4);
 constexpr float kLargestRow = 1e30F;
 // The reciprocal of a smaller number would overflow.
 constexpr float kMinRounded = 1e-36F;
-// Weights are fetched this many lines ahead, which is about what memory delivers while one line is on its
-// way.
+// Weights are fetched this many cache lines ahead, which is about what memory delivers during the latency of
+// one.
 constexpr int64_t kAhead = 48 * kPanel;
 
 HWY_INLINE GroupFactors copy_group(const float* x, float* out) {

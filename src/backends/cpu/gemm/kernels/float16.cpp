@@ -1,4 +1,4 @@
-// float16 and bfloat16 as storage: conversions, and the product of a few rows with weights of half size.
+// float16 and bfloat16 as storage: conversions, and a GEMM of a few rows with 16-bit weights.
 #include "backends/cpu/simd/targets.hpp"
 #include "base/minifloat.hpp"
 

@@ -1,4 +1,4 @@
-// The matrix product, cut into slices for the caches and tiles for the registers.
+// The GEMM, cut into slices for the caches and tiles for the registers.
 #include "backends/cpu/simd/targets.hpp"
 #include "base/cancellation.hpp"
 
@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 namespace {
 
-constexpr int64_t kLineBytes = 64;
+constexpr int64_t kCacheLineBytes = 64;
 
 // On AVX2, 24 columns would be a tile of two vectors and a slow one of one. Four rows of three do better.
 constexpr int64_t kSquatColumns = 3 * kLanes;
@@ -54,9 +54,9 @@ class Slice {
     tile_.has_high = is_last && gemm.clamp.high != kInfinity;
   }
 
-  /// Keeps a few rows of `a` in the nearest cache, and writes `c` in order.
+  /// Keeps a few rows of `a` in the first-level cache, and writes `c` in order.
   HWY_INLINE void by_rows() {
-    // With the weights at hand, it is rows further down that are fetched meanwhile.
+    // The weights are in cache already, so the tiles prefetch later rows of `a`.
     const bool fetches_rows = gemm_.indirection == nullptr && gemm_.a_stride == tile_.depth;
     tile_.ahead = reinterpret_cast<const char*>(b_);
     tile_.ahead_step = fetches_rows ? 2 * kTileRows * sizeof(float) : 0;
@@ -74,19 +74,19 @@ class Slice {
     }
   }
 
-  /// Keeps a panel of `b` in the nearest cache, while its tiles share out the fetching of the next.
+  /// Keeps a panel of `b` in the first-level cache. Each tile prefetches a share of the next panel.
   HWY_INLINE void by_columns() {
-    tile_.ahead_step = HWY_MIN(kLineBytes, (2 * kLineBytes + row_tiles_ - 1) / row_tiles_);
+    tile_.ahead_step = HWY_MIN(kCacheLineBytes, (2 * kCacheLineBytes + row_tiles_ - 1) / row_tiles_);
     tile_.columns = 0;
-    const int64_t share = tile_.taps * tile_.depth * kLineBytes / row_tiles_;
+    const int64_t share = tile_.taps * tile_.depth * kCacheLineBytes / row_tiles_;
     for (int64_t column = 0; column < gemm_.n;) {
       const int64_t width = width_at(column);
       const int64_t next = column + width;
       const float* const coming = next < gemm_.n ? panel(next) : next_b_ != nullptr ? next_b_ : b_;
-      // A lone tile is too quick for that, and just looks down its own panels. A single row reads several at
-      // once, which the processor's own prefetching does a fifth faster when left alone.
+      // A single tile ends too soon for that, so it prefetches further down its own panels. A single row
+      // reads several panels at once, and is a fifth faster with only the hardware's prefetching.
       tile_.ahead = reinterpret_cast<const char*>(row_tiles_ > 1 ? coming : panel(column) + kLookDown);
-      if (row_tiles_ == 1) tile_.ahead_step = gemm_.m == 1 ? 0 : 2 * kLineBytes;
+      if (row_tiles_ == 1) tile_.ahead_step = gemm_.m == 1 ? 0 : 2 * kCacheLineBytes;
       for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++), tile_.ahead += share) {
         set_rows(row, height(index));
         run(row, height(index), column, width);
@@ -97,7 +97,7 @@ class Slice {
 
   HWY_INLINE void by_squat_tiles() {
     tile_.ahead = reinterpret_cast<const char*>(next_b_ != nullptr ? next_b_ : b_);
-    tile_.ahead_step = gemm_.b_is_cached ? 0 : 2 * kLineBytes / row_tiles_;
+    tile_.ahead_step = gemm_.b_is_cached ? 0 : 2 * kCacheLineBytes / row_tiles_;
     tile_.columns = 0;
     for (int64_t index = 0, row = 0; index < row_tiles_; row += height(index++)) {
       set_rows(row, height(index));
@@ -183,7 +183,7 @@ void multiply(const Gemm& gemm) {
     do {
       const int64_t depth = HWY_MIN(depth_block, gemm.depth - offset);
       const int64_t done = (tap + taps - 1) * gemm.depth + offset + depth;
-      // Tasks limit the rows and columns of a product, but not its depth.
+      // Tasks limit the rows and columns of a GEMM but not its depth, so cancellation is checked here.
       if (tap > 0 || offset > 0) count_work(gemm.m * gemm.n);
       if (gemm.sparse_scratch == nullptr || !multiply_if_sparse(gemm, tap, taps, offset, depth)) {
         Slice slice(gemm, tap, taps, offset, depth,

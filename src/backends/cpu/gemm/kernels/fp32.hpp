@@ -14,12 +14,12 @@ inline constexpr int64_t kSparseScratchBytes = 67 << 10;
 struct Gemm {
   int64_t m = 0;
   int64_t n = 0;
-  /// A row of `a` is `taps` indirection of `depth` values.
+  /// A row of `a` is `taps` runs of `depth` values.
   int64_t depth = 0;
   int64_t taps = 1;
   const float* a = nullptr;
   int64_t a_stride = 0;
-  /// In place of `a`: where each stretch starts, as `[tap * m + row]`.
+  /// In place of `a`: where each run starts, as `[tap * m + row]`.
   const float* const* indirection = nullptr;
   /// Packed.
   const float* b = nullptr;

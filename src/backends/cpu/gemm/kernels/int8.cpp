@@ -1,8 +1,6 @@
-// The matrix product of 8-bit and of 16-bit integers.
-//
-// A processor with a byte dot product (VNNI, NEON's SDOT) multiplies four bytes to a lane. x86's older byte
-// multiplication saturates at 16 bits, so others either widen both sides first, or take weights that are
-// clipped.
+// The GEMM of int8, and of int16. A processor with an int8 dot product (VNNI, NEON's SDOT) multiplies four
+// values to a lane. `vpmaddubsw` saturates at 16 bits, so other x86 processors either widen both sides to
+// int16 first, or take clipped weights.
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -51,11 +49,11 @@ HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
       hwy::CopyBytes<kGroupBytes>(rows[r] + group * kGroupBytes, &values);
       const IntVec a = hn::Set(Int32s(), values);
 #if HWY_TARGET == HWY_AVX2
-      if constexpr (kDot == dot_tame_bytes) {
-        dot_tame_row(sums[r], a, columns[0], b + kLanes);
+      if constexpr (kDot == dot_clipped_int8) {
+        dot_clipped_row(sums[r], a, columns[0], b + kLanes);
         continue;
-      } else if constexpr (kDot == dot_bytes || kDot == dot_words_fused) {
-        dot_fused_row<kDot == dot_bytes>(sums[r], rows[r] + group * kGroupBytes, columns);
+      } else if constexpr (kDot == dot_int8 || kDot == dot_int16_fused) {
+        dot_fused_row<kDot == dot_int8>(sums[r], rows[r] + group * kGroupBytes, columns);
         continue;
       }
 #endif
@@ -100,7 +98,7 @@ constexpr TileKernels kTiles{multiply_tiles<kDot, 1, kWidth>, multiply_tiles<kDo
                              multiply_tiles<kDot, 3, kWidth>, multiply_tiles<kDot, 4, kWidth>,
                              multiply_tiles<kDot, 5, kWidth>, multiply_tiles<kDot, 6, kWidth>};
 
-/// From groups of four bytes to twice as many of two words, for the panels of one tile.
+/// Widens the panels of one tile from groups of four int8 to twice as many groups of two int16.
 HWY_INLINE void widen(IntegerGemm& slice, int32_t* words) {
 #if HWY_TARGET != HWY_SCALAR
   // Each byte goes to both halves of its word, and the shift then extends its sign.
@@ -127,7 +125,7 @@ HWY_INLINE void widen(IntegerGemm& slice, int32_t* words) {
   slice.groups *= 2;
 }
 
-/// Each slice of `b` stays in the nearest cache while it runs down all the rows.
+/// Each slice of `b` stays in the first-level cache while it runs down all the rows.
 template <Dot kDot, bool kWidens>
 void multiply(const IntegerGemm& gemm) {
   constexpr int64_t kGrowth = kWidens ? 2 : 1;
@@ -165,7 +163,7 @@ void multiply(const IntegerGemm& gemm) {
 }
 
 template <int kCount>
-void multiply_excess_rows(const Outliers& job, int64_t first_row) {
+void multiply_outlier_rows(const Outliers& job, int64_t first_row) {
   for (int64_t column = 0; column < job.columns; ++column) {
     IntVec sums[kCount];
     PLANISH_UNROLL for (IntVec& sum : sums) sum = hn::Zero(Int32s());
@@ -174,7 +172,7 @@ void multiply_excess_rows(const Outliers& job, int64_t first_row) {
       const int32_t* const groups = job.transposed_rows + entry[0] * job.stride + first_row;
       const IntVec weights = hn::Set(Int32s(), entry[1]);
       PLANISH_UNROLL for (int v = 0; v < kCount; ++v)
-          dot_tame_bytes(sums[v], load(groups + v * kLanes), weights);
+          dot_clipped_int8(sums[v], load(groups + v * kLanes), weights);
     }
     int32_t* const out = job.out + column * job.stride + first_row;
     PLANISH_UNROLL for (int v = 0; v < kCount; ++v) store(sums[v], out + v * kLanes);
@@ -182,8 +180,8 @@ void multiply_excess_rows(const Outliers& job, int64_t first_row) {
 }
 
 void multiply_outliers(const Outliers& job) {
-  constexpr std::array kKernels{multiply_excess_rows<2>, multiply_excess_rows<4>, multiply_excess_rows<7>,
-                                multiply_excess_rows<10>};
+  constexpr std::array kKernels{multiply_outlier_rows<2>, multiply_outlier_rows<4>, multiply_outlier_rows<7>,
+                                multiply_outlier_rows<10>};
   constexpr std::array<int64_t, 4> kRows{2 * kLanes, 4 * kLanes, 7 * kLanes, 10 * kLanes};
   for (int64_t row = 0; row < job.rows;) {
     size_t size = 0;
@@ -204,7 +202,7 @@ void gather(const Gather& given) {
     T* out = reinterpret_cast<T*>(job.out + row * job.out_stride);
     for (int64_t tap = 0; tap < job.taps; ++tap, out += job.depth) {
       const uint8_t* const from = job.indirection[tap * job.rows + row];
-      // Whole vectors spill into the next stretch's place, which is written after.
+      // Whole vectors spill into the place of the next tap, which is written afterwards.
       if (HWY_LIKELY(reinterpret_cast<uintptr_t>(job.end) - reinterpret_cast<uintptr_t>(from) >= reach)) {
         for (int64_t i = 0; i < job.depth; i += kStep)
           hn::StoreU(load_bytes(tag, from + i, flip), tag, out + i);
@@ -217,13 +215,13 @@ void gather(const Gather& given) {
 
 IntegerGemmKernels make_table() {
   if (has_dot_products()) {
-    constexpr Int8Gemm kDirect{gather<uint8_t>, multiply<dot_bytes, false>, 1, kByteOffset};
-    return {kDirect, kDirect, multiply_outliers, multiply<dot_words_fused, false>};
+    constexpr Int8Gemm kDirect{gather<uint8_t>, multiply<dot_int8, false>, 1, kByteOffset};
+    return {kDirect, kDirect, multiply_outliers, multiply<dot_int16_fused, false>};
   }
-  return {{gather<int16_t>, multiply<dot_words, true>, 2, 0},
-          {gather<uint8_t>, multiply<dot_tame_bytes, false>, 1, kByteOffset},
+  return {{gather<int16_t>, multiply<dot_int16, true>, 2, 0},
+          {gather<uint8_t>, multiply<dot_clipped_int8, false>, 1, kByteOffset},
           multiply_outliers,
-          multiply<dot_words, false>};
+          multiply<dot_int16, false>};
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-// What the kernels for narrow weights share.
+// What the kernels for weights of 16 bits and fewer share.
 #if defined(PLANISH_NARROW_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_NARROW_INL
 #undef PLANISH_NARROW_INL

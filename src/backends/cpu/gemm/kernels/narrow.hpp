@@ -1,5 +1,5 @@
-// Kernels for weights of 16 bits and fewer, on the terms of kernels.hpp. Those that take a `Gemm` are given
-// their weights apart, and ignore its `b`.
+// Kernels for weights of 16 bits and fewer. Those that take a `Gemm` are given their weights apart, and
+// ignore its `b`.
 #pragma once
 
 #include "backends/cpu/gemm/kernels/fp32.hpp"
@@ -100,7 +100,7 @@ struct BlockRows {
 };
 
 struct BlockKernels {
-  /// Fills the first row. False if it has a value too large for `multiply`, or no number.
+  /// Fills the first row. False if it has a value too large for `multiply`, or NaN.
   bool (*prepare)(const BlockLayout&, const float* x, const BlockRows&);
   void (*multiply)(const Gemm&, const BlockRows&, const BlockWeights&, int64_t first_panel);
   /// `count` rows of a panel, as floats.

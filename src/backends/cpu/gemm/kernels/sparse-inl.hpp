@@ -1,9 +1,8 @@
-// A product that skips the zeros of its left-hand side, which after a ReLU are half of it or more.
-//
-// It takes one row at a time, and so loads a weight for every multiply-add. That keeps pace only from the
-// nearest cache, so the weights are taken in blocks that fit there. Each sum has the dense kernel's terms in
-// the dense kernel's order, and finite weights times zero add nothing: the results are the same. Only x86
-// has one.
+// A GEMM that skips the zeros of its left-hand side, which after a ReLU are half of it or more.  It takes one
+// row at a time, and so loads a weight for every multiply-add. That keeps pace only from the first-level
+// cache, so the weights are taken in blocks that fit there. Each sum has the dense kernel's terms in the
+// dense kernel's order, and finite weights times zero add nothing: the results are the same. Only x86 has
+// one.
 #if defined(PLANISH_SPARSE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_SPARSE_INL
 #undef PLANISH_SPARSE_INL
@@ -21,7 +20,7 @@ namespace planish::cpu::HWY_NAMESPACE {
 
 inline constexpr bool kCanSkipZeros = true;
 
-/// The part of a product that comes from some of its taps, or from some of one tap's depth.
+/// The part of a GEMM that comes from some of its taps, or from some of one tap's depth.
 class SparseSlice {
  public:
   SparseSlice(const Gemm& gemm, int64_t tap, int64_t taps, int64_t offset, int64_t depth)

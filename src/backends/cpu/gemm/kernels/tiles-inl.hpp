@@ -1,4 +1,4 @@
-// The register tiles of the fp32 matrix product.
+// The register tiles of the fp32 GEMM.
 #if defined(PLANISH_TILES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_TILES_INL
 #undef PLANISH_TILES_INL
@@ -38,7 +38,7 @@ constexpr int vectors_for(int64_t rows) {
   return rows == 1 ? kMaxVectors : rows <= 3 ? 4 : kVectors;
 }
 
-/// One register tile's share of a product.
+/// One register tile's share of a GEMM.
 struct Tile {
   const float* const* indirection;
   int64_t tap_stride;
@@ -94,7 +94,7 @@ class TileSums {
       for_each_at(tile.addend + first, tile.c_stride,
                   [](V& sum, const float* addend) HWY_ATTR { sum += hn::LoadU(Tag(), addend); });
     }
-    // These take turns with the multiply-adds, so a shallow product feels them.
+    // These compete with the multiply-adds for the same units, so they are skipped where there is no bound.
     if (tile.has_low)
       for_each([low = hn::Set(Tag(), tile.clamp.low)](V& sum, int) HWY_ATTR { sum = at_least(sum, low); });
     if (tile.has_high)

@@ -25,7 +25,7 @@ inline void transpose(const float* from, int64_t from_stride, int64_t rows, int6
   const hn::FixedTag<float, 4> quad;
   block_rows = rows & ~3;
   block_columns = columns & ~3;
-  // Squares of this side make runs of several cache lines on both sides, and fit the nearest cache.
+  // Squares of this side make runs of several cache lines on both sides, and fit the first-level cache.
   constexpr int64_t kSide = 64;
   const int64_t squares_across = (block_columns + kSide - 1) / kSide;
   for (int64_t square = 0; square < (block_rows + kSide - 1) / kSide * squares_across; ++square) {

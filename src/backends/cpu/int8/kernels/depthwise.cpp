@@ -1,5 +1,5 @@
-// A 3x3 depthwise convolution from bytes to bytes. Taps are taken in pairs, as the two words of a lane, so
-// that five dot products do for nine multiplications; and each column of pixels is loaded once.
+// A 3x3 depthwise convolution in int8. Taps are taken in pairs, as the two int16 of a lane, so that five dot
+// products replace nine multiplications. Each column of pixels is loaded once.
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -35,7 +35,7 @@ HWY_INLINE IntVec as_pair(IntVec low, IntVec high) {
 }
 
 #ifdef PLANISH_X86
-/// Words, in the order that interleaving within blocks of 128 bits puts right.
+/// As int16, in an order that interleaving within blocks of 128 bits will undo.
 using Pixel = decltype(IntVec::raw);
 
 HWY_INLINE Pixel load_pixel(const uint8_t* from, uint8_t flip) {
@@ -96,7 +96,7 @@ void convolve(const Int8Depthwise& given, const Sums& results) {
   const int64_t channels = results.columns;
   const Quantizer encoder(results.quant_params, results.clamp);
   for (int64_t next = 0; next < channels; next += kStep) {
-    // A last step that overlaps the one before costs less code than a tail does.
+    // The last step overlaps the one before, which takes less code than a scalar tail.
     const int64_t channel = HWY_MIN(next, channels - kStep);
     const Taps taps(job.weights + channel, channels);
     const Lanes offsets(load(results.offsets + channel), load(results.offsets + channel + kLanes));
@@ -153,8 +153,8 @@ void convolve(const Int8Depthwise& given, const Sums& results) {
 }
 
 Int8DepthwiseKernels make_table() {
-  if (has_dot_products()) return {convolve<dot_words_fused, 1>, convolve<dot_words_fused, 2>};
-  return {convolve<dot_words, 1>, convolve<dot_words, 2>};
+  if (has_dot_products()) return {convolve<dot_int16_fused, 1>, convolve<dot_int16_fused, 2>};
+  return {convolve<dot_int16, 1>, convolve<dot_int16, 2>};
 }
 
 }  // namespace

@@ -24,26 +24,26 @@ inline constexpr os::Extension kDotProducts = os::Extension::avx512_vnni;
 #endif
 inline constexpr int32_t kByteOffset = 0;
 
-HWY_INLINE void dot_bytes(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int8(IntVec& sum, IntVec a, IntVec b) {
   PLANISH_VNNI("vpdpbusd");
 }
-HWY_INLINE void dot_words_fused(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int16_fused(IntVec& sum, IntVec a, IntVec b) {
   PLANISH_VNNI("vpdpwssd");
 }
-HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int16(IntVec& sum, IntVec a, IntVec b) {
   IntVec products;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
       : "+v"(sum.raw), "=&v"(products.raw)
       : "v"(a.raw), "v"(b.raw));
 }
-HWY_INLINE void dot_tame_bytes(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_clipped_int8(IntVec& sum, IntVec a, IntVec b) {
   IntVec products;
   asm("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
       : "+v"(sum.raw), "=&v"(products.raw)
       : "v"(a.raw), "v"(b.raw), "v"(hn::Set(Int32s(), 0x10001).raw));
 }
 /// The same for a row of AVX2's tile, whose sums leave four registers: so the second weights stay in memory.
-HWY_INLINE void dot_tame_row(IntVec (&sums)[2], IntVec a, IntVec b, const int32_t* second_b) {
+HWY_INLINE void dot_clipped_row(IntVec (&sums)[2], IntVec a, IntVec b, const int32_t* second_b) {
   IntVec products;
   asm("vpmaddubsw %4, %2, %3\n\tvpmaddubsw %5, %2, %2\n\t"
       "vpmaddwd %6, %3, %3\n\tvpmaddwd %6, %2, %2\n\t"
@@ -79,20 +79,20 @@ inline bool has_dot_products() {
 // SDOT takes both sides signed.
 inline constexpr int32_t kByteOffset = 128;
 
-HWY_INLINE void dot_bytes(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int8(IntVec& sum, IntVec a, IntVec b) {
   asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
       : "+w"(sum.raw)
       : "w"(a.raw), "w"(b.raw));
 }
-HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int16(IntVec& sum, IntVec a, IntVec b) {
   const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);
   sum += IntVec(vpaddq_s32(vmull_s16(vget_low_s16(x), vget_low_s16(y)), vmull_high_s16(x, y)));
 }
-HWY_INLINE void dot_tame_bytes(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_clipped_int8(IntVec& sum, IntVec a, IntVec b) {
   const int8x16_t x = vreinterpretq_s8_s32(a.raw), y = vreinterpretq_s8_s32(b.raw);
   sum.raw = vpadalq_s16(sum.raw, vpaddq_s16(vmull_s8(vget_low_s8(x), vget_low_s8(y)), vmull_high_s8(x, y)));
 }
-inline constexpr auto dot_words_fused = dot_words;
+inline constexpr auto dot_int16_fused = dot_int16;
 inline bool has_dot_products() {
   return os::has_extension(os::Extension::neon_dot);
 }
@@ -108,14 +108,14 @@ template <int kFirstBit>
 HWY_INLINE IntVec byte_product(IntVec a, IntVec b) {
   return hn::And(hn::ShiftRight<kFirstBit>(a), hn::Set(Int32s(), 0xFF)) * signed_field<kFirstBit, 8>(b);
 }
-HWY_INLINE void dot_bytes(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int8(IntVec& sum, IntVec a, IntVec b) {
   sum += byte_product<0>(a, b) + byte_product<8>(a, b) + byte_product<16>(a, b) + byte_product<24>(a, b);
 }
-HWY_INLINE void dot_words(IntVec& sum, IntVec a, IntVec b) {
+HWY_INLINE void dot_int16(IntVec& sum, IntVec a, IntVec b) {
   sum += signed_field<0, 16>(a) * signed_field<0, 16>(b) + signed_field<16, 16>(a) * signed_field<16, 16>(b);
 }
-inline constexpr auto dot_words_fused = dot_words;
-inline constexpr auto dot_tame_bytes = dot_bytes;
+inline constexpr auto dot_int16_fused = dot_int16;
+inline constexpr auto dot_clipped_int8 = dot_int8;
 inline bool has_dot_products() {
   return true;
 }

@@ -1,4 +1,4 @@
-// Kernels that go between bytes and numbers, an element at a time.
+// Elementwise kernels for int8: quantising, dequantising, adding and pooling.
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE

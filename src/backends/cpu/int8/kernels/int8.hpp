@@ -5,8 +5,8 @@
 
 namespace planish::cpu {
 
-/// How bytes stand for numbers. Kernels flip the top bit of an int8, which makes it a uint8 that is 128
-/// larger, and so know one type only.
+/// Quantisation parameters: value = (code - zero_point) * scale. Kernels flip the top bit of an int8, which
+/// makes it a uint8 that is 128 larger, so they need to know only one type.
 struct QuantParams {
   static constexpr uint8_t kSigned = 0x80;
 
@@ -20,14 +20,15 @@ struct QuantParams {
   uint8_t zero() const { return static_cast<uint8_t>(zero_point ^ flip); }
 };
 
-/// Integer matrices are packed in 32-bit groups along the depth, of four bytes or of two 16-bit words. A row
-/// of a panel holds one group for each of its `kPanel` columns.
+/// Integer matrices are packed in 32-bit groups along the depth, of four int8 or of two int16. A row of a
+/// panel holds one group for each of its `kPanel` columns.
 inline constexpr int64_t kGroupBytes = 4;
 
-/// `gather` may write this far past a row, and reads as far past a stretch where the memory goes on.
+/// `gather` may write this far past a row, and reads as far past the values of a tap where the memory goes
+/// on.
 inline constexpr int64_t kGatherOverrun = 64;
 
-/// Lays out the rows of a product's left-hand side.
+/// Lays out the rows of a GEMM's left-hand side.
 struct Gather {
   int64_t rows = 0;
   int64_t taps = 0;
@@ -58,7 +59,7 @@ struct IntegerGemm {
   bool adds = false;
 };
 
-/// Gathered rows times signed bytes.
+/// Gathered rows times int8 weights.
 struct Int8Gemm {
   void (*gather)(const Gather&);
   void (*multiply)(const IntegerGemm&);
@@ -68,12 +69,12 @@ struct Int8Gemm {
   int32_t gathered_offset;
 };
 
-/// Weights are clipped if the two of each pair in a group add up to no more than this in size. Two products
-/// then fit 16 bits, and x86's older byte multiplication is exact. It needs a third fewer instructions than
-/// words do.
+/// Clipped weights are those in which each pair of neighbours adds up to no more than this in magnitude. The
+/// sum of two products then fits 16 bits, so `vpmaddubsw` is exact. It needs a third fewer instructions than
+/// int16 does.
 inline constexpr int kMaxClippedPair = 128;
 
-/// The product with what had to be taken off weights to clipped them: one or two pairs in a hundred.
+/// Multiplies by the outliers: what clipping took off the weights, in one or two pairs of a hundred.
 struct Outliers {
   /// `stride` must leave room for this many more rows.
   static constexpr int64_t kOverrun = 3 * kPanel;
@@ -113,7 +114,7 @@ struct Sums {
   /// For a float result; laid out as `out`, and may be null.
   const float* residual = nullptr;
   Clamp clamp{};
-  /// For a byte result, whose scale is already in `scales`.
+  /// For an 8-bit result, whose scale is already in `scales`.
   QuantParams quant_params{};
   void* out = nullptr;
   int64_t out_stride = 0;
@@ -130,24 +131,24 @@ struct Int8Kernels {
   Clamp (*range)(const float* x, int64_t count);
   /// sums -= values * factor, over whole panels.
   void (*subtract_multiple)(const int32_t* values, int32_t factor, int64_t count, int32_t* sums);
-  /// The quant_params are those of `a`, `b` and `out`, which may be either of them.
+  /// The parameters are those of `a`, `b` and `out`, which may be either of them.
   void (*add)(const uint8_t* a, const uint8_t* b, int64_t count, const std::array<QuantParams, 3>&, Clamp,
               uint8_t* out);
   void (*max_of)(const uint8_t* const* pixels, int64_t count, int64_t channels, uint8_t flip, uint8_t* out);
-  /// The quant_params are those of the pixels and of `out`.
+  /// The parameters are those of the pixels and of `out`.
   void (*mean_of)(const uint8_t* const* pixels, int64_t count, int64_t channels, double divisor,
                   const std::array<QuantParams, 2>&, uint8_t* out);
 };
 
-/// Lines of a 3x3 depthwise convolution. Its `Sums` give the channels and say how to make bytes of the
+/// Output rows of a 3x3 depthwise convolution. Its `Sums` give the channels and say how to requantise the
 /// results.
 struct Int8Depthwise {
   static constexpr int64_t kMinChannels = 2 * kPanel;
 
   int64_t lines = 0;
-  /// The three input lines of each; one in the padding is `padding`.
+  /// The three input rows of each; one in the padding is `padding`.
   const uint8_t* const* sources = nullptr;
-  /// A line of the byte that stands for zero.
+  /// A row of the byte that stands for zero.
   const uint8_t* padding = nullptr;
   int64_t input_width = 0;
   int64_t output_width = 0;

@@ -1,4 +1,4 @@
-// Vectors of integers, and their way to and from bytes.
+// Vectors of integers, and their conversion to and from 8 bits.
 #if defined(PLANISH_INTEGER_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_INTEGER_INL
 #undef PLANISH_INTEGER_INL

@@ -1,4 +1,4 @@
-// From vectors of numbers to the bytes that stand for them.
+// Quantises vectors of floats to 8 bits.
 #if defined(PLANISH_ENCODER_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_ENCODER_INL
 #undef PLANISH_ENCODER_INL

@@ -1,5 +1,4 @@
-// Matrix products and convolutions of quantised operands. Their sums are exact: doubles hold integers up to
-// 2^53.
+// MatMuls and convolutions of quantised operands. Their sums are exact: doubles hold integers up to 2^53.
 #include "base/convert.hpp"
 #include "ops/families.hpp"
 #include "ops/math/matmul.hpp"
