@@ -43,19 +43,33 @@ def time_cell(row: Latency, runtime: str) -> str:
     return row.failures[runtime].summary + (f" ({duration(uncounted)})" if uncounted else "")
 
 
-def latency_cells(row: Latency, runtimes: list[str]) -> list[str]:
-    times = [time_cell(row, name) for name in runtimes]
-    ratio = "-" if row.ratio is None else f"{row.ratio:.2f}"
-    met = verdict(row.ratio is not None and row.ratio >= row.target)
-    return [row.title, *times, ratio, f"{row.target:.2f}", met, duration(row.floor_seconds)]
+def ratio_cell(row: Latency) -> str:
+    if row.ratio is None:
+        return "-"
+    return f"{row.ratio:.2f}" + ("" if row.ratio >= row.target else "†")
 
 
-def latency_section(results: Results, threads: int) -> str:
+def side_by_side(cells: Iterable[str]) -> str:
+    """One figure for each number of threads, or a single one where they are all alike."""
+    listed = list(cells)
+    return listed[0] if len(set(listed)) == 1 else " / ".join(listed)
+
+
+def latency_cells(rows: list[Latency], runtimes: list[str]) -> list[str]:
+    times = [side_by_side(time_cell(row, name) for row in rows) for name in runtimes]
+    floor = side_by_side(duration(row.floor_seconds) for row in rows)
+    return [rows[0].title, *times, side_by_side(map(ratio_cell, rows)), f"{rows[0].target:.2f}", floor]
+
+
+def latency_section(results: Results) -> str:
     runtimes = [PLANISH, *results.peers]
-    header = ["Model", *(TITLES[name] for name in runtimes), "Ratio", "Target", "Met", "Floor"]
-    rows = [latency_cells(row, runtimes) for row in results.rows if row.threads == threads]
-    count = "1 thread" if threads == 1 else f"{threads} threads"
-    return f"### {count} (FMA peak {results.peak_gflops[threads]:.0f} GFLOP/s)\n\n{table(header, rows)}"
+    header = ["Model", *(TITLES[name] for name in runtimes), "Ratio", "Target", "Floor"]
+    names = dict.fromkeys(row.name for row in results.rows)
+    rows = [latency_cells([row for row in results.rows if row.name == name], runtimes) for name in names]
+    threads = side_by_side(map(str, results.peak_gflops))
+    peaks = side_by_side(f"{peak:.0f}" for peak in results.peak_gflops.values())
+    legend = f"Threads: {threads}. FMA peak: {peaks} GFLOP/s. † marks a ratio below its target."
+    return f"{legend}\n\n{table(header, rows)}"
 
 
 def findings_section(findings: list[Finding]) -> str:
@@ -76,7 +90,7 @@ def markdown(results: Results) -> str:
     versions = ", ".join(f"{TITLES[peer]} {version}" for peer, version in results.peers.items())
     sections = [f"{results.cpu}; {versions}. Ratio is the fastest peer's time over Planish's."]
     if results.rows:
-        sections += [latency_section(results, threads) for threads in results.peak_gflops]
+        sections.append(latency_section(results))
     if results.findings:
         sections.append(findings_section(results.findings))
     if notes := failure_notes(results.rows) + results.skipped + results.errors:

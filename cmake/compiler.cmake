@@ -8,8 +8,8 @@ if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release)
 endif()
 
-# Nearly all the time of a run is spent in the kernels, which ask for more. Everything else is compiled at the
-# level that keeps the build short.
+# Nearly all the time of a run is spent in the kernels, which get -O2. For the rest it would make the build a
+# fifth longer and gain nothing: see docs/architecture.md.
 set(CMAKE_CXX_FLAGS_RELEASE "-O1 -DNDEBUG")
 set(PLANISH_KERNEL_OPTIONS $<$<CONFIG:Release>:-O2>)
 
@@ -18,12 +18,18 @@ set(PLANISH_KERNEL_OPTIONS $<$<CONFIG:Release>:-O2>)
 add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
                     -fno-semantic-interposition $<$<BOOL:${PLANISH_WERROR}>:-Werror>)
 
+# GCC spends a tenth of its time collecting its own garbage, unless it may first grow to 768 MiB.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
+  add_compile_options(-pipe --param=ggc-min-heapsize=786432)
+endif()
+
 # Parsing these is half the work of a typical file.
 set(PLANISH_COMMON_HEADERS <algorithm> <array> <atomic> <chrono> <cmath> <deque> <filesystem> <functional> <map>
                            <memory> <numeric> <optional> <set> <span> <string> <unordered_map> <vector> <fmt/format.h>)
 
-# Compiles each folder of a target as one unit, which takes less than half the time. So the private names of a
-# folder's files must differ. A file with options of its own stays apart.
+# Compiles each folder of a target as one unit, which takes less than half the time. Every unit instantiates the
+# same templates again, so a folder of few files joins its parent's unit. The private names within a unit must
+# differ. A file with options of its own stays apart.
 option(PLANISH_UNITY "Compile each folder as one unit; OFF suits many small edits" ON)
 function(planish_compile_by_folder target)
   if(NOT PLANISH_UNITY)
@@ -33,6 +39,11 @@ function(planish_compile_by_folder target)
   list(FILTER sources EXCLUDE REGEX "/release.cpp$")
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
+    file(GLOB neighbours ${folder}/*.cpp)
+    list(LENGTH neighbours count)
+    if(count LESS 7 AND NOT folder STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+      cmake_path(GET folder PARENT_PATH folder)
+    endif()
     file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${folder})
     string(MAKE_C_IDENTIFIER ${folder} group)
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP ${group})

@@ -10,7 +10,7 @@
 #include "support/allocations.hpp"
 #include "support/networks.hpp"
 
-namespace planish::testing {
+namespace planish::testing::inferers {
 namespace {
 
 using namespace agents;
@@ -145,4 +145,4 @@ TEST(AgentThreads, AFullQueueTurnsRunsAway) {
 }
 
 }  // namespace
-}  // namespace planish::testing
+}  // namespace planish::testing::inferers
