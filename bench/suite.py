@@ -9,9 +9,12 @@ import numpy as np
 from bench import machine, runtimes
 from bench.workload import Workload, repeated_call
 from bench.zoo import MODELS, Model, ModelUnavailableError, text
+from bench.zoo.packaged import PACKAGED
 
 # More than a context keeps bindings for, so that each step meets a new shape, as in real decoding.
 DECODING_STEPS = 40
+# Any model takes at most 1.1 times as long as on a peer.
+NEVER_BEHIND = 1 / 1.1
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,16 @@ GROUPS = {
         row("resnext50", "ResNeXt-50", 1.0),
         row("forest-1", "Random forest, one row", 1.0, "random-forest-tensors"),
         row("forest-1000", "Random forest, 1,000 rows", 1.0, "random-forest-tensors", batch=1000),
+    ],
+    "detectors": [
+        row("yolov8n", "YOLOv8n", 1.5),
+        row("yolov8n-nms", "YOLOv8n with NMS", 1.5),
+        row("yolo11n", "YOLO11n", 1.5),
+        row("yolo11n-nms", "YOLO11n with NMS", 1.5),
+    ],
+    "packaged": [
+        row("whisper-merged", "Whisper-tiny's merged decoder, one token", 1.4),
+        *(row(entry.name, entry.title, NEVER_BEHIND) for entry in PACKAGED),
     ],
     # No kernel was tuned with these in view.
     "unseen": [

@@ -56,6 +56,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
                PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()
 
+# These are plain loops over several element types, which the compiler vectorises for each instruction set.
+set(plain_loops backends/cpu/elementwise/kernels/typed.cpp backends/cpu/reduction/kernels/axis.cpp
+                backends/cpu/sampling/kernels/sampling.cpp)
+set_property(SOURCE ${plain_loops} APPEND PROPERTY
+             COMPILE_OPTIONS -fno-trapping-math $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
+  set_property(SOURCE ${plain_loops} APPEND PROPERTY
+               COMPILE_OPTIONS -fvect-cost-model=dynamic --param=vect-epilogues-nomask=0)
+endif()
+
 # The prefetch for writing; processors that lack it take it as a no-op.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   target_compile_options(planish PRIVATE -mprfchw)

@@ -13,6 +13,7 @@ KOKORO_STYLE_SCALE = 0.1
 WHISPER_BANDS = 80
 WHISPER_FRAMES = 3000
 WHISPER_WIDTH = 384
+WHISPER_LAYERS, WHISPER_HEADS = 4, 6
 # Start of transcript, English, transcribe, no timestamps.
 WHISPER_PROMPT = (50258, 50259, 50359, 50363)
 WHISPER_WORDS = (300, 10000)
@@ -52,6 +53,21 @@ def transcript(rng: np.random.Generator, batch: int = 1, words: int = 0) -> Tens
     }
 
 
+def next_word(rng: np.random.Generator, past: int = 20) -> Tensors:
+    """For the decoder that holds both forms in an If. With no past it takes the form that fills the cache."""
+    lengths = {"decoder": past, "encoder": WHISPER_FRAMES // 2 if past else 0}
+    cache = {
+        f"past_key_values.{layer}.{side}.{kind}": normal(
+            rng, 1, WHISPER_HEADS, length, WHISPER_WIDTH // WHISPER_HEADS
+        )
+        for layer in range(WHISPER_LAYERS)
+        for side, length in lengths.items()
+        for kind in ("key", "value")
+    }
+    inputs = transcript(rng) | cache | {"use_cache_branch": np.array([past > 0])}
+    return inputs | {"input_ids": rng.integers(*WHISPER_WORDS, size=(1, 1))} if past else inputs
+
+
 def waveform(rng: np.random.Generator, batch: int = 1, samples: int = 2 * SAMPLE_RATE) -> Tensors:
     return {"input_values": normal(rng, batch, samples)}
 
@@ -70,5 +86,6 @@ MODELS = [
     Model("kokoro", kokoro_sentence, [{"phonemes": 16}, {"phonemes": 7}]),
     Model("whisper-encoder", spectrogram, batches(1, 2)),
     Model("whisper-decoder", transcript, [{}, {"batch": 2, "words": 13}]),
+    Model("whisper-merged", next_word, [{}, {"past": 0}, {"past": 3}]),
     Model("wav2vec2", waveform, [{}, {"batch": 2, "samples": 7001}]),
 ]

@@ -41,6 +41,7 @@ Json profile_members(const Profile& profile) {
   return {{"runs", profile.runs},
           {"median_seconds", profile.median_seconds},
           {"fastest_seconds", profile.fastest_seconds},
+          {"between_steps_seconds", profile.between_steps_seconds},
           {"steps", steps},
           {"kernels", kernels}};
 }

@@ -20,7 +20,7 @@ std::vector<std::string> measured_cells(size_t number, const ProfileStep& step, 
 }  // namespace
 
 std::string profile_text(const Profile& profile, const std::string& machine) {
-  const double total = total_seconds(profile.steps);
+  const double total = total_seconds(profile.steps) + profile.between_steps_seconds;
   Table steps("rrrrrrlll");
   steps.add({"step", "median us", "best us", "share", "GFLOP/s", "GB/s", "kernel", "output", "nodes"});
   for (size_t i = 0; i < profile.steps.size(); ++i) {
@@ -34,6 +34,8 @@ std::string profile_text(const Profile& profile, const std::string& machine) {
   kernels.add({"calls", "median us", "best us", "share", "GFLOP/s", "GB/s", "kernel"});
   for (const ProfileStep& kernel : totals_by_kernel(profile))
     kernels.add(measured_cells(kernel.calls, kernel, total));
+  kernels.add({"", fmt::format("{:.1f}", profile.between_steps_seconds * 1e6), "",
+               fmt::format("{:.1f}%", 100 * profile.between_steps_seconds / total), "", "", "between steps"});
 
   const bool has_reference = std::ranges::any_of(profile.steps, &ProfileStep::is_reference);
   return fmt::format("{}\n{}\nRates are those of the best time.{}\nWhole run: {}\n", steps.text(),

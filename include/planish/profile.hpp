@@ -54,6 +54,8 @@ struct Profile {
   /// Of whole runs, which include the cost of timing each step.
   double median_seconds = 0;
   double fastest_seconds = 0;
+  /// The part of `median_seconds` that is in no step: control flow, binding, and handing values in and out.
+  double between_steps_seconds = 0;
 };
 
 struct ProfileOptions {

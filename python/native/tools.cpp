@@ -34,7 +34,8 @@ nb::object run_profile(const Engine& engine, nb::handle mapping, size_t threads,
   });
   nb::list steps;
   for (const ProfileStep& step : result.steps) steps.append(describe(step));
-  return helper("_tools", "Profile")(steps, result.runs, result.median_seconds, result.fastest_seconds);
+  return helper("_tools", "Profile")(steps, result.runs, result.median_seconds, result.fastest_seconds,
+                                     result.between_steps_seconds);
 }
 
 nb::object describe(const Fault& fault) {

@@ -49,6 +49,8 @@ class Profile:
     # Of whole runs, which include the cost of timing each step.
     median_seconds: float
     fastest_seconds: float
+    # The part of `median_seconds` that is in no step: control flow, binding, and handing values in and out.
+    between_steps_seconds: float
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "base/cancellation.hpp"
+#include "base/cast.hpp"
 #include "base/dtype.hpp"
 #include "base/minifloat.hpp"
 
@@ -25,30 +26,17 @@ void dispatch_bits(DType dtype, Body&& body) {
   element_size(dtype) == 1 ? body(uint8_t{}) : body(uint16_t{});
 }
 
-template <class To, class From>
-To cast(From value) {
-  if constexpr (std::is_floating_point_v<From> && std::is_integral_v<To> && !std::is_same_v<To, bool>) {
-    // Narrow types wrap from int32, as the conversion instructions make them do everywhere else.
-    using Wide = std::conditional_t<(sizeof(To) < 4), int32_t, To>;
-    if (std::isnan(value)) return 0;
-    if (value >= static_cast<From>(std::numeric_limits<Wide>::max())) return std::numeric_limits<To>::max();
-    if (value <= static_cast<From>(std::numeric_limits<Wide>::min())) return std::numeric_limits<To>::min();
-    return static_cast<To>(static_cast<Wide>(value));
-  } else {
-    return static_cast<To>(value);
-  }
-}
-
 template <class Wide>
 void widen(DType dtype, const void* from, Wide* to, int64_t count) {
   if (is_narrow_float(dtype)) {
     return dispatch_bits(dtype, [&]<class T>(T) {
       for (int64_t i = 0; i < count; ++i)
-        to[i] = cast<Wide>(decode_minifloat(dtype, static_cast<const T*>(from)[i]));
+        to[i] = cast_element<Wide>(decode_minifloat(dtype, static_cast<const T*>(from)[i]));
     });
   }
   dispatch_plain(dtype, [&]<class T>(T) {
-    std::transform(static_cast<const T*>(from), static_cast<const T*>(from) + count, to, cast<Wide, T>);
+    std::transform(static_cast<const T*>(from), static_cast<const T*>(from) + count, to,
+                   cast_element<Wide, T>);
   });
 }
 
@@ -62,8 +50,9 @@ void narrow(const Wide* from, DType dtype, void* to, int64_t count, bool saturat
       }
     });
   }
-  dispatch_plain(dtype,
-                 [&]<class T>(T) { std::transform(from, from + count, static_cast<T*>(to), cast<T, Wide>); });
+  dispatch_plain(dtype, [&]<class T>(T) {
+    std::transform(from, from + count, static_cast<T*>(to), cast_element<T, Wide>);
+  });
   if (const int spare = 8 - bit_width(dtype); spare > 0) {
     for (int64_t i = 0; i < count; ++i) {
       uint8_t& byte = static_cast<uint8_t*>(to)[i];

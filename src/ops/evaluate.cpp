@@ -158,17 +158,19 @@ void run_reference(const Node& node, std::span<const Value> inputs, std::span<co
   fail(ErrorCode::invalid_node, "an input that must be a tensor is not one");
 }
 
-std::vector<Value> evaluate(const Node& node, std::span<const Value> inputs, Environment& environment) {
-  std::vector<Fact> output_facts(node.outputs.size());
-  if (!node.has_subgraphs()) {
-    std::vector<Fact> facts(inputs.size());
-    std::vector<const Fact*> present(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      facts[i] = Fact::of(inputs[i]);
-      if (node.inputs[i] != kNoValue) present[i] = &facts[i];
-    }
-    output_facts = infer_node(node, present);
+std::vector<Fact> infer_for_values(const Node& node, std::span<const Value> inputs) {
+  std::vector<Fact> facts(inputs.size());
+  std::vector<const Fact*> present(inputs.size());
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    facts[i] = Fact::of(inputs[i]);
+    if (node.inputs[i] != kNoValue) present[i] = &facts[i];
   }
+  return infer_node(node, present);
+}
+
+std::vector<Value> evaluate(const Node& node, std::span<const Value> inputs, Environment& environment) {
+  const std::vector<Fact> output_facts =
+      node.has_subgraphs() ? std::vector<Fact>(node.outputs.size()) : infer_for_values(node, inputs);
   std::vector<Value> outputs(node.outputs.size());
   run_reference(node, inputs, output_facts, outputs, environment);
   return outputs;

@@ -11,6 +11,9 @@ namespace planish {
 /// elements turn out to be numbers comes back as a constant.
 std::vector<Fact> infer_node(const Node& node, std::span<const Fact* const> inputs);
 
+/// The same, for inputs that are at hand.
+std::vector<Fact> infer_for_values(const Node& node, std::span<const Value> inputs);
+
 /// Runs the reference kernel, given what `infer_node` said.
 void run_reference(const Node& node, std::span<const Value> inputs, std::span<const Fact> output_facts,
                    std::span<Value> outputs, Environment& environment);

@@ -17,6 +17,8 @@ struct Pass {
   SweepRule rule;
   /// It changes last bits in arithmetic that a model may count on to be exact.
   bool rounds = false;
+  /// Other passes see only nodes that have a first output.
+  bool takes_subgraphs = false;
 };
 
 using Passes = std::vector<Pass>;
@@ -55,6 +57,9 @@ Passes simplifying_passes(const SweepRule& fold_constants) {
       {"fold-affine", fold_affine, true},
       {"fold-padding", fold_padding},
       {"attention-scale", gather_attention_scale},
+      {"one-hot", gather_one_hot_rows},
+      {"loop-constants", capture_unchanged_values, false, true},
+      {"loop-invariants", hoist_invariants, false, true},
   };
 }
 
@@ -86,9 +91,10 @@ class Optimiser {
     std::erase_if(passes, [&](const Pass& pass) { return std::ranges::count(disabled_, pass.name) > 0; });
     const std::vector<bool> must_be_exact = feeds_decision(graph, is_subgraph);
     return rewrite(graph, [&](Builder& builder, const Node& node) -> Ids {
-      if (node.output() == kNoValue) return {};
+      if (node.output() == kNoValue && !node.has_subgraphs()) return {};
       for (const Pass& pass : passes) {
-        if (pass.rounds && must_be_exact[node.output()]) continue;
+        if (node.output() == kNoValue ? !pass.takes_subgraphs : pass.rounds && must_be_exact[node.output()])
+          continue;
         try {
           if (Ids results = pass.rule(builder, node); !results.empty()) return results;
         } catch (const Undetermined&) {

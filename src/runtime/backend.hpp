@@ -20,6 +20,8 @@ struct Frame {
   /// `Call::scratch_bytes` of aligned memory, undefined on entry.
   std::byte* scratch;
   Workers* workers;
+  /// For a random operator: where its generator starts in this run.
+  uint64_t seed = 0;
 
   template <class T = float>
   const T* input(size_t i) const {
@@ -51,6 +53,13 @@ struct Call {
   std::vector<size_t> input_offsets{};
   /// Set where each output is one contiguous part of input 0, at these byte offsets; nothing need be run.
   std::vector<size_t> output_offsets{};
+};
+
+/// The fast kernel of a node whose output shapes only running can tell, such as NonZero. It takes its outputs
+/// and its working memory from the context, which reuses them from run to run.
+struct DynamicCall {
+  void (*run)(KernelContext&, Workers&) = nullptr;
+  std::string_view kernel{};
 };
 
 /// A graph's input and the output that extends it, both held as `runtime/state/kv_cache.hpp` describes.
@@ -120,6 +129,11 @@ class Backend {
 
   /// Picks the kernel, tiles and split over threads. It must be quick: nothing is packed or timed here.
   virtual Call bind(const BindRequest& request) const = 0;
+
+  /// Asked at each run of a node that cannot be bound. Empty leaves it to its reference kernel.
+  virtual DynamicCall dynamic_call(const Node& /*node*/, std::span<const Value> /*inputs*/) const {
+    return {};
+  }
 
   /// Whether the node makes `present` by adding rows to `past`, and can take both preallocated.
   virtual bool extends(const Node& /*node*/, ValueId /*past*/, ValueId /*present*/) const { return false; }

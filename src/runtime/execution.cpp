@@ -158,7 +158,8 @@ void Execution::run_step(Segment& segment, Step& step) {
     const Fence fence(segment, step);
     if (step.bound->call.run) {
       auto* const scratch = static_cast<std::byte*>(const_cast<void*>(segment.linked_arena));
-      return step.bound->call.run({inputs, outputs, scratch, &resources_.workers});
+      return step.bound->call.run({inputs, outputs, scratch, &resources_.workers,
+                                   step.node->def->is_random ? next_seed(*step.node) : 0});
     }
     for (size_t i = 0; i < step.reference_outputs.size(); ++i) {
       if (step.node->outputs[i] == kNoValue) step.reference_outputs[i] = {};
@@ -202,7 +203,9 @@ void Execution::run_dynamic(size_t index) {
   check_cancelled();
   const Node& node = graph().nodes[index];
   const Clock::time_point start = resources_.report != nullptr ? Clock::now() : Clock::time_point();
-  const bool may_keep_inputs = node.def->takes_containers || node.has_subgraphs();
+  // Borrowed memory lasts for the run, which is long enough for a subgraph, but not for a sequence.
+  const bool may_keep_inputs =
+      node.def->takes_containers && (!node.has_subgraphs() || node.is("SequenceMap"));
   std::vector<Value> inputs;
   inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
@@ -210,15 +213,22 @@ void Execution::run_dynamic(size_t index) {
     Value& input = inputs.emplace_back(id == kNoValue ? Value() : slots_[id]);
     if (may_keep_inputs && input.is_tensor() && !input.tensor().owner()) input = input.tensor().clone();
   }
+  for (const ValueId id : node.outputs) {
+    if (id != kNoValue) release(id);
+  }
+  const DynamicCall call =
+      plan_->backend() != nullptr ? plan_->backend()->dynamic_call(node, inputs) : DynamicCall();
   std::vector<Value> outputs;
   try {
-    outputs = is_deferred(node) ? run_deferred(index, inputs) : evaluate(node, inputs, *this);
+    outputs = is_deferred(node)     ? run_deferred(index, inputs)
+              : call.run != nullptr ? run_fast(node, inputs, call)
+                                    : evaluate(node, inputs, *this);
   } catch (const Error& error) {
     throw run_error(node, error);
   }
   // The steps of a body or an expansion are reported themselves.
   if (resources_.report != nullptr && !node.has_subgraphs() && !is_deferred(node)) {
-    report({.node = &node, .is_reference = true}, start);
+    report({.node = &node, .kernel = std::string(call.kernel), .is_reference = call.run == nullptr}, start);
     for (const Value& output : outputs) {
       if (output.is_tensor()) resources_.report->back().output_shapes.push_back(output.tensor().shape());
     }
@@ -231,8 +241,20 @@ void Execution::run_dynamic(size_t index) {
   }
 }
 
+std::vector<Value> Execution::run_fast(const Node& node, std::span<const Value> inputs,
+                                       const DynamicCall& call) {
+  const std::vector<Fact> facts = infer_for_values(node, inputs);
+  std::vector<Value> outputs(facts.size());
+  KernelContext ctx(node, inputs, facts, outputs, *this);
+  call.run(ctx, resources_.workers);
+  return outputs;
+}
+
 void Execution::release_if_done(ValueId id, size_t next_node) {
-  if (!is_computed_[id] || plan_->last_reader(id) >= next_node) return;
+  if (is_computed_[id] && plan_->last_reader(id) < next_node) release(id);
+}
+
+void Execution::release(ValueId id) {
   Value& value = slots_[id];
   if (value.is_tensor()) {
     resources_.workspace.give_back(value.tensor().owner());
@@ -282,15 +304,20 @@ std::vector<Value> Execution::run_as_body(std::vector<Value> inputs) {
   const Graph& subgraph = graph();
   require(inputs.size() == subgraph.inputs.size(), "a subgraph takes {} inputs, got {}",
           subgraph.inputs.size(), inputs.size());
-  for (size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i].is_tensor() && !inputs[i].tensor().owner()) inputs[i] = inputs[i].tensor().clone();
-    slots_[subgraph.inputs[i]] = std::move(inputs[i]);
-  }
+  for (size_t i = 0; i < inputs.size(); ++i) slots_[subgraph.inputs[i]] = std::move(inputs[i]);
   run();
   std::vector<Value> outputs;
   outputs.reserve(subgraph.outputs.size());
   for (const ValueId id : subgraph.outputs) outputs.push_back(slots_[id]);
-  for (const ValueId id : subgraph.inputs) slots_[id] = {};
+  // The results then have one holder, who can hand them to the user without a copy, or give them back for
+  // reuse.
+  for (const ValueId id : subgraph.outputs) {
+    if (is_computed_[id] && slots_[id].is_tensor()) slots_[id].tensor().point_at(nullptr);
+  }
+  for (const ValueId id : subgraph.inputs) {
+    if (slots_[id].is_tensor() && slots_[id].tensor().owner().use_count() == 1) release(id);
+    slots_[id] = {};
+  }
   return outputs;
 }
 

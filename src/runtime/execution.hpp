@@ -105,7 +105,10 @@ class Execution final : public Environment {
   Expansion expand(const Node& node, std::span<const Value> inputs);
   std::vector<Value> run_deferred(size_t index, std::span<const Value> inputs);
   std::vector<Value> run_as_body(std::vector<Value> inputs);
+  std::vector<Value> run_fast(const Node& node, std::span<const Value> inputs, const DynamicCall& call);
   void release_if_done(ValueId id, size_t next_node);
+  /// Empties a slot, and keeps its memory for reuse.
+  void release(ValueId id);
   void report(StepReport entry, std::chrono::steady_clock::time_point start);
 
   std::shared_ptr<const Plan> plan_;

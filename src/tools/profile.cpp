@@ -64,6 +64,9 @@ class Tally {
     }
     profile_.runs = runs();
     profile_.median_seconds = summarise(run_times_).first;
+    double left = profile_.median_seconds;
+    for (const ProfileStep& step : profile_.steps) left -= step.median_seconds;
+    profile_.between_steps_seconds = std::max(left, 0.0);
     return std::move(profile_);
   }
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import torch
 
-from bench.zoo.export import classical, detection, quantized, speech, text, vision
+from bench.zoo.export import classical, detection, packaged, quantized, speech, text, vision
 from bench.zoo.model import cached_path
 
 WRITERS = {
     name: writer
-    for family in (vision, detection, text, speech, classical, quantized)
+    for family in (vision, detection, text, speech, classical, quantized, packaged)
     for name, writer in family.WRITERS.items()
 }
 

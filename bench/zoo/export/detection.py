@@ -1,5 +1,7 @@
-"""A trained DETR and an untrained Faster R-CNN."""
+"""A trained DETR, and untrained Faster R-CNN and YOLO."""
 
+import os
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -7,9 +9,13 @@ import torchvision
 import transformers
 
 from bench.zoo import MODELS
+from bench.zoo.detection import YOLOS
 from bench.zoo.export import Writer
 from bench.zoo.export.pytorch import NamedCall, calibrate, export
 from bench.zoo.export.vision import ANY_SIZE
+
+# Low enough that few of the untrained scores pass the threshold, as in a real picture.
+YOLO_CLASS_BIAS = -3.2
 
 
 def write_detr(path: Path) -> None:
@@ -44,4 +50,23 @@ def write_faster_rcnn(path: Path) -> None:
     export(network, path, example, {"image": {1: "height", 2: "width"}}, ["boxes", "labels", "scores"])
 
 
-WRITERS: dict[str, Writer] = {"detr": write_detr, "faster-rcnn": write_faster_rcnn}
+def write_yolo(name: str, has_nms: bool, path: Path) -> None:
+    """Through Ultralytics's own exporter, whose graph is the one that users have."""
+    # It is to send no usage reports, and to install nothing.
+    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=str(path.parent))
+    from ultralytics import YOLO
+
+    yolo = YOLO(f"{name}.yaml")
+    calibrate(yolo.model, MODELS[name].inputs(seed=1)["images"])
+    for scores in yolo.model.model[-1].cv3:
+        torch.nn.init.constant_(scores[-1].bias, YOLO_CLASS_BIAS)
+    yolo.model.pt_path = str(path.with_suffix(".pt"))
+    Path(yolo.export(format="onnx", nms=has_nms, simplify=False)).replace(path)
+
+
+WRITERS: dict[str, Writer] = {
+    "detr": write_detr,
+    "faster-rcnn": write_faster_rcnn,
+    **{name: partial(write_yolo, name, False) for name in YOLOS},
+    **{f"{name}-nms": partial(write_yolo, name, True) for name in YOLOS},
+}

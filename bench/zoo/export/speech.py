@@ -48,5 +48,6 @@ WRITERS: dict[str, Writer] = {
     "kokoro": partial(download, "onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx"),
     "whisper-encoder": write_whisper_encoder,
     "whisper-decoder": write_whisper_decoder,
+    "whisper-merged": partial(download, "Xenova/whisper-tiny", "onnx/decoder_model_merged.onnx"),
     "wav2vec2": write_wav2vec2,
 }

@@ -5,6 +5,7 @@
 #include "backends/cpu/elementwise/map.hpp"
 #include "backends/cpu/lowering.hpp"
 #include "backends/cpu/machine.hpp"
+#include "backends/cpu/selection/selection.hpp"
 #include "backends/cpu/simd/targets.hpp"
 #include "backends/cpu/steps.hpp"
 
@@ -14,9 +15,12 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto family : {attention_steps, depthwise_steps, gemm_steps, grouped_gemm_steps,
-                              int8_elementwise_steps, int8_matmul_steps, matmul_steps, movement_steps,
-                              pooling_steps, recurrent_steps, row_steps, tree_steps}) {
+    for (const auto family :
+         {attention_steps, axis_steps,         copy_steps,     depthwise_steps,        gemm_steps,
+          generator_steps, grouped_gemm_steps, indexing_steps, int8_elementwise_steps, int8_matmul_steps,
+          matmul_steps,    norm_steps,         pad_steps,      planar_steps,           point_steps,
+          pooling_steps,   recurrent_steps,    region_steps,   resize_steps,           transform_steps,
+          tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
     add({ops::kMap, bind_map, infer_map});
@@ -39,6 +43,10 @@ class CpuBackend final : public Backend {
     const auto found = binds_.find(request.node.def);
     if (found != binds_.end()) return found->second(request);
     return request.node.def->has(trait::elementwise) ? bind_map(request) : Call();
+  }
+
+  DynamicCall dynamic_call(const Node& node, std::span<const Value> inputs) const override {
+    return selection_call(node, inputs);
   }
 
   bool extends(const Node& node, ValueId past, ValueId present) const override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/cpu/conv/layout_choice.hpp"
 #include "backends/cpu/gemm/micro_kernel.hpp"
 #include "backends/cpu/gemm/precision.hpp"
 #include "ops/deferred.hpp"
@@ -29,6 +30,7 @@ constexpr auto kPackingRules = std::to_array<PackingRule>({
     {"cpu-convolution", lower_convolution},
     {"cpu-transposed-convolution", lower_transposed_convolution},
     {"cpu-pooling", lower_pool},
+    {"cpu-regions", lower_roi_align},
     {"cpu-dense", lower_matmul},
     {"cpu-block-dense", lower_block_matmul},
     {"cpu-grouped-dense", lower_grouped_matmul},
@@ -45,6 +47,9 @@ constexpr std::string_view kWinograd = "winograd";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a MatMul with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
+
+// Last, since the fusions before it look for reductions as the model has them.
+constexpr Fusion kReducedAxes{"cpu-reduced-axes", gather_reduced_axes};
 
 constexpr auto kFusions = std::to_array<Fusion>({
     {"cpu-strided-operands", absorb_transposes},
@@ -81,6 +86,7 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float1
     if (is_on(options, name)) rewrite(graph, rule);
   }
   if (is_on(options, kSqueezeExcite)) fuse_row_means(graph);
+  if (is_on(options, kReducedAxes.name)) rewrite(graph, kReducedAxes.rule);
   narrow_weights(graph, options, had_float16);
   options.typical_inputs.clear();
   edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, options, true, had_float16); });
@@ -90,16 +96,18 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float1
 
 Packing::Packing(const Graph& graph, const LowerOptions& given_options, bool is_subgraph)
     : options(given_options), target(machine::target_named(options.target)), store(graph) {
-  const auto convolves = [](const Node& node) {
-    return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv"});
+  const auto slides_window = [](const Node& node) {
+    return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool"});
   };
-  if (std::ranges::none_of(graph.nodes, convolves)) return;
+  if (std::ranges::none_of(graph.nodes, slides_window)) return;
   typical_shapes = typical_shapes_of(graph, options.typical_inputs);
+  is_wanted_channels_last = wanted_channels_last(graph);
   if (is_on(options, kWinograd)) must_be_exact = feeds_decision(graph, is_subgraph);
 }
 
 std::vector<std::string> lowering_switches() {
-  std::vector<std::string> names{std::string(kWinograd), std::string(kAttention.name)};
+  std::vector<std::string> names{std::string(kWinograd), std::string(kAttention.name),
+                                 std::string(kReducedAxes.name)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
   for (const Fusion& entry : kFusions) names.emplace_back(entry.name);
   return names;

@@ -26,6 +26,7 @@ struct Packing {
   std::vector<Shape> typical_shapes;
   /// Empty if Winograd's method is switched off.
   std::vector<bool> must_be_exact;
+  std::vector<bool> is_wanted_channels_last;
   machine::Target target;
   WeightStore store;
   ChannelsLast layout;
@@ -49,6 +50,7 @@ Ids lower_int8_layer(Builder& builder, const Node& node, Packing& packing);
 Ids lower_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing);
+Ids lower_roi_align(Builder& builder, const Node& node, Packing& packing);
 Ids lower_matmul(Builder& builder, const Node& node, Packing& packing);
 Ids lower_block_matmul(Builder& builder, const Node& node, Packing& packing);
 Ids lower_grouped_matmul(Builder& builder, const Node& node, Packing& packing);
@@ -60,6 +62,7 @@ const Tensor* float_weights(const Builder& builder, ValueId id);
 /// For panels that hold a float32 matrix of `channels` by `columns`.
 PackedWeights fp32_weights(ValueId panels, int64_t channels, int64_t columns);
 
+Ids gather_reduced_axes(Builder& builder, const Node& node);
 Ids fuse_attention(Builder& builder, const Node& node);
 Ids absorb_transposes(Builder& builder, const Node& node);
 Ids fuse_integer_scale(Builder& builder, const Node& node);

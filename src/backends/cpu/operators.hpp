@@ -4,7 +4,9 @@
 
 #include "backends/cpu/gemm/kernels/fp32.hpp"
 #include "backends/cpu/int8/kernels/int8.hpp"
+#include "ops/nn/recurrent.hpp"
 #include "ops/nn/window.hpp"
+#include "ops/vision/regions.hpp"
 #include "passes/fusion/attention.hpp"
 #include "passes/fusion/post_ops.hpp"
 #include "passes/fusion/program.hpp"
@@ -134,25 +136,40 @@ struct PoolParams {
   PLANISH_FIELDS(data, window, is_max, counts_pads, quant_params)
 };
 
+/// RoiAlign that averages. `images` are int64.
+struct RoiAlignParams {
+  InputRef data, regions, images;
+  AlignOptions options;
+  int64_t height = 1, width = 1;
+  PLANISH_FIELDS(data, regions, images, options, height, width)
+};
+
 /// MatMul of two tensors that arrive at run time.
 struct MatMulParams {
   StridedInput a, b;
   PLANISH_FIELDS(a, b)
 };
 
-/// The part of an LSTM or GRU that must go step by step. Its outputs are the operator's. A GRU has
-/// `linear_before_reset`, as PyTorch's does.
+/// The part of an RNN, GRU or LSTM that must go step by step. Its outputs are the operator's.
 struct RecurrenceParams {
   /// X times W with the biases, [steps, batch, directions * gates * hidden].
   InputRef projected;
-  /// R. Each direction is padded to whole panels.
+  /// R. Each direction is padded to whole panels, and so are a GRU's gates if `resets_state`.
   PackedWeights weights;
-  /// A GRU's bias of R, which its reset gate scales.
+  /// A GRU's bias of R, where its reset gate scales that.
   InputRef bias;
-  InputRef lengths, initial_hidden, initial_cell;
+  InputRef lengths, initial_hidden, initial_cell, peepholes;
+  Recurrence::Cell cell = Recurrence::Cell::rnn;
   int64_t directions = 1;
   bool is_reversed = false;
-  PLANISH_FIELDS(projected, weights, bias, lengths, initial_hidden, initial_cell, directions, is_reversed)
+  /// Whether a GRU's reset gate scales the state before R, and not the product after it.
+  bool resets_state = false;
+  bool input_forget = false;
+  float clip = 0;
+  /// Three for each direction.
+  std::vector<Operation> activations{};
+  PLANISH_FIELDS(projected, weights, bias, lengths, initial_hidden, initial_cell, peepholes, cell, directions,
+                 is_reversed, resets_state, input_forget, clip, activations)
 };
 
 /// Each 8-bit value picks one of the 256 in a table.
@@ -179,6 +196,7 @@ inline constexpr BackendOp<GroupedGemmParams> kGroupedGemm{"planish.cpu::Grouped
 inline constexpr BackendOp<DepthwiseParams> kDepthwise{"planish.cpu::Depthwise"};
 inline constexpr BackendOp<InterleaveParams> kInterleave{"planish.cpu::Interleave"};
 inline constexpr BackendOp<PoolParams> kPool{"planish.cpu::Pool"};
+inline constexpr BackendOp<RoiAlignParams> kRoiAlign{"planish.cpu::RoiAlign"};
 inline constexpr BackendOp<MapParams> kMap{"planish.cpu::Map"};
 inline constexpr BackendOp<MatMulParams> kMatMul{"planish.cpu::MatMul"};
 inline constexpr BackendOp<AttentionParams> kAttention{"planish.cpu::Attention"};

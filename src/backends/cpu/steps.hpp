@@ -20,16 +20,25 @@ struct StepKind {
 using StepKinds = std::vector<StepKind>;
 
 StepKinds attention_steps();
+StepKinds axis_steps();
+StepKinds copy_steps();
 StepKinds depthwise_steps();
 StepKinds gemm_steps();
+StepKinds generator_steps();
 StepKinds grouped_gemm_steps();
+StepKinds indexing_steps();
 StepKinds int8_elementwise_steps();
 StepKinds int8_matmul_steps();
 StepKinds matmul_steps();
-StepKinds movement_steps();
+StepKinds norm_steps();
+StepKinds pad_steps();
+StepKinds planar_steps();
+StepKinds point_steps();
 StepKinds pooling_steps();
 StepKinds recurrent_steps();
-StepKinds row_steps();
+StepKinds region_steps();
+StepKinds resize_steps();
+StepKinds transform_steps();
 StepKinds tree_steps();
 
 }  // namespace planish::cpu

@@ -6,13 +6,11 @@
 #include "base/convert.hpp"
 #include "ops/movement/common.hpp"
 #include "ops/movement/geometry.hpp"
+#include "ops/movement/grid.hpp"
 #include "ops/movement/resize.hpp"
 
 namespace planish {
 namespace {
-
-enum class Interpolation : uint8_t { linear, nearest, cubic };
-enum class Padding : uint8_t { zeros, border, reflection };
 
 struct Tap {
   int64_t offset;
@@ -22,12 +20,9 @@ struct Tap {
 /// Finds the elements of one channel that a point of the grid reads.
 class Sampler {
  public:
-  explicit Sampler(const Attributes& attrs)
-      : mode_(chosen<Interpolation>(attrs, "mode", {"linear", "nearest", "cubic"})),
-        padding_(chosen<Padding>(attrs, "padding_mode", {"zeros", "border", "reflection"})),
-        align_corners_(attrs.get_bool("align_corners")) {}
+  explicit Sampler(const Attributes& attrs) : options_(attrs) {}
 
-  bool is_nearest() const { return mode_ == Interpolation::nearest; }
+  bool is_nearest() const { return options_.mode == GridOptions::Interpolation::nearest; }
 
   /// The point lists its coordinates innermost axis first. Taps on zero padding are left out.
   const std::vector<Tap>& taps(IntSpan sizes, const double* point) {
@@ -46,35 +41,23 @@ class Sampler {
     constexpr double kFarthest = 0x1p50;
     const auto length = static_cast<double>(size);
     const double exact =
-        align_corners_ ? (normalised + 1) / 2 * (length - 1) : ((normalised + 1) * length - 1) / 2;
+        options_.align_corners ? (normalised + 1) / 2 * (length - 1) : ((normalised + 1) * length - 1) / 2;
     const double coordinate = std::isnan(exact) ? -kFarthest : std::clamp(exact, -kFarthest, kFarthest);
-    const int reach = mode_ == Interpolation::cubic ? 2 : 1;
+    const int reach = options_.mode == GridOptions::Interpolation::cubic ? 2 : 1;
     const double first = is_nearest() ? std::nearbyint(coordinate) : std::floor(coordinate) + 1 - reach;
     for (int i = 0; i < (is_nearest() ? 1 : 2 * reach); ++i) {
-      const int64_t source = padded(static_cast<int64_t>(first) + i, size);
+      const int64_t source = options_.padded(static_cast<int64_t>(first) + i, size);
       if (source < 0) continue;
       const double distance = std::abs(first + i - coordinate);
-      const double weight = is_nearest()                    ? 1
-                            : mode_ == Interpolation::cubic ? cubic_weight(distance, -0.75)
-                                                            : 1 - distance;
+      const double weight = is_nearest() ? 1
+                            : options_.mode == GridOptions::Interpolation::cubic
+                                ? cubic_weight(distance, -0.75)
+                                : 1 - distance;
       for (const Tap& tap : previous_) taps_.push_back({tap.offset + source * stride, tap.weight * weight});
     }
   }
 
-  /// Negative for a zero.
-  int64_t padded(int64_t position, int64_t size) const {
-    if (position >= 0 && position < size) return position;
-    if (padding_ == Padding::zeros || size == 0) return -1;
-    if (padding_ == Padding::border) return pad_source(PadMode::edge, position, size);
-    if (align_corners_) return pad_source(PadMode::reflect, position, size);
-    // The mirror is at the outer edge of the last pixel, which therefore repeats.
-    const int64_t phase = pad_source(PadMode::wrap, position, 2 * size);
-    return std::min(phase, 2 * size - 1 - phase);
-  }
-
-  Interpolation mode_;
-  Padding padding_;
-  bool align_corners_;
+  GridOptions options_;
   std::vector<Tap> taps_;
   std::vector<Tap> previous_;
 };
@@ -185,6 +168,21 @@ void run_affine_grid(KernelContext& ctx) {
 }
 
 }  // namespace
+
+GridOptions::GridOptions(const Attributes& attrs)
+    : mode(chosen<Interpolation>(attrs, "mode", {"linear", "nearest", "cubic"})),
+      padding(chosen<Padding>(attrs, "padding_mode", {"zeros", "border", "reflection"})),
+      align_corners(attrs.get_bool("align_corners")) {}
+
+int64_t GridOptions::padded(int64_t position, int64_t size) const {
+  if (position >= 0 && position < size) return position;
+  if (padding == Padding::zeros || size == 0) return -1;
+  if (padding == Padding::border) return pad_source(PadMode::edge, position, size);
+  if (align_corners) return pad_source(PadMode::reflect, position, size);
+  // The mirror is at the outer edge of the last pixel, which therefore repeats.
+  const int64_t phase = pad_source(PadMode::wrap, position, 2 * size);
+  return std::min(phase, 2 * size - 1 - phase);
+}
 
 OpList grid_operators() {
   return {

@@ -52,8 +52,11 @@ void interpolate(const double* from, const AroundAxis& source, const ResizeAxis&
 void round_into_range(Tensor& samples, DType dtype) {
   const double span = std::ldexp(1, dtype == DType::boolean ? 1 : bit_width(dtype));
   const double least = is_signed_integer(dtype) ? -span / 2 : 0;
-  for (double& sample : samples.values<double>())
-    sample = std::clamp(std::nearbyint(sample), least, least + span - 1);
+  for (double& sample : samples.values<double>()) {
+    // Through float32, a byte that lies halfway rounds to even whatever the order of its sum.
+    sample = std::clamp(std::nearbyint(bit_width(dtype) == 8 ? static_cast<float>(sample) : sample), least,
+                        least + span - 1);
+  }
 }
 
 void resample(const Tensor& input, const std::vector<ResizeAxis>& axes, Tensor& output) {

@@ -13,10 +13,14 @@ class Generator {
  public:
   explicit Generator(const KernelContext& ctx) : state_(ctx.environment().next_seed(ctx.node())) {}
 
+  /// As if it had given `drawn` numbers already, so that threads can share a series. For `normal` that must
+  /// be even.
+  Generator(uint64_t seed, int64_t drawn) : state_(seed + static_cast<uint64_t>(drawn) * kIncrement) {}
+
   /// A multiple of 2^-bits in [0, 1).
   double uniform(int bits = 53) {
-    state_ += 0x9e3779b97f4a7c15;
-    return static_cast<double>(mix(state_) >> (64 - bits)) / static_cast<double>(uint64_t{1} << bits);
+    state_ += kIncrement;
+    return static_cast<double>(static_cast<int64_t>(mix(state_) >> (64 - bits) << (53 - bits))) * 0x1p-53;
   }
 
   /// The Box-Muller transform makes two at a time.
@@ -30,6 +34,8 @@ class Generator {
   }
 
  private:
+  static constexpr uint64_t kIncrement = 0x9e3779b97f4a7c15;
+
   uint64_t state_;
   double spare_ = 0;
   bool has_spare_ = false;

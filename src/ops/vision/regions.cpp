@@ -8,12 +8,12 @@
 #include "ops/builder.hpp"
 #include "ops/families.hpp"
 #include "ops/support/choice.hpp"
+#include "ops/vision/regions.hpp"
 
 namespace planish {
 namespace {
 
-// Past these, a corrupt region or attribute would take all but for ever.
-constexpr int64_t kMaxSamplesPerBin = int64_t{1} << 20;
+// Past this, a corrupt attribute would take all but for ever.
 constexpr int64_t kMaxSamplingRatio = 1024;
 
 void infer_pooled(InferContext& ctx, int64_t region_size, int64_t height, int64_t width) {
@@ -27,27 +27,9 @@ void infer_pooled(InferContext& ctx, int64_t region_size, int64_t height, int64_
 
 /// Where the first channel of an image begins.
 int64_t image_offset(const Tensor& x, double image) {
-  require(image >= 0 && image < static_cast<double>(x.dim(0)),
-          "a region is in image {}, but the batch has {}", image, x.dim(0));
+  check_region_image(image, x.dim(0));
   return static_cast<int64_t>(image) * product(x.shape(), 1, 4);
 }
-
-struct AlignOptions {
-  explicit AlignOptions(const Attributes& attrs)
-      : takes_max(choice_of(attrs, "mode", {"avg", "max"}) == 1),
-        half_pixel(choice_of(attrs, "coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) ==
-                   0),
-        ratio(attrs.get_int("sampling_ratio", 0)),
-        scale(attrs.get_float("spatial_scale", 1)) {
-    require(ratio <= kMaxSamplingRatio, "sampling_ratio is {}, above the limit of {}", ratio,
-            kMaxSamplingRatio);
-  }
-
-  bool takes_max;
-  bool half_pixel;
-  int64_t ratio;
-  float scale;
-};
 
 /// Where one region is sampled along one axis. Samples that fall off the map count as zero, and are left out.
 struct AxisSamples {
@@ -56,21 +38,15 @@ struct AxisSamples {
     double low_weight, high_weight;
   };
 
-  /// Positions are worked out in the input's own type, as they were in training.
   template <class T>
   void place(const AlignOptions& options, T from, T to, int64_t bins, int64_t size) {
-    const T shift = options.half_pixel ? 0.5 : 0, start = from * options.scale - shift;
-    const T extent = to * options.scale - shift - start;
-    const T bin_size = (options.half_pixel ? extent : std::max<T>(extent, 1)) / static_cast<T>(bins);
-    const T wanted = options.ratio > 0 ? static_cast<T>(options.ratio) : std::max<T>(std::ceil(bin_size), 0);
-    require(wanted <= kMaxSamplesPerBin, "the region from {} to {} is too large to sample", from, to);
-    per_bin = static_cast<int64_t>(wanted);
+    const RegionAxis<T> axis(options, from, to, bins);
+    per_bin = axis.per_bin;
     samples.clear();
     starts.assign(1, 0);
     for (int64_t bin = 0; bin < bins; ++bin) {
       for (int64_t i = 0; i < per_bin && size > 0; ++i) {
-        const T position =
-            start + static_cast<T>(bin) * bin_size + (static_cast<T>(i) + T{0.5}) * bin_size / wanted;
+        const T position = axis.position(bin, i);
         if (!(position >= -1 && position <= static_cast<T>(size))) continue;
         const double inside = std::clamp<double>(position, 0, static_cast<double>(size - 1));
         const auto low = static_cast<int64_t>(inside);
@@ -210,6 +186,21 @@ void run_max_pool(KernelContext& ctx) {
 }
 
 }  // namespace
+
+AlignOptions::AlignOptions(const Attributes& attrs)
+    : takes_max(choice_of(attrs, "mode", {"avg", "max"}) == 1),
+      half_pixel(choice_of(attrs, "coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) ==
+                 0),
+      ratio(attrs.get_int("sampling_ratio", 0)),
+      scale(attrs.get_float("spatial_scale", 1)) {
+  require(ratio <= kMaxSamplingRatio, "sampling_ratio is {}, above the limit of {}", ratio,
+          kMaxSamplingRatio);
+}
+
+void check_region_image(double image, int64_t batch) {
+  require(image >= 0 && image < static_cast<double>(batch), "a region is in image {}, but the batch has {}",
+          image, batch);
+}
 
 OpList region_operators() {
   return {

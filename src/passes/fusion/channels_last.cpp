@@ -41,6 +41,11 @@ ValueId ChannelsLast::enter(Builder& builder, ValueId image, size_t rank) {
   return transposed(builder, image, to_channels_last(rank));
 }
 
+bool ChannelsLast::is_at_hand(const Builder& builder, ValueId image, size_t rank) const {
+  const Node* const source = builder.producer(image);
+  return (source != nullptr && source->is("Transpose")) || made_.contains({image, to_channels_last(rank)});
+}
+
 ValueId ChannelsLast::leave(Builder& builder, ValueId image) {
   const ValueId result =
       transposed(builder, image, inverse_permutation(to_channels_last(builder.rank(image))));

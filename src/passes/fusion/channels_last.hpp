@@ -13,6 +13,9 @@ class ChannelsLast {
  public:
   ValueId enter(Builder& builder, ValueId image, size_t rank);
   ValueId leave(Builder& builder, ValueId image);
+  /// Whether `enter` would need no Transpose that is not there already.
+  bool is_at_hand(const Builder& builder, ValueId image, size_t rank) const;
+
   /// A rule.
   Ids carry(Builder& builder, const Node& node);
 

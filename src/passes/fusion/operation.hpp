@@ -12,9 +12,10 @@ namespace planish {
 /// so a kernel can say `case "Tanh"_fn`, and no list of functions is kept anywhere. These differ from their
 /// operators, or have none:
 ///
-///     Identity   Cast, unless to bool        Clip       to [alpha, beta]; also Relu
+///     Identity   Cast, unless to bool        Clip       to [alpha, beta]; also Relu of floats
 ///     ToBool     x != 0                      Affine     x * alpha + beta
 ///     Square     x * x                       GeluTanh   Gelu by the tanh approximation
+///     FMod       Mod with `fmod`
 enum class Function : uint32_t {};
 
 /// By FNV-1a. A test shows that no two operators collide.

@@ -11,8 +11,15 @@ namespace {
 
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+/// Whether the node's data is of a type whose every value a float parameter can hold.
+bool fits_parameters(const InferContext& facts) {
+  return is_float(facts.dtype(0)) && facts.dtype(0) != DType::float64;
+}
+
 std::optional<float> scalar_value(const InferContext& facts, size_t i) {
-  if (!facts.has_input(i) || !facts.fact(i).constant || facts.constant(i).size() != 1) return std::nullopt;
+  if (!fits_parameters(facts) || !facts.has_input(i) || !facts.fact(i).constant ||
+      facts.constant(i).size() != 1)
+    return std::nullopt;
   const auto value = static_cast<float>(to_double(facts.constant(i)));
   return std::isnan(value) ? std::nullopt : std::optional(value);
 }
@@ -40,9 +47,10 @@ std::optional<Operation> with_number(Function function, float number, bool numbe
   }
 }
 
-Operation operation_of(const Node& node) {
-  if (node.is("Relu")) return {"Clip"_fn, 0, kInfinity};
-  if (node.is("Clip")) return {"Clip"_fn, -kInfinity, kInfinity};
+Operation operation_of(const InferContext& facts) {
+  const Node& node = facts.node();
+  if (node.is("Mod") && node.attrs.get_bool("fmod")) return {"FMod"_fn};
+  if (node.is("Relu") && fits_parameters(facts)) return {"Clip"_fn, 0, kInfinity};
   if (node.is("Cast"))
     return {dtype_from_code(node.attrs.get_int("to")) == DType::boolean ? "ToBool"_fn : "Identity"_fn};
   if (node.is("Gelu") && node.attrs.get_string("approximate", "none") == "tanh") return {"GeluTanh"_fn};
@@ -57,20 +65,29 @@ InputRef input_of(const Node& node, size_t i) {
   return input;
 }
 
-std::optional<Program> clip_program(const InferContext& facts) {
-  Operation clip = operation_of(facts.node());
-  for (size_t i = 1; i < facts.input_count(); ++i) {
-    if (!facts.has_input(i)) continue;
-    const std::optional<float> bound = scalar_value(facts, i);
-    if (!bound) return std::nullopt;
-    (i == 1 ? clip.alpha : clip.beta) = *bound;
+/// Bounds that cannot be parameters are operands of a Max and a Min.
+Program clip_program(const InferContext& facts) {
+  const std::optional<float> low = facts.has_input(1) ? scalar_value(facts, 1) : -kInfinity;
+  const std::optional<float> high = facts.has_input(2) ? scalar_value(facts, 2) : kInfinity;
+  Program program{{input_of(facts.node(), 0)}};
+  if (low && high) {
+    program.instructions = {{{fits_parameters(facts) ? "Clip"_fn : "Identity"_fn, *low, *high}}};
+    return program;
   }
-  return Program{{input_of(facts.node(), 0)}, {{clip}}};
+  const int operand_count = 1 + int{facts.has_input(1)} + int{facts.has_input(2)};
+  for (const size_t i : {1U, 2U}) {
+    if (!facts.has_input(i)) continue;
+    const int value = program.instructions.empty() ? 0 : operand_count;
+    program.instructions.push_back({{i == 1 ? "Max"_fn : "Min"_fn},
+                                    {value, static_cast<int>(program.operands.size()), Program::kUnused}});
+    program.operands.push_back(input_of(facts.node(), i));
+  }
+  return program;
 }
 
 /// For a function of two values of which input `i` is a constant scalar.
 std::optional<Program> scalar_program(const InferContext& facts, Function function, size_t i) {
-  const std::optional<float> number = is_float(facts.dtype(0)) ? scalar_value(facts, i) : std::nullopt;
+  const std::optional<float> number = scalar_value(facts, i);
   const std::optional<Operation> unary = number ? with_number(function, *number, i == 0) : std::nullopt;
   if (!unary) return std::nullopt;
   Program program{{input_of(facts.node(), 1 - i)}, {{*unary}}};
@@ -88,9 +105,15 @@ std::optional<Program> Program::of(const InferContext& facts) {
   const bool is_variadic = node.def->inputs.most == kAnyCount;
   if (!node.def->has(trait::elementwise) || !node.domain.empty() || (is_variadic ? count != 2 : count > 3))
     return std::nullopt;
-  if (node.is("Clip")) return clip_program(facts);
+  if (node.is("Clip")) {
+    // A bound of one element does not broadcast, whatever its rank.
+    const auto is_scalar = [&](size_t i) {
+      return !facts.has_input(i) || scalar_value(facts, i) || facts.fact(i).shape == Dims();
+    };
+    return is_scalar(1) && is_scalar(2) ? std::optional(clip_program(facts)) : std::nullopt;
+  }
 
-  Program program{{}, {{operation_of(node)}}};
+  Program program{{}, {{operation_of(facts)}}};
   Instruction& instruction = program.instructions.front();
   for (size_t i = count; count == 2 && i-- > 0;) {
     if (auto unary = scalar_program(facts, instruction.operation.function, i)) return unary;

@@ -40,5 +40,9 @@ Ids recognise_softmax(Builder& builder, const Node& node);
 Ids recognise_global_pool(Builder& builder, const Node& node);
 
 Ids gather_attention_scale(Builder& builder, const Node& node);
+Ids gather_one_hot_rows(Builder& builder, const Node& node);
+
+Ids capture_unchanged_values(Builder& builder, const Node& node);
+Ids hoist_invariants(Builder& builder, const Node& node);
 
 }  // namespace planish

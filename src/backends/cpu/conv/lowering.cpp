@@ -3,6 +3,7 @@
 
 #include "backends/cpu/conv/depthwise_rows.hpp"
 #include "backends/cpu/conv/geometry.hpp"
+#include "backends/cpu/conv/layout_choice.hpp"
 #include "backends/cpu/conv/phases.hpp"
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
@@ -214,10 +215,11 @@ ConvMethod cheapest_method(const Convolution& convolution, const Tensor& weights
 Ids lower_convolution(Builder& builder, const Node& node, Packing& packing) {
   const Tensor* const weights = node.is("Conv") ? kernel_of(builder, node) : nullptr;
   if (weights == nullptr) return {};
-  // The rank of the data may be unknown, but must be that of the weights.
-  const ValueId image = packing.layout.enter(builder, node.inputs[0], weights->rank());
   const Convolution convolution{Window::of_convolution(node.attrs, spatial_sizes(weights->shape())),
                                 node.attrs.get_int("group", 1)};
+  if (prefers_planar(builder, node, convolution.window, weights, packing)) return {};
+  // The rank of the data may be unknown, but must be that of the weights.
+  const ValueId image = packing.layout.enter(builder, node.inputs[0], weights->rank());
   const ValueId result = convolve(builder, image, *weights, builder.constant(node.input(2)), convolution,
                                   packing, packing.options.precision.of(node), node.output());
   return {packing.layout.leave(builder, result)};
@@ -273,8 +275,10 @@ Ids lower_pool(Builder& builder, const Node& node, Packing& packing) {
       element_count(node.attrs.get_ints("kernel_shape")) > kMaxPoolTaps ||
       builder.reader_count(node.output(1)) > 0)
     return {};
+  const Window window = Window::of_pool(node.attrs);
+  if (dtype == DType::float32 && prefers_planar(builder, node, window, nullptr, packing)) return {};
   const PoolParams pool{.data = packing.layout.enter(builder, node.inputs[0], rank + 2),
-                        .window = Window::of_pool(node.attrs),
+                        .window = window,
                         .is_max = node.is("MaxPool"),
                         .counts_pads = node.attrs.get_bool("count_include_pad")};
   return {packing.layout.leave(builder, ops::kPool.emit(builder, pool).front())};

@@ -1,17 +1,12 @@
-// Pooling and resizing of channels-last images: each output pixel comes from a short list of input pixels.
+// Pooling of channels-last images: each output pixel comes from a short list of input pixels.
 #include "backends/cpu/conv/geometry.hpp"
 #include "backends/cpu/conv/kernels/windows.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
-#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
-#include "ops/movement/resize.hpp"
 
 namespace planish::cpu {
 namespace {
-
-// Bounds the tables, which are made before the output's size has been checked against the workspace limit.
-constexpr int64_t kLongestResizeTable = 1 << 22;
 
 void infer_pool(InferContext& ctx) {
   const std::optional<Window> window = ops::kPool.params(ctx.node()).window;
@@ -113,84 +108,10 @@ Call bind_pool(const BindRequest& request) {
                                             : call_of(Pool<float>(request, params), kernel);
 }
 
-/// Resizes two neighbouring axes by weighted sums of the dense rows that follow them.
-struct Resize {
-  struct Axis {
-    explicit Axis(const ResizeAxis& table)
-        : input(table.input_size),
-          output(table.output_size),
-          taps(table.taps),
-          sources(table.sources),
-          weights(table.weights.begin(), table.weights.end()) {
-      for (int64_t i = 0; table.taps == 0 && i < output; ++i) sources.push_back(i);
-      taps = std::max<int64_t>(taps, 1);
-      weights.resize(sources.size(), 1);
-    }
-
-    /// Of rows of `length` values, with room for one more at `term`.
-    void blend(int64_t position, const float* rows, int64_t length, float* out, float* term) const {
-      for (int64_t tap = position * taps; tap < (position + 1) * taps; ++tap) {
-        const bool is_first = tap == position * taps;
-        row_kernels().scale(rows + sources[tap] * length, weights[tap], is_first ? out : term, length);
-        if (!is_first) add({}, out, term, term, out, length);
-      }
-    }
-
-    MapKernel add = map_kernels().find("Add"_fn);
-    int64_t input, output, taps;
-    Ints sources;
-    std::vector<float> weights;
-  };
-
-  void run(const Frame& frame) const {
-    parallel_for.run(frame, parts.count(), [&](int64_t part, std::byte* scratch) {
-      const int64_t row_length = across.input * channels;
-      for (int64_t row = parts[part].first; row < parts[part].end(); ++row) {
-        const float* const image = frame.input(0) + row / down.output * down.input * row_length;
-        down.blend(row % down.output, image, row_length, blended.in(scratch), spare.in(scratch));
-        for (int64_t x = 0; x < across.output; ++x) {
-          across.blend(x, blended.in(scratch), channels,
-                       frame.output() + (row * across.output + x) * channels, spare.in(scratch));
-        }
-      }
-    });
-  }
-
-  Axis down, across;
-  int64_t channels;
-  Parts parts{};
-  ScratchArray<float> blended{}, spare{};
-  ParallelFor parallel_for{};
-};
-
-Call bind_resize(const BindRequest& request) {
-  const Shape shape = request.output_shape();
-  // The tables depend on the contents of every input but the first.
-  const auto is_known = [](const Fact* input) { return input == nullptr || input->constant; };
-  if (request.outputs[0].dtype != DType::float32 || shape.size() < 3 ||
-      std::ranges::max(shape) > kLongestResizeTable ||
-      !std::ranges::all_of(request.inputs.subspan(1), is_known))
-    return {};
-  const std::vector<ResizeAxis> axes = resize_axes(request.facts());
-  const size_t first = shape.size() - 3;
-  for (size_t axis = 0; axis < axes.size(); ++axis) {
-    if (!axes[axis].outside.empty() || (axes[axis].taps > 0 && axis != first && axis != first + 1)) return {};
-  }
-  Resize resize{Resize::Axis(axes[first]), Resize::Axis(axes[first + 1]), shape.back()};
-  const auto cycles = static_cast<double>(element_count(shape));
-  const size_t threads = threads_for(cycles, request.threads);
-  resize.parts = Parts::for_threads(product(shape, 0, first + 1), threads, cycles);
-  size_t bytes = 0;
-  resize.blended = ScratchArray<float>(bytes, resize.across.input * resize.channels);
-  resize.spare = ScratchArray<float>(bytes, resize.across.input * resize.channels);
-  resize.parallel_for = ParallelFor(request, threads, bytes);
-  return call_of(std::move(resize), "resize");
-}
-
 }  // namespace
 
 StepKinds pooling_steps() {
-  return {{ops::kPool, bind_pool, infer_pool}, {"Resize", bind_resize}};
+  return {{ops::kPool, bind_pool, infer_pool}};
 }
 
 }  // namespace planish::cpu

@@ -9,11 +9,14 @@ namespace {
 constexpr MapTarget kCpuMap{
     .op = ops::kMap,
     .program_of = [](const Builder& builder,
-                     const Node& node) { return runnable_program(InputFacts(builder, node)); },
-    // A smaller operand would be computed again for each element that it is broadcast to.
+                     const Node& node) { return float_program(InputFacts(builder, node)); },
+    // A value of another type would lose its rounding. A smaller one would be computed again for each element
+    // that it is broadcast to.
     .may_inline =
         [](const Builder& builder, ValueId value, const Node& root) {
-          return builder.fact(value).shape == builder.fact(root.output()).shape;
+          const DType dtype = builder.dtype(value);
+          return (dtype == DType::float32 || dtype == DType::boolean) &&
+                 builder.fact(value).shape == builder.fact(root.output()).shape;
         },
     .fits =
         [](const Program& program) {

@@ -9,29 +9,49 @@
 namespace planish::cpu {
 namespace {
 
-// A handful of blocks of this many values fit the first-level cache together.
-constexpr int64_t kBlock = 1024;
+// A handful of blocks of this many bytes fit the first-level cache together.
+constexpr int64_t kBlockBytes = 4096;
 // A row this long is worth a pass of its own, in which operands that repeat from row to row need no copying.
 constexpr int64_t kLongRow = 192;
 
-/// The output is seen as planes of rows, with as few axes as the operands allow. A block is some whole rows
-/// of one plane, or part of one row.
+template <class T>
+constexpr DType kTypeOf = std::is_same_v<T, uint8_t> ? DType::boolean : dtype_of<T>();
+
+template <class T>
+const MapKernelsOf<T>& kernels_for() {
+  if constexpr (std::is_same_v<T, float>) return map_kernels();
+  if constexpr (std::is_same_v<T, double>) return typed_kernels().doubles;
+  if constexpr (std::is_same_v<T, int64_t>) return typed_kernels().integers;
+  if constexpr (std::is_same_v<T, uint8_t>) return typed_kernels().booleans;
+}
+
+/// Computes in `T`. The output is seen as planes of rows, with as few axes as the operands allow. A block is
+/// some whole rows of one plane, or part of one row.
+template <class T>
 struct Map {
+  static constexpr int64_t kBlock = kBlockBytes / sizeof(T);
+
   struct Operand {
     /// Its place among the program's operands, and among the node's inputs.
     size_t place, input;
-    DType dtype;
+    int64_t element_bytes;
+    /// Null if it is a `T` already.
+    Converter convert;
     Ints strides;
   };
 
   Map(const BindRequest& request, Program code)
-      : program(std::move(code)), result_type(request.outputs[0].dtype) {
+      : program(std::move(code)),
+        convert_result(typed_kernels().converter(kTypeOf<T>, request.outputs[0].dtype)),
+        result_bytes(static_cast<int64_t>(element_size(request.outputs[0].dtype))) {
     const Shape output = request.output_shape();
     for (size_t i = 0; i < program.operands.size(); ++i) {
       if (!program.reads(i)) continue;
       const InputRef input = program.operands[i];
-      operands.push_back(
-          {i, input.index, request.input_type(input), broadcast_strides(request.input_shape(input), output)});
+      const DType dtype = request.input_type(input);
+      operands.push_back({i, input.index, static_cast<int64_t>(element_size(dtype)),
+                          typed_kernels().converter(dtype, kTypeOf<T>),
+                          broadcast_strides(request.input_shape(input), output)});
     }
     for (auto& [operation, arguments] : program.instructions) {
       functions.push_back(kernels->find(operation.function));
@@ -52,7 +72,7 @@ struct Map {
                                cycles);
     buffer_size = round_up(block_width * block_height, kPanel);
     parallel_for =
-        ParallelFor(request, threads, static_cast<size_t>(assign_buffers() * buffer_size * kFloatBytes));
+        ParallelFor(request, threads, static_cast<size_t>(assign_buffers() * buffer_size) * sizeof(T));
   }
 
   void merge_axes(const Shape& output) {
@@ -112,31 +132,30 @@ struct Map {
     int64_t count = 0;
   };
 
-  const float* fetch(const Frame& frame, const Operand& operand, const Block& block, float* buffer,
-                     Held& held) const {
+  const T* fetch(const Frame& frame, const Operand& operand, const Block& block, T* buffer,
+                 Held& held) const {
     const int64_t offset = offset_of(operand, block);
     const int64_t row_stride = operand.strides[shape.size() - 2];
     const bool runs_along = operand.strides.back() == 1;
-    const bool is_float = operand.dtype == DType::float32;
-    if (is_float && runs_along && (block.height == 1 || row_stride == block.width))
-      return frame.input(operand.input) + offset;
+    const bool is_native = operand.convert == nullptr;
+    if (is_native && runs_along && (block.height == 1 || row_stride == block.width))
+      return frame.input<T>(operand.input) + offset;
     if (held.offset == offset && held.count >= block.height * block.width) return buffer;
     held = {offset, block.height * block.width};
-    const auto size = static_cast<int64_t>(element_size(operand.dtype));
     for (int64_t row = 0; row < block.height; ++row) {
       const std::byte* const from =
-          frame.input<std::byte>(operand.input) + (offset + row * row_stride) * size;
-      float* const to = buffer + row * block.width;
-      if (!is_float) convert(operand.dtype, from, DType::float32, to, runs_along ? block.width : 1);
-      const float* const values = is_float ? reinterpret_cast<const float*>(from) : to;
+          frame.input<std::byte>(operand.input) + (offset + row * row_stride) * operand.element_bytes;
+      T* const to = buffer + row * block.width;
+      if (!is_native) operand.convert(from, to, runs_along ? block.width : 1);
+      const T* const values = is_native ? reinterpret_cast<const T*>(from) : to;
       if (!runs_along) kernels->fill(*values, to, block.width);
-      if (runs_along && is_float) std::copy_n(values, block.width, to);
+      if (runs_along && is_native) std::copy_n(values, block.width, to);
     }
     return buffer;
   }
 
-  void run_blocks(const Frame& frame, Range blocks, float* buffers) const {
-    std::array<const float*, kMaxMapOperands + kMaxMapInstructions> values;
+  void run_blocks(const Frame& frame, Range blocks, T* buffers) const {
+    std::array<const T*, kMaxMapOperands + kMaxMapInstructions> values;
     std::array<Held, kMaxMapOperands> held;
     const int64_t width = shape.back();
     const int64_t height = shape[shape.size() - 2];
@@ -155,17 +174,16 @@ struct Map {
       }
       const int64_t position = (block.plane * height + block.row) * width + block.column;
       const int64_t count = block.height * block.width;
-      float* out = nullptr;
+      T* out = nullptr;
       for (size_t i = 0; i < program.instructions.size(); ++i) {
         const auto& [operation, arguments] = program.instructions[i];
-        const bool is_result = i + 1 == program.instructions.size() && result_type == DType::float32;
-        out = is_result ? frame.output() + position : buffers + result_buffers[i] * buffer_size;
+        const bool is_result = i + 1 == program.instructions.size() && convert_result == nullptr;
+        out = is_result ? frame.output<T>() + position : buffers + result_buffers[i] * buffer_size;
         functions[i](operation, values[arguments[0]], values[arguments[1]], values[arguments[2]], out, count);
         values[program.operands.size() + i] = out;
       }
-      if (result_type == DType::boolean)
-        std::transform(out, out + count, frame.output<bool>() + position,
-                       [](float value) { return value != 0; });
+      if (convert_result != nullptr)
+        convert_result(out, frame.output<std::byte>() + position * result_bytes, count);
       block.column += block_width;
       if (block.column < width) continue;
       block.column = 0;
@@ -178,15 +196,17 @@ struct Map {
 
   void run(const Frame& frame) const {
     parallel_for.run(frame, parts.count(), [&](int64_t part, std::byte* scratch) {
-      run_blocks(frame, parts[part], reinterpret_cast<float*>(scratch));
+      run_blocks(frame, parts[part], reinterpret_cast<T*>(scratch));
     });
   }
 
   Program program;
-  DType result_type;
-  const MapKernels* kernels = &map_kernels();
+  /// Null if the result is a `T`.
+  Converter convert_result;
+  int64_t result_bytes;
+  const MapKernelsOf<T>* kernels = &kernels_for<T>();
   /// One for each instruction.
-  std::vector<MapKernel> functions;
+  std::vector<MapKernelOf<T>> functions;
   std::vector<Operand> operands;
   Shape shape;
   int64_t block_width, block_height, blocks_across, blocks_down, buffer_size;
@@ -195,36 +215,95 @@ struct Map {
   ParallelFor parallel_for;
 };
 
-bool is_float_or_bool(DType dtype) {
-  return dtype == DType::float32 || dtype == DType::boolean;
+/// The type of the data, which for Where is not that of input 0.
+DType data_type(const InferContext& facts) {
+  return facts.dtype(facts.node().is("Where") ? 1 : 0);
 }
 
-}  // namespace
+/// float32, float64, int64 or bool: the cheapest type in which the node gives the reference kernel's result.
+DType compute_type(const InferContext& facts) {
+  if (facts.node().is(ops::kMap)) return DType::float32;
+  const DType from = data_type(facts);
+  if (!facts.node().is("Cast")) return is_integer(from) ? DType::int64 : from;
+  const DType to = dtype_from_code(facts.attrs().get_int("to"));
+  if (to == DType::float32) return to;
+  if (from == DType::float64) return from;
+  // An integer that float32 would round is too large for float16 anyway.
+  const bool stays_whole =
+      is_integer(from) && to != DType::float16 && (is_integer(to) || element_size(from) > 2);
+  return stays_whole ? DType::int64 : DType::float32;
+}
 
-std::optional<Program> runnable_program(const InferContext& facts) {
-  const Node& node = facts.node();
-  std::optional<Program> program = Program::of(facts);
-  if (!program || node.is(ops::kMap)) return program;
+template <class T>
+bool can_run(const Program& program, const InferContext& facts) {
+  const auto converts = [](DType from, DType to) {
+    return from == to || typed_kernels().converter(from, to) != nullptr;
+  };
   const auto is_readable = [&](InputRef operand) {
     const DType dtype = facts.dtype(operand.index);
-    return is_float_or_bool(dtype) || (node.is("Cast") && is_integer(dtype));
+    // Pow's exponent can be of any type, and would be rounded.
+    return (!facts.node().is("Pow") || dtype == data_type(facts)) && converts(dtype, kTypeOf<T>);
   };
-  const bool is_writable =
-      is_float_or_bool(node.is("Cast") ? dtype_from_code(node.attrs.get_int("to")) : facts.dtype(0));
-  const bool has_kernel = map_kernels().find(program->instructions[0].operation.function) != nullptr;
-  return has_kernel && is_writable && std::ranges::all_of(program->operands, is_readable) ? program
-                                                                                          : std::nullopt;
+  const auto has_kernel = [](const Program::Instruction& instruction) {
+    return kernels_for<T>().find(instruction.operation.function) != nullptr;
+  };
+  return std::ranges::all_of(program.operands, is_readable) &&
+         std::ranges::all_of(program.instructions, has_kernel) &&
+         (!facts.node().is("Cast") || converts(kTypeOf<T>, dtype_from_code(facts.attrs().get_int("to"))));
 }
 
-Call bind_map(const BindRequest& request) {
-  std::optional<Program> program = runnable_program(request.facts());
-  if (!program) return request.node.is("Cast") ? bind_float16_cast(request) : Call();
-  Call call = call_of(Map(request, std::move(*program)), "elementwise");
+template <class T>
+Call bind_program(const BindRequest& request, Program program) {
+  if (!can_run<T>(program, request.facts())) return {};
+  Call call = call_of(Map<T>(request, std::move(program)), "elementwise");
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     if (request.has_input(i) && request.inputs[i]->dtype == request.outputs[0].dtype)
       call.overwritable.push_back(i);
   }
   return call;
+}
+
+/// A Cast that has a kernel of its own needs no program.
+Call bind_cast(const BindRequest& request) {
+  constexpr double kCyclesEach = 0.25;
+  const DType from = request.inputs[0]->dtype, to = request.outputs[0].dtype;
+  const Converter convert = typed_kernels().converter(from, to);
+  if (convert == nullptr) return {};
+  const auto from_size = static_cast<int64_t>(element_size(from)),
+             to_size = static_cast<int64_t>(element_size(to));
+  return call_over_ranges(request, "cast", element_count(request.output_shape()), kCyclesEach,
+                          [=](const Frame& frame, Range part) {
+                            convert(frame.input<std::byte>(0) + part.first * from_size,
+                                    frame.output<std::byte>() + part.first * to_size, part.count);
+                          });
+}
+
+}  // namespace
+
+std::optional<Program> float_program(const InferContext& facts) {
+  std::optional<Program> program = Program::of(facts);
+  if (!program) return std::nullopt;
+  // Beside floats, bool is held as 0 and 1.
+  const DType type = compute_type(facts);
+  return (type == DType::float32 || type == DType::boolean) && can_run<float>(*program, facts) ? program
+                                                                                               : std::nullopt;
+}
+
+Call bind_map(const BindRequest& request) {
+  if (Call cast = request.node.is("Cast") ? bind_cast(request) : Call(); cast.run) return cast;
+  std::optional<Program> program = Program::of(request.facts());
+  switch (program ? compute_type(request.facts()) : DType::undefined) {
+    case DType::float32:
+      return bind_program<float>(request, std::move(*program));
+    case DType::float64:
+      return bind_program<double>(request, std::move(*program));
+    case DType::int64:
+      return bind_program<int64_t>(request, std::move(*program));
+    case DType::boolean:
+      return bind_program<uint8_t>(request, std::move(*program));
+    default:
+      return {};
+  }
 }
 
 }  // namespace planish::cpu

@@ -8,13 +8,10 @@ namespace planish::cpu {
 inline constexpr size_t kMaxMapOperands = 8;
 inline constexpr size_t kMaxMapInstructions = 32;
 
-/// The node's program, if there are kernels for it. They compute in float32, and also take and give bool.
-std::optional<Program> runnable_program(const InferContext& facts);
+/// The node's program, if it computes in float32 and there are kernels for it. Only such programs are fused.
+std::optional<Program> float_program(const InferContext& facts);
 
 /// For a Map, and for any operator that has the trait `elementwise`.
 Call bind_map(const BindRequest& request);
-
-/// For a Cast between float32 and float16 or bfloat16.
-Call bind_float16_cast(const BindRequest& request);
 
 }  // namespace planish::cpu

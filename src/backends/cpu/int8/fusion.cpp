@@ -163,8 +163,8 @@ class Absorber {
     Clamp clamp;
     const Node* add = &last;
     if (is_any_of(last, {"Relu", "Clip"})) {
-      const std::optional<Program> program = runnable_program(InputFacts(builder_, last));
-      if (!program) return kNoValue;
+      const std::optional<Program> program = float_program(InputFacts(builder_, last));
+      if (!program || !program->as_unary()) return kNoValue;
       clamp = in_result_units(clamp_of(program->instructions.front().operation));
       add = sole_producer(builder_, last.inputs[0]);
     }

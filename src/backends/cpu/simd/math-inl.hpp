@@ -165,6 +165,55 @@ HWY_INLINE Vec expm1_of_negative(Vec x) {
                         exp2_of_negative(x * splat(kLog2OfE)) - splat(1));
 }
 
+/// From the series 2 * (s + s^3 / 3 + s^5 / 5 + ...), which is log((1 + s) / (1 - s)). For |s| up to a third.
+HWY_INLINE Vec twice_atanh(Vec s) {
+  const Vec square = s * s;
+  return fma(polynomial(square, 2.0F / 3, 2.0F / 5, 2.0F / 7, 2.0F / 9, 2.0F / 11, 2.0F / 13), square * s,
+             s + s);
+}
+
+HWY_INLINE Vec log(Vec x) {
+  const hn::RebindToSigned<Floats> ints;
+  const auto is_denormal = x < splat(0x1p-126F);
+  const auto bits = hn::BitCast(ints, hn::IfThenElse(is_denormal, x * splat(0x1p23F), x));
+  // The exponent that leaves a mantissa between the roots of 1/2 and 2.
+  const auto exponent =
+      hn::ShiftRight<23>(hn::And(bits, hn::Set(ints, INT32_MAX)) - hn::Set(ints, 0x3F3504F3));
+  const Vec mantissa =
+      hn::BitCast(Floats(), hn::And(bits, hn::Set(ints, INT32_MAX)) - hn::ShiftLeft<23>(exponent));
+  const Vec power = hn::ConvertTo(Floats(), exponent) - hn::IfThenElseZero(is_denormal, splat(23));
+  const Vec result = fma(power, 0.693147181F, twice_atanh((mantissa - splat(1)) / (mantissa + splat(1))));
+  const Vec special =
+      hn::IfThenElse(x == splat(0), splat(-kInfinity), hn::IfThenElse(x < splat(0), splat(NAN), x));
+  return hn::IfThenElse(hn::And(x > splat(0), x < splat(kInfinity)), result, special);
+}
+
+/// The second term makes up for the rounding of 1 + x.
+HWY_INLINE Vec log1p(Vec x) {
+  const Vec sum = splat(1) + x;
+  const auto is_ordinary = hn::And(sum > splat(0), sum < splat(kInfinity));
+  return log(sum) + hn::IfThenElseZero(is_ordinary, (x - (sum - splat(1))) / sum);
+}
+
+/// max(x, 0) + log(1 + u), where u = exp(-|x|) is at most 1.
+HWY_INLINE Vec softplus(Vec x) {
+  const Vec u = exp(hn::Neg(hn::Abs(x)));
+  return at_least(x, splat(0)) + twice_atanh(u / (u + splat(2)));
+}
+
+/// The angle is measured from the nearest of 0, pi / 4 and pi / 2, which leaves little for the Taylor series.
+HWY_INLINE Vec atan(Vec x) {
+  const Vec size = hn::Abs(x), one = splat(1);
+  const auto is_far = size > splat(2.41421356F), is_middling = size > splat(0.414213562F);
+  const Vec t = hn::IfThenElse(is_far, splat(-1), hn::IfThenElse(is_middling, size - one, size)) /
+                hn::IfThenElse(is_far, size, hn::IfThenElse(is_middling, size + one, one));
+  const Vec start =
+      hn::IfThenElse(is_far, splat(1.57079633F), hn::IfThenElseZero(is_middling, splat(0.785398163F)));
+  const Vec series =
+      polynomial(t * t, -1.0F / 3, 1.0F / 5, -1.0F / 7, 1.0F / 9, -1.0F / 11, 1.0F / 13, -1.0F / 15);
+  return hn::CopySignToAbs(start + fma(series, t * t * t, t), x);
+}
+
 /// tanh(softplus(x)) is n / (n + 2), where n = e^2x + 2e^x; past 20 that is 1.
 HWY_INLINE Vec mish(Vec x) {
   const Vec e = exp(at_most(x, splat(20)));

@@ -15,6 +15,13 @@
 // The same goes for the lambdas that such loops call.
 #define PLANISH_INLINE HWY_ATTR __attribute__((always_inline))
 
+// For a plain loop whose iterations are independent, even where its output is one of its inputs.
+#ifdef __clang__
+#define PLANISH_VECTORISE _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define PLANISH_VECTORISE _Pragma("GCC ivdep")
+#endif
+
 // Names the intrinsic of the target's width, where Highway has none that does the same.
 #undef PLANISH_X86
 #if HWY_TARGET == HWY_AVX2
@@ -153,6 +160,22 @@ HWY_INLINE Vec larger(Vec a, Vec b) {
 HWY_INLINE Vec smaller(Vec a, Vec b) {
   return hn::IfThenElse(b == b, at_most(a, b), b);
 }
+
+/// A running maximum, which is NaN if any value was. A second register watches for that, so that neither
+/// chain of instructions waits on the other.
+class Peak {
+ public:
+  HWY_INLINE Peak() : peak_(splat(-kInfinity)), spoilt_(splat(0)) {}
+
+  HWY_INLINE void take(Vec values) {
+    peak_ = hn::Max(peak_, values);
+    spoilt_ = hn::Or(spoilt_, hn::VecFromMask(Floats(), hn::IsNaN(values)));
+  }
+  HWY_INLINE Vec value() const { return hn::Or(peak_, spoilt_); }
+
+ private:
+  Vec peak_, spoilt_;
+};
 
 }  // namespace planish::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -99,24 +99,14 @@ WindowKernels::DepthwiseTile depthwise(int64_t width, int64_t stride, int64_t me
 }
 
 void max_of(const float* const* pixels, int64_t count, int64_t channels, float* out) {
-  // The maximum skips NaN, and a second chain watches for it, so that neither waits on the other.
   constexpr int kWide = 4;
   const auto find = [&]<int kCount>(int64_t channel, auto io) HWY_ATTR {
-    Vec peaks[kCount];
-    Vec spoilt[kCount];
-    PLANISH_UNROLL for (int v = 0; v < kCount; ++v) {
-      peaks[v] = splat(-kInfinity);
-      spoilt[v] = splat(0);
-    }
+    Peak peaks[kCount];
     for (int64_t i = 0; i < count; ++i) {
-      PLANISH_UNROLL for (int v = 0; v < kCount; ++v) {
-        const Vec x = io.load(pixels[i] + channel + v * kLanes);
-        peaks[v] = hn::Max(peaks[v], x);
-        spoilt[v] = hn::Or(spoilt[v], hn::VecFromMask(Floats(), hn::IsNaN(x)));
-      }
+      PLANISH_UNROLL for (int v = 0; v < kCount; ++v) peaks[v].take(
+          io.load(pixels[i] + channel + v * kLanes));
     }
-    PLANISH_UNROLL for (int v = 0; v < kCount; ++v)
-        io.store(hn::Or(peaks[v], spoilt[v]), out + channel + v * kLanes);
+    PLANISH_UNROLL for (int v = 0; v < kCount; ++v) io.store(peaks[v].value(), out + channel + v * kLanes);
   };
   int64_t done = 0;
   for (; done + kWide * kLanes <= channels; done += kWide * kLanes)

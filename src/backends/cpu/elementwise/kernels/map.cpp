@@ -29,6 +29,14 @@ HWY_INLINE Vec unit_clamped(Vec x) {
   return clamped(x, splat(0), splat(1));
 }
 
+/// As `std::fmod`, which works bit by bit. In float64, a small quotient and its product with `b` are exact.
+HWY_INLINE float truncated_remainder(float a, float b) {
+  const double quotient = std::trunc(static_cast<double>(a) / b);
+  return std::abs(quotient) < 0x1p24 && std::abs(b) < kInfinity
+             ? std::copysign(static_cast<float>(a - quotient * b), a)
+             : std::fmod(a, b);
+}
+
 /// `kInterleaved` vectors are computed side by side.
 template <class Formula, int kInterleaved>
 void map_vectors(const Operation& operation, const float* a, const float* b, const float* c, float* out,
@@ -81,18 +89,25 @@ constexpr MapKernel scalar(Formula /*formula*/) {
 /// An elementwise operator is fast, and can be fused, once it has a line here.
 constexpr MapKernels::Entry kEntries[] = {
     {"Abs"_fn, vectorised(PLANISH_FORMULA(hn::Abs(x.a)))},
+    {"Acos"_fn, scalar(PLANISH_FORMULA(std::acos(x.a)))},
+    {"Acosh"_fn, scalar(PLANISH_FORMULA(std::acosh(x.a)))},
     {"Add"_fn, vectorised(PLANISH_FORMULA(x.a + x.b))},
     {"Affine"_fn, vectorised(PLANISH_FORMULA(x.a* x.alpha + x.beta))},
     {"And"_fn, vectorised(PLANISH_FORMULA(x.a* x.b))},
-    {"Ceil"_fn, scalar(PLANISH_FORMULA(std::ceil(x.a)))},
+    {"Asin"_fn, scalar(PLANISH_FORMULA(std::asin(x.a)))},
+    {"Asinh"_fn, scalar(PLANISH_FORMULA(std::asinh(x.a)))},
+    {"Atan"_fn, vectorised(PLANISH_FORMULA(atan(x.a)))},
+    {"Atanh"_fn, scalar(PLANISH_FORMULA(std::atanh(x.a)))},
     {"Clip"_fn, vectorised(PLANISH_FORMULA(clamped(x.a, x.alpha, x.beta)))},
     {"Cos"_fn, vectorised(PLANISH_FORMULA(sinusoid<true>(x.a)))},
+    {"Cosh"_fn, scalar(PLANISH_FORMULA(std::cosh(x.a)))},
     {"Div"_fn, vectorised(PLANISH_FORMULA(x.a / x.b))},
     {"Elu"_fn, vectorised(PLANISH_FORMULA(below_zero(x.a, x.alpha* expm1_of_negative(x.a))))},
     {"Equal"_fn, vectorised(PLANISH_FORMULA(truth(x.a == x.b)))},
-    {"Erf"_fn, vectorised(PLANISH_FORMULA(erf(x.a)))},
-    {"Exp"_fn, vectorised(PLANISH_FORMULA(exp(x.a)))},
-    {"Floor"_fn, scalar(PLANISH_FORMULA(std::floor(x.a)))},
+    {"Erf"_fn, interleaved(PLANISH_FORMULA(erf(x.a)))},
+    {"Exp"_fn, interleaved(PLANISH_FORMULA(exp(x.a)))},
+    {"Expm1"_fn, scalar(PLANISH_FORMULA(std::expm1(x.a)))},
+    {"FMod"_fn, scalar(PLANISH_FORMULA(truncated_remainder(x.a, x.b)))},
     {"Gelu"_fn, interleaved(PLANISH_FORMULA(gelu(x.a)))},
     {"GeluTanh"_fn, interleaved(PLANISH_FORMULA(gelu_tanh(x.a)))},
     {"Greater"_fn, vectorised(PLANISH_FORMULA(truth(x.b < x.a)))},
@@ -104,10 +119,11 @@ constexpr MapKernels::Entry kEntries[] = {
     {"LeakyRelu"_fn, vectorised(PLANISH_FORMULA(below_zero(x.a, x.a* x.alpha)))},
     {"Less"_fn, vectorised(PLANISH_FORMULA(truth(x.a < x.b)))},
     {"LessOrEqual"_fn, vectorised(PLANISH_FORMULA(truth(x.a <= x.b)))},
-    {"Log"_fn, scalar(PLANISH_FORMULA(std::log(x.a)))},
+    {"Log"_fn, interleaved(PLANISH_FORMULA(log(x.a)))},
+    {"Log1p"_fn, vectorised(PLANISH_FORMULA(log1p(x.a)))},
     {"Max"_fn, vectorised(PLANISH_FORMULA(larger(x.a, x.b)))},
     {"Min"_fn, vectorised(PLANISH_FORMULA(smaller(x.a, x.b)))},
-    {"Mish"_fn, vectorised(PLANISH_FORMULA(mish(x.a)))},
+    {"Mish"_fn, interleaved(PLANISH_FORMULA(mish(x.a)))},
     {"Mul"_fn, vectorised(PLANISH_FORMULA(x.a* x.b))},
     {"Neg"_fn, vectorised(PLANISH_FORMULA(hn::Neg(x.a)))},
     {"Not"_fn, vectorised(PLANISH_FORMULA(truth(x.a == splat(0))))},
@@ -115,23 +131,38 @@ constexpr MapKernels::Entry kEntries[] = {
     {"Pow"_fn, scalar(PLANISH_FORMULA(std::pow(x.a, x.b)))},
     {"PRelu"_fn, vectorised(PLANISH_FORMULA(below_zero(x.a, x.a* x.b)))},
     {"Reciprocal"_fn, vectorised(PLANISH_FORMULA(splat(1) / x.a))},
-    {"Round"_fn, scalar(PLANISH_FORMULA(std::nearbyint(x.a)))},
+    {"Selu"_fn, vectorised(PLANISH_FORMULA(x.beta* below_zero(x.a, x.alpha* expm1_of_negative(x.a))))},
+    {"Shrink"_fn,
+     vectorised(PLANISH_FORMULA(hn::IfThenElse(x.a < hn::Neg(x.alpha), x.a + x.beta,
+                                               hn::IfThenElseZero(x.a > x.alpha, x.a - x.beta))))},
     {"Sigmoid"_fn, interleaved(PLANISH_FORMULA(sigmoid(x.a)))},
+    {"Sign"_fn,
+     vectorised(PLANISH_FORMULA(hn::IfThenElse(x.a > splat(0), splat(1), below_zero(x.a, splat(-1)))))},
     {"Sin"_fn, vectorised(PLANISH_FORMULA(sinusoid<false>(x.a)))},
-    {"Softplus"_fn, scalar(PLANISH_FORMULA((x.a > 0 ? x.a : 0) + std::log1p(std::exp(-std::abs(x.a)))))},
-#if HWY_TARGET == HWY_SCALAR
-    // Highway's square root for this target is an approximation.
-    {"Sqrt"_fn, scalar(PLANISH_FORMULA(std::sqrt(x.a)))},
-#else
-    {"Sqrt"_fn, vectorised(PLANISH_FORMULA(hn::Sqrt(x.a)))},
-#endif
+    {"Sinh"_fn, scalar(PLANISH_FORMULA(std::sinh(x.a)))},
+    {"Softplus"_fn, interleaved(PLANISH_FORMULA(softplus(x.a)))},
+    {"Softsign"_fn, vectorised(PLANISH_FORMULA(x.a / (splat(1) + hn::Abs(x.a))))},
     {"Square"_fn, vectorised(PLANISH_FORMULA(x.a* x.a))},
     {"Sub"_fn, vectorised(PLANISH_FORMULA(x.a - x.b))},
     {"Swish"_fn, interleaved(PLANISH_FORMULA(swish(x.a, x.alpha)))},
-    {"Tanh"_fn, vectorised(PLANISH_FORMULA(tanh(x.a)))},
+    {"Tan"_fn, vectorised(PLANISH_FORMULA(sinusoid<false>(x.a) / sinusoid<true>(x.a)))},
+    {"Tanh"_fn, interleaved(PLANISH_FORMULA(tanh(x.a)))},
+    {"ThresholdedRelu"_fn, vectorised(PLANISH_FORMULA(hn::IfThenElseZero(x.a > x.alpha, x.a)))},
     {"ToBool"_fn, vectorised(PLANISH_FORMULA(truth(hn::Not(x.a == splat(0)))))},
     {"Where"_fn, vectorised(PLANISH_FORMULA(hn::IfThenElse(x.a == splat(0), x.c, x.b)))},
     {"Xor"_fn, vectorised(PLANISH_FORMULA(truth(hn::Not(x.a == x.b))))},
+#if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
+    // Highway's own are inexact for these targets.
+    {"Ceil"_fn, scalar(PLANISH_FORMULA(std::ceil(x.a)))},
+    {"Floor"_fn, scalar(PLANISH_FORMULA(std::floor(x.a)))},
+    {"Round"_fn, scalar(PLANISH_FORMULA(std::nearbyint(x.a)))},
+    {"Sqrt"_fn, scalar(PLANISH_FORMULA(std::sqrt(x.a)))},
+#else
+    {"Ceil"_fn, vectorised(PLANISH_FORMULA(hn::Ceil(x.a)))},
+    {"Floor"_fn, vectorised(PLANISH_FORMULA(hn::Floor(x.a)))},
+    {"Round"_fn, vectorised(PLANISH_FORMULA(hn::Round(x.a)))},
+    {"Sqrt"_fn, vectorised(PLANISH_FORMULA(hn::Sqrt(x.a)))},
+#endif
 };
 
 #undef PLANISH_FORMULA

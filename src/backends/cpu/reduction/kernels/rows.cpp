@@ -1,6 +1,7 @@
 // Sums, softmax and normalisation along a row.
 #include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/simd/targets.hpp"
+#include "base/cancellation.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/reduction/kernels/rows.cpp"
@@ -37,11 +38,24 @@ float sum(const float* x, int64_t count) {
   return static_cast<float>(total(count, [=](int64_t i, auto io) HWY_ATTR { return io.load(x + i); }));
 }
 
-float max(const float* x, int64_t count) {
-  Vec peak = splat(-kInfinity);
-  for_each_vector(count,
-                  [&](int64_t i, auto io) HWY_ATTR { peak = larger(peak, io.load(x + i, -kInfinity)); });
-  return hn::AllTrue(Floats(), peak == peak) ? max_lane(peak) : NAN;
+/// The maximum, or with a negative sign the minimum.
+template <int kSign>
+float extreme(const float* x, int64_t count) {
+  constexpr int kWide = 4;
+  const auto signed_at = [=](int64_t i, auto io) PLANISH_INLINE {
+    const Vec values = io.load(x + i, -kSign * kInfinity);
+    return kSign < 0 ? hn::Neg(values) : values;
+  };
+  Peak peaks[kWide];
+  int64_t done = 0;
+  for (; done + kWide * kLanes <= count; done += kWide * kLanes) {
+    PLANISH_UNROLL for (int v = 0; v < kWide; ++v) peaks[v].take(signed_at(done + v * kLanes, Whole()));
+  }
+  for_each_vector(count - done,
+                  [&](int64_t i, auto io) PLANISH_INLINE { peaks[0].take(signed_at(done + i, io)); });
+  PLANISH_UNROLL for (int v = 1; v < kWide; ++v) peaks[0].take(peaks[v].value());
+  const Vec peak = peaks[0].value();
+  return hn::AllTrue(Floats(), peak == peak) ? kSign * max_lane(peak) : NAN;
 }
 
 float exponentiate(const float* x, float scale, const float* mask, float* out, int64_t count) {
@@ -67,6 +81,98 @@ float exponentiate(const float* x, float scale, const float* mask, float* out, i
 void scale(const float* x, float factor, float* out, int64_t count) {
   for_each_vector(count,
                   [&](int64_t i, auto io) HWY_ATTR { io.store(io.load(x + i) * splat(factor), out + i); });
+}
+
+HWY_INLINE Vec weight_of(Vec x, Vec peak) {
+  return exp2_of_negative((x - peak) * splat(kLog2OfE));
+}
+
+/// Beside the 1 of the peak, small weights would be rounded away, and with them a log-probability near 0. So
+/// the logarithms sum the weights below the peak, and count the peaks apart.
+HWY_INLINE Vec weight_below(Vec x, Vec peak) {
+  return hn::IfThenZeroElse(x == peak, weight_of(x, peak));
+}
+
+HWY_INLINE Vec one_at(Vec x, Vec peak) {
+  return hn::IfThenElseZero(x - peak == splat(0), splat(1));
+}
+
+void dense_exponentials(Exponentials kind, const float* x, int64_t count, float* out) {
+  if (kind == Exponentials::softmax)
+    return scale(out, 1 / exponentiate(x, 1, nullptr, out, count), out, count);
+  const float peak = extreme<1>(x, count);
+  const auto sum_of = [&](auto term) PLANISH_INLINE {
+    return total(count, [&](int64_t i, auto io) HWY_ATTR { return term(io.load(x + i), splat(peak)); });
+  };
+  const double peaks = sum_of([](Vec value, Vec top) PLANISH_INLINE { return one_at(value, top); });
+  const double rest = sum_of([](Vec value, Vec top) PLANISH_INLINE { return weight_below(value, top); });
+  const double log_sum = peaks == 0 ? NAN : std::log1p(peaks - 1 + rest);
+  if (kind == Exponentials::log_sum_exp) {
+    *out = std::isfinite(peak) ? static_cast<float>(peak + log_sum) : peak;
+    return;
+  }
+  const Vec shift = splat(static_cast<float>(log_sum));
+  for_each_vector(
+      count, [&](int64_t i, auto io) HWY_ATTR { io.store(io.load(x + i) - splat(peak) - shift, out + i); });
+}
+
+void column_exponentials(Exponentials kind, const float* x, const Lines& given, float* out) {
+  // Subtotals of this many rows keep the rounding error of a long line small.
+  constexpr int64_t kSubtotal = 64;
+  const Lines lines = given;
+  HWY_ALIGN float peaks[kMaxColumns], sums[kMaxColumns], subtotals[kMaxColumns], ties[kMaxColumns];
+  const auto for_each_column = [&](auto body) PLANISH_INLINE { for_each_vector(lines.count, body); };
+  const auto for_rows = [&](int64_t first, int64_t end, auto body) PLANISH_INLINE {
+    for (int64_t start = first * lines.stride; start < end * lines.stride; start += lines.stride) {
+      count_work(lines.count / kLanes + 1);
+      for_each_column([&](int64_t i, auto io) PLANISH_INLINE { body(start + i, i, io); });
+    }
+  };
+
+  for_each_column([&](int64_t i, auto /*io*/) PLANISH_INLINE {
+    store(splat(-kInfinity), peaks + i);
+    store(splat(-1), ties + i);
+    store(splat(0), sums + i);
+    store(splat(0), subtotals + i);
+  });
+  for_rows(0, lines.length, [&](int64_t at, int64_t i, auto io) PLANISH_INLINE {
+    store(larger(load(peaks + i), io.load(x + at)), peaks + i);
+  });
+  for (int64_t first = 0; first < lines.length; first += kSubtotal) {
+    for_rows(first, HWY_MIN(first + kSubtotal, lines.length),
+             [&](int64_t at, int64_t i, auto io) PLANISH_INLINE {
+               const Vec value = io.load(x + at), peak = load(peaks + i);
+               if (kind == Exponentials::softmax) {
+                 const Vec weight = weight_of(value, peak);
+                 store(load(subtotals + i) + weight, subtotals + i);
+                 io.store(weight, out + at);
+               } else {
+                 store(load(subtotals + i) + weight_below(value, peak), subtotals + i);
+                 store(load(ties + i) + one_at(value, peak), ties + i);
+               }
+             });
+    for_each_column([&](int64_t i, auto /*io*/) PLANISH_INLINE {
+      store(load(sums + i) + load(subtotals + i), sums + i);
+      store(splat(0), subtotals + i);
+    });
+  }
+
+  for_each_column([&](int64_t i, auto io) PLANISH_INLINE {
+    const Vec peak = load(peaks + i);
+    const Vec finished =
+        kind == Exponentials::softmax
+            ? splat(1) / load(sums + i)
+            : hn::IfThenElse(load(ties + i) < splat(0), splat(NAN), log1p(load(ties + i) + load(sums + i)));
+    store(finished, sums + i);
+    if (kind == Exponentials::log_sum_exp)
+      io.store(hn::IfThenElse(hn::Abs(peak) < splat(kInfinity), peak + finished, peak), out + i);
+  });
+  if (kind == Exponentials::log_sum_exp) return;
+  for_rows(0, lines.length, [&](int64_t at, int64_t i, auto io) PLANISH_INLINE {
+    io.store(kind == Exponentials::softmax ? io.load(out + at) * load(sums + i)
+                                           : io.load(x + at) - load(peaks + i) - load(sums + i),
+             out + at);
+  });
 }
 
 void scale_columns(const float* x, const float* factors, float* out, int64_t rows, int64_t columns) {
@@ -120,7 +226,8 @@ void standardise(const float* x, const float* gain, const float* bias, float eps
 }
 
 RowKernels make_table() {
-  return {sum, max, exponentiate, scale, scale_columns, scale_panel, standardise};
+  return {sum,           extreme<1>,  extreme<-1>, exponentiate,       scale,
+          scale_columns, scale_panel, standardise, dense_exponentials, column_exponentials};
 }
 
 }  // namespace
