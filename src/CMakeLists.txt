@@ -57,7 +57,8 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
 endif()
 
 # These are plain loops over several element types, which the compiler vectorises for each instruction set.
-set(plain_loops backends/cpu/elementwise/kernels/typed.cpp backends/cpu/reduction/kernels/axis.cpp
+set(plain_loops backends/cpu/elementwise/kernels/casts.cpp
+                backends/cpu/elementwise/kernels/typed.cpp backends/cpu/reduction/kernels/axis.cpp
                 backends/cpu/sampling/kernels/sampling.cpp)
 set_property(SOURCE ${plain_loops} APPEND PROPERTY
              COMPILE_OPTIONS -fno-trapping-math $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)

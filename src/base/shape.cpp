@@ -19,6 +19,8 @@ struct Axis {
 template <size_t kSize>
 using Element = std::array<std::byte, kSize>;
 
+constexpr int64_t kFilledSingly = 32, kFilledAtOnce = 2048;
+
 template <class T>
 void copy_axes(std::span<const Axis> axes, const T* from, T* to) {
   const Axis axis = axes.front();
@@ -29,7 +31,14 @@ void copy_axes(std::span<const Axis> axes, const T* from, T* to) {
     }
   } else if (axis.from == 1 && axis.to == 1) {
     std::copy_n(from, axis.extent, to);
+  } else if (axis.from == 0 && axis.to == 1 && axis.extent > kFilledSingly) {
+    // Copies of what is filled already are as wide as the processor allows. Their source stays in cache.
+    std::fill_n(to, kFilledSingly, *from);
+    for (int64_t done = kFilledSingly, step = done; done < axis.extent;
+         done += step, step = std::min(done, kFilledAtOnce))
+      std::copy_n(to, std::min(step, axis.extent - done), to + done);
   } else {
+#pragma GCC unroll 4
     for (int64_t i = 0; i < axis.extent; ++i) to[i * axis.to] = from[i * axis.from];
   }
 }

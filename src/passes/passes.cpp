@@ -43,6 +43,7 @@ Passes simplifying_passes(const SweepRule& fold_constants) {
       {"flattened-matmul", unflatten_matmul},
       {"group-norm", recognise_group_norm},
       {"views", merge_views},
+      {"slices", merge_slices},
       {"reshape-targets", fix_reshape_target},
       {"cancel-transposes", cancel_transposes},
       {"unit-transposes", transpose_as_view},

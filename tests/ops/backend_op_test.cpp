@@ -50,7 +50,8 @@ TEST(BackendOp, ParametersSurviveANode) {
 }
 
 TEST(Function, NoTwoNamesCollide) {
-  std::set<std::string_view> names{"Affine", "FMod", "GeluTanh", "Square", "ToBool"};
+  std::set<std::string_view> names{"Affine",     "FMod",     "MulAdd", "Between", "ShiftLeft",
+                                   "ShiftRight", "GeluTanh", "Square", "ToBool"};
   for (const OpDef* def : all_operators()) names.insert(def->name);
   std::set<Function> functions;
   for (const std::string_view name : names)

@@ -170,7 +170,7 @@ def test_deeply_nested_loops_build_and_capture_from_the_top():
 
 def test_a_loop_stops_at_the_timeout():
     model = from_text("""g (bool go) => (y) {
-        y = Loop("", go, go) <body = b (int64 i, bool c, a) => (d, r) { d = Identity(c) r = Identity(a) }>
+        y = Loop("", go, go) <body = b (int64 i, bool c, a) => (d, r) { d = Identity(c) r = Not(a) }>
     }""")
     with pytest.raises(planish.Error) as caught:
         planish.build(model).context().run({"go": TRUE}, timeout=0.01)

@@ -96,6 +96,16 @@ TEST(Passes, Duplicates) {
                              });
 }
 
+TEST(Passes, Slices) {
+  check("x = float32[n,6,8]; rows = Slice(x, {1}, {-1}, {1}, {2});",
+        {
+            {"Slice(rows, {-1}, {-9}, {-1}, {-1})", "Slice"},
+            {"Slice(rows, {1}, {9})", "Slice"},
+            {"Slice(rows, {1}, {2}, {-2})"},
+            {"Slice(rows, {1}, {2}, {2}), rows"},
+        });
+}
+
 TEST(Passes, Sizes) {
   check("x = float32[n,t,8]; y = Relu(x);",
         {

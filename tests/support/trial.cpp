@@ -19,12 +19,18 @@ constexpr double kTolerance = 2e-5;
 constexpr double kPointwiseTolerance = 2e-6;
 // GELU's tail is fitted to this absolute error.
 constexpr double kPointwiseFloor = 2e-7;
+// float64 has nine more digits.
+constexpr double kDoubleStrictness = 2e-9;
 
 /// Empty if they agree.
 std::string first_difference(const Tensor& actual, const Tensor& expected, bool is_pointwise) {
   if (actual.dtype() != expected.dtype() || actual.shape() != expected.shape()) {
     return text("{}{} for {}{}", actual.dtype(), actual.shape(), expected.dtype(), expected.shape());
   }
+  if (is_integer(expected.dtype()) && element_size(expected.dtype()) == 8 &&
+      to_ints(actual) != to_ints(expected))
+    return "the integers differ";
+  const double strictness = expected.dtype() == DType::float64 ? kDoubleStrictness : 1;
   const std::vector<double> ours = to_doubles(actual);
   const std::vector<double> right = to_doubles(expected);
   const std::vector<double> sizes = local_sizes(right, expected.shape(), kTolerance);
@@ -33,7 +39,7 @@ std::string first_difference(const Tensor& actual, const Tensor& expected, bool 
                            : is_pointwise ? kPointwiseTolerance * std::abs(right[i]) + kPointwiseFloor
                                           : kTolerance * std::max(sizes[i], 1.0);
     const bool agrees = std::isfinite(right[i])
-                            ? std::abs(ours[i] - right[i]) <= allowed
+                            ? std::abs(ours[i] - right[i]) <= allowed * strictness
                             : ours[i] == right[i] || (std::isnan(ours[i]) && std::isnan(right[i]));
     if (!agrees) return text("element {} of {} is {}, not {}", i, expected.shape(), ours[i], right[i]);
   }
@@ -51,6 +57,16 @@ bool have_same_bits(const Tensor& a, const Tensor& b) {
 
 int64_t Trial::between(int64_t low, int64_t high) {
   return low + static_cast<int64_t>(random_()) % (high - low + 1);
+}
+
+Ints Trial::several(int64_t count, int64_t low, int64_t high) {
+  Ints values;
+  for (int64_t i = 0; i < count; ++i) values.push_back(between(low, high));
+  return values;
+}
+
+ValueId Trial::whole_numbers(const Shape& shape, DType dtype, int64_t low, int64_t high) {
+  return input(converted(tensor_of(several(element_count(shape), low, high), shape), dtype));
 }
 
 Tensor Trial::normal(const Shape& shape, float spread) {

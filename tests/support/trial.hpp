@@ -21,12 +21,21 @@ class Trial {
   }
   bool maybe() { return between(0, 1) == 1; }
 
+  Ints several(int64_t count, int64_t low, int64_t high);
+  template <class T, size_t kCount>
+  T pick(const T (&choices)[kCount]) {
+    return choices[between(0, kCount - 1)];
+  }
+
+  /// An input of whole numbers, both ends included, converted as Cast does.
+  ValueId whole_numbers(const Shape& shape, DType dtype, int64_t low, int64_t high);
   ValueId input(const Shape& shape, float spread = 1);
   ValueId input(const Tensor& values);
   ValueId weights(const Shape& shape, float spread = 1);
   ValueId op(std::string_view name, Ids inputs, Attributes attrs = {}) {
     return builder.op(name, std::move(inputs), std::move(attrs));
   }
+  ValueId ints(const Ints& values) { return builder.add_ints(values); }
   Shape shape(ValueId id) const { return to_shape(builder.shape(id)); }
 
   /// Expects no step on a reference kernel, the reference kernels' results, and the same bits on any number

@@ -15,12 +15,19 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto family :
-         {attention_steps, axis_steps,         copy_steps,     depthwise_steps,        gemm_steps,
-          generator_steps, grouped_gemm_steps, indexing_steps, int8_elementwise_steps, int8_matmul_steps,
-          matmul_steps,    norm_steps,         pad_steps,      planar_steps,           point_steps,
-          pooling_steps,   recurrent_steps,    region_steps,   resize_steps,           transform_steps,
-          tree_steps}) {
+    for (const auto family : {attention_steps,   axis_steps,
+                              copy_steps,        depthwise_steps,
+                              distance_steps,    gemm_steps,
+                              generator_steps,   grouped_gemm_steps,
+                              indexing_steps,    int8_elementwise_steps,
+                              int8_matmul_steps, linear_attention_steps,
+                              matmul_steps,      norm_steps,
+                              pad_steps,         pattern_steps,
+                              planar_steps,      point_steps,
+                              pooling_steps,     recurrent_steps,
+                              region_steps,      resize_steps,
+                              top_k_steps,       transform_steps,
+                              tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
     add({ops::kMap, bind_map, infer_map});

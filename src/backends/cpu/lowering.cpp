@@ -44,6 +44,7 @@ struct Fusion {
 };
 
 constexpr std::string_view kWinograd = "winograd";
+constexpr std::string_view kPlanar = "cpu-planar";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a MatMul with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
@@ -60,6 +61,7 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {kSqueezeExcite, fuse_gates},
     {"cpu-bottlenecks", fuse_bottleneck},
     {"cpu-skip-zeros", skip_zeros},
+    {"cpu-spellings", spell_out},
     {"cpu-elementwise", fuse_elementwise},
     {"cpu-cache-append", fuse_cache_append},
 });
@@ -101,12 +103,12 @@ Packing::Packing(const Graph& graph, const LowerOptions& given_options, bool is_
   };
   if (std::ranges::none_of(graph.nodes, slides_window)) return;
   typical_shapes = typical_shapes_of(graph, options.typical_inputs);
-  is_wanted_channels_last = wanted_channels_last(graph);
+  if (is_on(options, kPlanar)) is_wanted_channels_last = wanted_channels_last(graph);
   if (is_on(options, kWinograd)) must_be_exact = feeds_decision(graph, is_subgraph);
 }
 
 std::vector<std::string> lowering_switches() {
-  std::vector<std::string> names{std::string(kWinograd), std::string(kAttention.name),
+  std::vector<std::string> names{std::string(kWinograd), std::string(kPlanar), std::string(kAttention.name),
                                  std::string(kReducedAxes.name)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
   for (const Fusion& entry : kFusions) names.emplace_back(entry.name);

@@ -26,6 +26,7 @@ struct Packing {
   std::vector<Shape> typical_shapes;
   /// Empty if Winograd's method is switched off.
   std::vector<bool> must_be_exact;
+  /// Empty if no node is to be left to the planar kernels by choice.
   std::vector<bool> is_wanted_channels_last;
   machine::Target target;
   WeightStore store;
@@ -72,6 +73,7 @@ Ids fuse_epilogue(Builder& builder, const Node& node);
 Ids fuse_gates(Builder& builder, const Node& node);
 Ids fuse_bottleneck(Builder& builder, const Node& node);
 Ids skip_zeros(Builder& builder, const Node& node);
+Ids spell_out(Builder& builder, const Node& node);
 Ids fuse_elementwise(Builder& builder, const Node& node);
 Ids fuse_cache_append(Builder& builder, const Node& node);
 

@@ -164,11 +164,21 @@ Tensor concatenated(std::span<const Value> parts, int64_t axis, bool is_new_axis
   return result;
 }
 
+void ListCharge::add(size_t items) {
+  items_ += items;
+  const auto bytes = static_cast<int64_t>(items_ * sizeof(Value));
+  if (bytes > reserved_.size()) reserved_ = environment_.allocate(DType::uint8, {2 * bytes});
+}
+
 ScanOutputs::ScanOutputs(KernelContext& ctx, const Carried& carried)
-    : ctx_(ctx), carried_(carried), collected_(ctx.output_count() - carried.count) {}
+    : ctx_(ctx),
+      carried_(carried),
+      collected_(ctx.output_count() - carried.count),
+      charge_(ctx.environment()) {}
 
 void ScanOutputs::add(std::vector<Value>& results) {
   const std::span<Value> scanned = std::span(results).last(collected_.size());
+  charge_.add(scanned.size());
   for (size_t i = 0; i < scanned.size(); ++i) collected_[i].push_back(std::move(scanned[i]));
 }
 

@@ -40,6 +40,19 @@ Tensor copy_of_part(const Tensor& whole, size_t axis, int64_t start, std::option
 /// Joins tensors along an axis: one that they have, or a new one. There must be at least one.
 Tensor concatenated(std::span<const Value> parts, int64_t axis, bool is_new_axis, Environment& environment);
 
+/// Counts a growing list against the workspace. Its items may all share one tensor's memory, and a loop that
+/// collects them for ever must still meet the limit.
+class ListCharge {
+ public:
+  explicit ListCharge(Environment& environment) : environment_(environment) {}
+  void add(size_t items);
+
+ private:
+  Environment& environment_;
+  size_t items_ = 0;
+  Tensor reserved_;
+};
+
 /// Collects the body's last results from turn to turn, and stacks them as the node's last outputs.
 class ScanOutputs {
  public:
@@ -54,6 +67,7 @@ class ScanOutputs {
   KernelContext& ctx_;
   Carried carried_;
   std::vector<std::vector<Value>> collected_;
+  ListCharge charge_;
 };
 
 }  // namespace planish

@@ -85,7 +85,8 @@ bool only_appends(const Graph& body, ValueId input, ValueId output) {
 /// body is given an empty sequence at each turn, and what it appends is collected here.
 class Collections {
  public:
-  Collections(const Graph& body, const Carried& carried, std::vector<Value>& state) : state_(state) {
+  Collections(const Graph& body, const Carried& carried, std::vector<Value>& state, Environment& environment)
+      : state_(state), charge_(environment) {
     for (size_t i = 0; i < state.size(); ++i) {
       if (state[i].kind() == Value::Kind::sequence &&
           only_appends(body, body.inputs.at(carried.first_input + i),
@@ -97,6 +98,7 @@ class Collections {
 
   void take() {
     for (auto& [i, items] : items_) {
+      charge_.add(state_[i].items().size());
       items.insert(items.end(), state_[i].items().begin(), state_[i].items().end());
       state_[i] = Value::sequence({});
     }
@@ -109,6 +111,7 @@ class Collections {
 
  private:
   std::vector<Value>& state_;
+  ListCharge charge_;
   std::vector<std::pair<size_t, std::vector<Value>>> items_;
 };
 
@@ -126,7 +129,7 @@ void run_loop(KernelContext& ctx) {
   std::vector<Value> state;
   for (size_t i = 0; i < carried.count; ++i) state.push_back(ctx.values()[carried.first_input + i]);
   ScanOutputs scanned(ctx, carried);
-  Collections collections(body, carried, state);
+  Collections collections(body, carried, state, ctx.environment());
   for (int64_t turn = 0; turn < trip_count && (condition || !heeds_condition); ++turn) {
     std::vector<Value> inputs{Tensor(TensorView(&turn, turn_shape)),
                               Tensor(TensorView(&condition, condition_shape))};

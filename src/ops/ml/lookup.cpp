@@ -117,11 +117,12 @@ Ids expand_one_hot_encoder(Builder& builder, const Node& node) {
   ValueId input = node.input(0);
   if (is_float(builder.dtype(input))) input = builder.op("Cast", {input}, {{"to", DType::int64}});
   const Tensor positions = tensor_of(axis_range(0, categories.size()));
-  const Tensor unknown = node.attrs.get_bool("zeros", true) ? scalar_tensor(-1, DType::int64) : Tensor();
-  const ValueId found = emit_lookup(builder, input, categories, positions, unknown);
-  const ValueId column = builder.op("Unsqueeze", {found, builder.add_ints({-1})});
-  const ValueId is_hot = builder.op("Equal", {column, builder.add_constant(positions)});
-  return {builder.op("Cast", {is_hot}, {{"to", DType::float32}})};
+  // OneHot gives zeros for a position past the last.
+  const Tensor count = tensor_of(Ints{categories.size()});
+  const ValueId found = emit_lookup(builder, input, categories, positions,
+                                    node.attrs.get_bool("zeros", true) ? count : Tensor());
+  return {builder.op("OneHot", {found, builder.add_constant(count),
+                                builder.add_constant(tensor_of(std::vector<float>{0, 1}))})};
 }
 
 }  // namespace

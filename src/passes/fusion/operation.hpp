@@ -15,7 +15,8 @@ namespace planish {
 ///     Identity   Cast, unless to bool        Clip       to [alpha, beta]; also Relu of floats
 ///     ToBool     x != 0                      Affine     x * alpha + beta
 ///     Square     x * x                       GeluTanh   Gelu by the tanh approximation
-///     FMod       Mod with `fmod`
+///     FMod       Mod with `fmod`             IsInf      x is alpha or beta
+///     ShiftLeft, ShiftRight: BitShift
 enum class Function : uint32_t {};
 
 /// By FNV-1a. A test shows that no two operators collide.

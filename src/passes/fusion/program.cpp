@@ -50,6 +50,14 @@ std::optional<Operation> with_number(Function function, float number, bool numbe
 Operation operation_of(const InferContext& facts) {
   const Node& node = facts.node();
   if (node.is("Mod") && node.attrs.get_bool("fmod")) return {"FMod"_fn};
+  if (node.is("BitShift"))
+    return {node.attrs.get_string("direction") == "LEFT" ? "ShiftLeft"_fn : "ShiftRight"_fn};
+  if (node.is("IsInf")) {
+    const auto wanted = [&](std::string_view name) {
+      return node.attrs.get_bool(name, true) ? kInfinity : NAN;
+    };
+    return {"IsInf"_fn, -wanted("detect_negative"), wanted("detect_positive")};
+  }
   if (node.is("Relu") && fits_parameters(facts)) return {"Clip"_fn, 0, kInfinity};
   if (node.is("Cast"))
     return {dtype_from_code(node.attrs.get_int("to")) == DType::boolean ? "ToBool"_fn : "Identity"_fn};
@@ -105,6 +113,9 @@ std::optional<Program> Program::of(const InferContext& facts) {
   const bool is_variadic = node.def->inputs.most == kAnyCount;
   if (!node.def->has(trait::elementwise) || !node.domain.empty() || (is_variadic ? count != 2 : count > 3))
     return std::nullopt;
+  if (node.is("Pow") && !fits_parameters(facts) && facts.fact(1).constant && facts.rank(1) == 0 &&
+      to_double(facts.constant(1)) == 2)
+    return Program{{input_of(node, 0)}, {{{"Square"_fn}}}};
   if (node.is("Clip")) {
     // A bound of one element does not broadcast, whatever its rank.
     const auto is_scalar = [&](size_t i) {

@@ -19,6 +19,7 @@ SweepRule size_redirector();
 
 Ids fix_reshape_target(Builder& builder, const Node& node);
 Ids merge_views(Builder& builder, const Node& node);
+Ids merge_slices(Builder& builder, const Node& node);
 Ids unflatten_matmul(Builder& builder, const Node& node);
 
 Ids merge_transposes(Builder& builder, const Node& node);

@@ -1,5 +1,9 @@
 // Reshape, Flatten, Squeeze and Unsqueeze. They cost nothing to run, but stand between nodes that would fuse.
+#include <set>
+#include "base/convert.hpp"
+#include "ops/support/spelling.hpp"
 #include "passes/analysis/pattern.hpp"
+#include "passes/analysis/queries.hpp"
 #include "passes/rewrites/rules.hpp"
 
 namespace planish {
@@ -37,6 +41,32 @@ Ids unflatten_matmul(Builder& builder, const Node& node) {
   shape.back() = matrix.front();
   const ValueId result = builder.op("MatMul", {view_as(builder, flatten->input(0), shape), found[weights]});
   return {found.has(bias) ? builder.op("Add", {result, found[bias]}) : result};
+}
+
+// Exporters slice one axis at a time, and each Slice would be a copy.
+Ids merge_slices(Builder& builder, const Node& node) {
+  constexpr size_t kAxes = 3, kSteps = 4;
+  const Node* const first = node.is("Slice") ? sole_producer(builder, node.inputs[0]) : nullptr;
+  if (first == nullptr || !first->is("Slice")) return {};
+  std::array<Ints, kSteps + 1> lists;
+  for (const Node* const slice : {first, &node}) {
+    if (!are_fixed(builder, Ids(slice->inputs.begin() + 1, slice->inputs.end()))) return {};
+    const auto count = static_cast<size_t>(builder.constant(slice->inputs[1])->size());
+    for (size_t i = 1; i < lists.size(); ++i) {
+      const Tensor* const given = builder.constant(slice->input(i));
+      std::ranges::copy(given != nullptr ? to_ints(*given)
+                        : i == kAxes     ? axis_range(0, count)
+                                         : Ints(count, 1),
+                        std::back_inserter(lists[i]));
+    }
+  }
+  std::set<size_t> axes;
+  for (const int64_t axis : lists[kAxes]) {
+    if (!axes.insert(normalise_axis(axis, builder.rank(node.inputs[0]))).second) return {};
+  }
+  Ids inputs{first->inputs[0]};
+  for (size_t i = 1; i < lists.size(); ++i) inputs.push_back(builder.add_ints(lists[i]));
+  return {builder.op("Slice", inputs)};
 }
 
 }  // namespace planish

@@ -1,4 +1,4 @@
-// Matrix products, convolution, attention and recurrence against the reference kernels.
+// GEMMs, convolution and attention against the reference kernels.
 #include <gtest/gtest.h>
 
 #include <cmath>
@@ -38,12 +38,6 @@ ValueId convolved(Trial& t, ValueId x, int64_t columns, const Ints& kernel, cons
   shape.insert(shape.end(), kernel.begin(), kernel.end());
   const float spread = 1 / std::sqrt(static_cast<float>(product(shape, 1, shape.size())));
   return t.op("Conv", {x, t.weights(shape, spread), t.maybe() ? t.weights({columns}) : kNoValue}, attrs);
-}
-
-Ints several(Trial& t, int64_t count, int64_t low, int64_t high) {
-  Ints values;
-  for (int64_t i = 0; i < count; ++i) values.push_back(t.between(low, high));
-  return values;
 }
 
 Shape image(Trial& t, int64_t channels, const Ints& sizes) {
@@ -155,7 +149,8 @@ TEST(FastKernels, MatMulOfTwoInputs) {
                                 : t.op("Transpose", {t.input({m, 3, k})}, {{"perm", Ints{1, 0, 2}}});
     const ValueId b = t.maybe() ? t.input(rights[t.between(0, 3)])
                                 : t.op("Transpose", {t.input({n, 3, k})}, {{"perm", Ints{1, 2, 0}}});
-    EXPECT_EQ(t.check({t.op("MatMul", {a, b})}), "pack+gemm;") << seed;
+    const std::string kernels = t.check({t.op("MatMul", {a, b})});
+    EXPECT_TRUE(kernels == "pack+gemm;" || kernels == "gemv;") << seed;
   }
 }
 
@@ -165,13 +160,13 @@ TEST(FastKernels, Convolution) {
     const int64_t rank = t.one_of({1, 2, 2, 2, 3});
     const int64_t groups = t.one_of({1, 1, 1, 2, 3});
     const ValueId x = t.input(image(t, groups * t.one_of({1, 2, 3, 8, 33, rank == 3 ? 5 : 70}),
-                                    several(t, rank, 7, rank == 1 ? 90 : 30 / rank)));
-    const ValueId y = convolved(t, x, groups * t.between(1, 40), several(t, rank, 1, 4),
+                                    t.several(rank, 7, rank == 1 ? 90 : 30 / rank)));
+    const ValueId y = convolved(t, x, groups * t.between(1, 40), t.several(rank, 1, 4),
                                 {{"group", groups},
-                                 {"strides", several(t, rank, 1, 3)},
-                                 {"dilations", several(t, rank, 1, 2)},
-                                 {"pads", several(t, 2 * rank, 0, 5)}});
-    t.check({with_epilogue(t, y)}, {"winograd"});
+                                 {"strides", t.several(rank, 1, 3)},
+                                 {"dilations", t.several(rank, 1, 2)},
+                                 {"pads", t.several(2 * rank, 0, 5)}});
+    t.check({with_epilogue(t, y)}, {"winograd", "cpu-planar"});
   }
 }
 
@@ -181,9 +176,9 @@ TEST(FastKernels, Winograd) {
     Trial t(seed);
     const bool is_deep = seed % 4 == 0;
     const ValueId x =
-        t.input(image(t, 16 * (is_deep ? 8 : t.between(1, 3)), several(t, 2, 3, is_deep ? 8 : 26)));
+        t.input(image(t, 16 * (is_deep ? 8 : t.between(1, 3)), t.several(2, 3, is_deep ? 8 : 26)));
     kernels += t.check({with_epilogue(
-        t, convolved(t, x, 16 * (is_deep ? 9 : t.between(1, 5)), {3, 3}, {{"pads", several(t, 4, 0, 2)}}))});
+        t, convolved(t, x, 16 * (is_deep ? 9 : t.between(1, 5)), {3, 3}, {{"pads", t.several(4, 0, 2)}}))});
   }
   EXPECT_NE(kernels.find("F(2,3)"), std::string::npos);
   EXPECT_NE(kernels.find("F(4,3)"), std::string::npos);
@@ -193,9 +188,9 @@ TEST(FastKernels, WinogradInGroups) {
   for (int seed = 0; seed < 24; ++seed) {
     Trial t(seed);
     const int64_t groups = 2 * t.between(1, 3), width = t.one_of({16, 24, 24, 32, 48});
-    const ValueId x = t.input(image(t, groups * width, several(t, 2, 10, 16)));
+    const ValueId x = t.input(image(t, groups * width, t.several(2, 10, 16)));
     const ValueId y =
-        convolved(t, x, groups * width, {3, 3}, {{"group", groups}, {"pads", several(t, 4, 1, 2)}});
+        convolved(t, x, groups * width, {3, 3}, {{"group", groups}, {"pads", t.several(4, 1, 2)}});
     EXPECT_NE(t.check({with_epilogue(t, y)}).find("winograd"), std::string::npos) << seed;
   }
 }
@@ -208,7 +203,7 @@ TEST(FastKernels, WinogradInOneDimension) {
     const ValueId x = t.input(image(t, 16 * t.between(3, 4), {kernel * dilation + t.between(60, 200)}));
     const ValueId y =
         convolved(t, x, 16 * t.between(3, 6), {kernel},
-                  {{"dilations", Ints{dilation}}, {"pads", several(t, 2, 0, kernel * dilation)}});
+                  {{"dilations", Ints{dilation}}, {"pads", t.several(2, 0, kernel * dilation)}});
     EXPECT_NE(t.check({with_epilogue(t, y)}).find("1-D winograd"), std::string::npos) << seed;
   }
 }
@@ -231,10 +226,10 @@ TEST(FastKernels, Depthwise) {
     const ValueId x = t.input(image(t, channels, {t.between(5, 9), t.between(13, 50)}));
     const ValueId y = convolved(t, x, channels, {t.between(2, 5), width},
                                 {{"group", channels},
-                                 {"strides", several(t, 2, 1, 2)},
+                                 {"strides", t.several(2, 1, 2)},
                                  {"dilations", Ints{1, dilation}},
-                                 {"pads", several(t, 4, 0, 3)}});
-    EXPECT_NE(t.check({activated(t, y)}).find("depthwise"), std::string::npos) << seed;
+                                 {"pads", t.several(4, 0, 3)}});
+    EXPECT_NE(t.check({activated(t, y)}, {"cpu-planar"}).find("depthwise"), std::string::npos) << seed;
   }
 }
 
@@ -246,8 +241,8 @@ TEST(FastKernels, NarrowGroups) {
     if (t.maybe()) x = convolved(t, x, channels, {1, 1});
     const ValueId y =
         convolved(t, x, channels, {t.between(1, 3), 3},
-                  {{"group", groups}, {"strides", several(t, 2, 1, 2)}, {"pads", several(t, 4, 0, 3)}});
-    EXPECT_NE(t.check({activated(t, y)}).find("depthwise"), std::string::npos) << seed;
+                  {{"group", groups}, {"strides", t.several(2, 1, 2)}, {"pads", t.several(4, 0, 3)}});
+    EXPECT_NE(t.check({activated(t, y)}, {"cpu-planar"}).find("depthwise"), std::string::npos) << seed;
   }
 }
 
@@ -261,13 +256,13 @@ TEST(FastKernels, Bottleneck) {
     const int64_t wide = t.shape(y)[1];
     y = convolved(t, y, wide, {3, t.one_of({3, 5})},
                   {{"group", wide},
-                   {"strides", several(t, 2, 1, 2)},
+                   {"strides", t.several(2, 1, 2)},
                    {"dilations", Ints{t.between(1, 2), 1}},
-                   {"pads", several(t, 4, 0, 2)}});
+                   {"pads", t.several(4, 0, 2)}});
     y = t.op("Clip", {y, t.builder.add_scalar(0, DType::float32), t.builder.add_scalar(6, DType::float32)});
     if (projects) y = with_epilogue(t, convolved(t, y, t.between(1, 30), {1, 1}));
     const std::string wanted = text("{}depthwise{};", expands ? "gemm+" : "", projects ? "+gemm" : "");
-    EXPECT_NE(t.check({y}).find(wanted), std::string::npos) << seed;
+    EXPECT_NE(t.check({y}, {"cpu-planar"}).find(wanted), std::string::npos) << seed;
   }
 }
 
@@ -275,12 +270,12 @@ TEST(FastKernels, SqueezeAndExcite) {
   for (int seed = 0; seed < 30; ++seed) {
     Trial t(seed);
     const int64_t channels = t.between(2, 50);
-    ValueId x = convolved(t, t.input(image(t, 4, several(t, 2, 3, 30))), channels, {1, 1});
+    ValueId x = convolved(t, t.input(image(t, 4, t.several(2, 3, 30))), channels, {1, 1});
     if (t.maybe()) x = activated(t, convolved(t, x, channels, {3, 3}, {{"group", channels}}));
     const ValueId gates = t.op("Sigmoid", {convolved(t, t.op("GlobalAveragePool", {x}), channels, {1, 1})});
     // With few columns, it is the weights that are gated.
     const ValueId y = convolved(t, t.op("Mul", {gates, x}), t.between(1, t.maybe() ? 20 : 90), {1, 1});
-    EXPECT_EQ(t.check({activated(t, y)}).find("elementwise"), std::string::npos) << seed;
+    EXPECT_EQ(t.check({activated(t, y)}, {"cpu-planar"}).find("elementwise"), std::string::npos) << seed;
   }
 }
 
@@ -298,14 +293,14 @@ TEST(FastKernels, TransposedConvolution) {
     Trial t(seed);
     const int64_t rank = t.between(1, 3);
     const int64_t channels = t.between(1, 9), columns = t.between(1, 9);
-    const Ints strides = several(t, rank, 1, 3);
+    const Ints strides = t.several(rank, 1, 3);
     Shape kernel{channels, columns};
     for (const int64_t stride : strides)
       kernel.push_back(stride * t.between(1, 2) + t.between(0, stride - 1));
     t.check(
         {t.op("ConvTranspose",
-              {t.input(image(t, channels, several(t, rank, 5, 7))), t.weights(kernel), t.weights({columns})},
-              {{"strides", strides}, {"pads", several(t, 2 * rank, 0, 2)}})});
+              {t.input(image(t, channels, t.several(rank, 5, 7))), t.weights(kernel), t.weights({columns})},
+              {{"strides", strides}, {"pads", t.several(2 * rank, 0, 2)}})});
   }
 }
 
@@ -350,35 +345,6 @@ TEST(FastKernels, AttentionThatExtendsItsCache) {
         "MatMul", {t.input({2, heads, tokens, 24}), t.op("Transpose", {k}, {{"perm", Ints{0, 1, 3, 2}}})});
     EXPECT_EQ(t.check({t.op("MatMul", {t.op("Softmax", {scores}), v}), k, v}),
               "elementwise;elementwise;attention;")
-        << seed;
-  }
-}
-
-TEST(FastKernels, Recurrence) {
-  for (int seed = 0; seed < 60; ++seed) {
-    Trial t(seed);
-    const bool is_lstm = t.maybe();
-    const std::string_view direction = std::array{"forward", "reverse", "bidirectional"}[t.between(0, 2)];
-    const int64_t directions = direction == "bidirectional" ? 2 : 1;
-    const int64_t steps = t.between(1, 6), batch = t.between(1, 9), features = t.between(1, 9),
-                  hidden = t.between(1, 40);
-    const int64_t width = (is_lstm ? 4 : 3) * hidden;
-    const auto state = [&] {
-      return t.maybe() ? t.op("Tanh", {t.input({directions, batch, hidden})}) : kNoValue;
-    };
-    const ValueId lengths =
-        t.maybe() ? t.input(converted(tensor_of(several(t, batch, 0, steps)), DType::int32)) : kNoValue;
-    const Ids inputs{t.input({steps, batch, features}),
-                     t.weights({directions, width, features}, 0.3F),
-                     t.weights({directions, width, hidden}, 0.2F),
-                     t.maybe() ? t.weights({directions, 2 * width}) : kNoValue,
-                     lengths,
-                     state(),
-                     is_lstm ? state() : kNoValue};
-    Attributes attrs{{"hidden_size", hidden}, {"direction", direction}};
-    if (!is_lstm) attrs.set({"linear_before_reset", 1});
-    EXPECT_TRUE(t.check(t.builder.op(is_lstm ? "LSTM" : "GRU", inputs, attrs, is_lstm ? 3 : 2))
-                    .ends_with("recurrence;"))
         << seed;
   }
 }

@@ -33,15 +33,46 @@ Shape any_shape(Trial& t, int64_t rank) {
 
 TEST(FastKernels, FunctionsOfOneValue) {
   for (const char* name :
-       {"Abs",         "Ceil",      "Cos",     "Elu",       "Erf",      "Exp",  "Floor", "Gelu",
-        "HardSigmoid", "HardSwish", "IsNaN",   "LeakyRelu", "Log",      "Mish", "Neg",   "Reciprocal",
-        "Relu",        "Round",     "Sigmoid", "Sin",       "Softplus", "Sqrt", "Swish", "Tanh"}) {
+       {"Abs",       "Acos",     "Acosh",  "Asin",        "Asinh",     "Atan",       "Atanh",
+        "Ceil",      "Celu",     "Cos",    "Cosh",        "Elu",       "Erf",        "Exp",
+        "Expm1",     "Floor",    "Gelu",   "HardSigmoid", "HardSwish", "IsInf",      "IsNaN",
+        "LeakyRelu", "Log",      "Log1p",  "Mish",        "Neg",       "Reciprocal", "Relu",
+        "Round",     "Selu",     "Shrink", "Sigmoid",     "Sign",      "Sin",        "Sinh",
+        "Softplus",  "Softsign", "Sqrt",   "Swish",       "Tan",       "Tanh",       "ThresholdedRelu"}) {
     SCOPED_TRACE(name);
     Trial t(0);
     t.check({t.op(name, {t.input(landmarks())})}, {}, true);
   }
   Trial t(0);
   t.check({t.op("Gelu", {t.input(landmarks())}, {{"approximate", "tanh"}})}, {}, true);
+  t.check({t.op("IsInf", {t.input(landmarks())}, {{"detect_negative", false}})});
+  t.check({t.op("Celu", {t.input({500}, 2)}, {{"alpha", -2.0F}})}, {}, true);
+}
+
+TEST(FastKernels, RemaindersOfFloatsAreExact) {
+  for (const float divisor : {0.3F, -7.0F, 1e-30F, 0.0F, INFINITY}) {
+    Trial t(0);
+    const Tensor dividends = landmarks();
+    const Tensor rests = t.result(
+        t.op("Mod", {t.input(dividends), t.builder.add_scalar(divisor, DType::float32)}, {{"fmod", true}}));
+    for (int64_t i = 0; i < rests.size(); ++i) {
+      const float expected = std::fmod(dividends.data<float>()[i], divisor), rest = rests.data<float>()[i];
+      EXPECT_TRUE(std::isnan(expected) ? std::isnan(rest)
+                                       : rest == expected && std::signbit(rest) == std::signbit(expected))
+          << i;
+    }
+  }
+}
+
+TEST(FastKernels, FunctionsOfFloat64) {
+  std::vector<double> values = to_doubles(landmarks());
+  values.insert(values.end(), {709.7, 709.9, -708.5, -745.0, -746.0, 1e300, -1e300, 1e-300});
+  for (const char* name : {"Abs", "Ceil", "Cos", "Erf", "Exp", "Floor", "IsNaN", "LeakyRelu", "Log", "Neg",
+                           "Reciprocal", "Relu", "Round", "Sigmoid", "Sin", "Sqrt", "Tanh"}) {
+    SCOPED_TRACE(name);
+    Trial t(0);
+    t.check({t.op(name, {t.input(tensor_of(values))})}, {}, true);
+  }
 }
 
 TEST(FastKernels, FunctionsOfTwoValues) {
@@ -131,7 +162,9 @@ TEST(FastKernels, Pooling) {
     const ValueId x = t.input(shape);
     const ValueId largest = t.op("MaxPool", {x}, attrs);
     attrs.set({"count_include_pad", t.maybe()});
-    t.check({largest, t.op("AveragePool", {x}, attrs)});
+    const Ids both{largest, t.op("AveragePool", {x}, attrs)};
+    t.check(both, {"cpu-planar"});
+    t.check(both, {"cpu-pooling"});
   }
 }
 

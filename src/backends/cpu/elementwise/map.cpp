@@ -14,15 +14,39 @@ constexpr int64_t kBlockBytes = 4096;
 // A row this long is worth a pass of its own, in which operands that repeat from row to row need no copying.
 constexpr int64_t kLongRow = 192;
 
+/// The kernels for one type to compute in, which is held as `T`.
 template <class T>
-constexpr DType kTypeOf = std::is_same_v<T, uint8_t> ? DType::boolean : dtype_of<T>();
+struct Arithmetic {
+  DType dtype;
+  const MapKernelsOf<T>& kernels;
+};
 
+/// Joins two neighbouring instructions into one pass, where there is a kernel for the pair and nothing else
+/// reads the first one's result. The pair rounds as the two do.
 template <class T>
-const MapKernelsOf<T>& kernels_for() {
-  if constexpr (std::is_same_v<T, float>) return map_kernels();
-  if constexpr (std::is_same_v<T, double>) return typed_kernels().doubles;
-  if constexpr (std::is_same_v<T, int64_t>) return typed_kernels().integers;
-  if constexpr (std::is_same_v<T, uint8_t>) return typed_kernels().booleans;
+void join_pairs(Program& program, const MapKernelsOf<T>& kernels) {
+  constexpr std::array<std::array<Function, 3>, 2> kPairs{
+      {{"Mul"_fn, "Add"_fn, "MulAdd"_fn}, {"Max"_fn, "Min"_fn, "Between"_fn}}};
+  auto& instructions = program.instructions;
+  for (size_t i = 0; i + 1 < instructions.size(); ++i) {
+    const auto result = static_cast<int>(program.operands.size() + i);
+    Program::Instruction &first = instructions[i], &second = instructions[i + 1];
+    const auto* const pair = std::ranges::find_if(kPairs, [&](const auto& names) {
+      return names[0] == first.operation.function && names[1] == second.operation.function;
+    });
+    int64_t reads = 0;
+    for (const Program::Instruction& reader : instructions)
+      reads += std::ranges::count(reader.arguments, result);
+    if (pair == kPairs.end() || kernels.find(pair->back()) == nullptr || reads != 1 ||
+        std::ranges::count(second.arguments, result) == 0)
+      continue;
+    first.operation.function = pair->back();
+    first.arguments[2] = second.arguments[second.arguments[0] == result ? 1 : 0];
+    instructions.erase(instructions.begin() + static_cast<ptrdiff_t>(i) + 1);
+    for (Program::Instruction& later : instructions) {
+      for (int& argument : later.arguments) argument -= argument > result ? 1 : 0;
+    }
+  }
 }
 
 /// Computes in `T`. The output is seen as planes of rows, with as few axes as the operands allow. A block is
@@ -40,17 +64,19 @@ struct Map {
     Ints strides;
   };
 
-  Map(const BindRequest& request, Program code)
+  Map(const BindRequest& request, Program code, Arithmetic<T> arithmetic)
       : program(std::move(code)),
-        convert_result(typed_kernels().converter(kTypeOf<T>, request.outputs[0].dtype)),
-        result_bytes(static_cast<int64_t>(element_size(request.outputs[0].dtype))) {
+        convert_result(cast_kernels().converter(arithmetic.dtype, request.outputs[0].dtype)),
+        result_bytes(static_cast<int64_t>(element_size(request.outputs[0].dtype))),
+        kernels(&arithmetic.kernels) {
+    join_pairs(program, *kernels);
     const Shape output = request.output_shape();
     for (size_t i = 0; i < program.operands.size(); ++i) {
       if (!program.reads(i)) continue;
       const InputRef input = program.operands[i];
       const DType dtype = request.input_type(input);
       operands.push_back({i, input.index, static_cast<int64_t>(element_size(dtype)),
-                          typed_kernels().converter(dtype, kTypeOf<T>),
+                          cast_kernels().converter(dtype, arithmetic.dtype),
                           broadcast_strides(request.input_shape(input), output)});
     }
     for (auto& [operation, arguments] : program.instructions) {
@@ -204,7 +230,7 @@ struct Map {
   /// Null if the result is a `T`.
   Converter convert_result;
   int64_t result_bytes;
-  const MapKernelsOf<T>* kernels = &kernels_for<T>();
+  const MapKernelsOf<T>* kernels;
   /// One for each instruction.
   std::vector<MapKernelOf<T>> functions;
   std::vector<Operand> operands;
@@ -220,11 +246,12 @@ DType data_type(const InferContext& facts) {
   return facts.dtype(facts.node().is("Where") ? 1 : 0);
 }
 
-/// float32, float64, int64 or bool: the cheapest type in which the node gives the reference kernel's result.
+/// The cheapest type in which the node gives the reference kernel's result.
 DType compute_type(const InferContext& facts) {
   if (facts.node().is(ops::kMap)) return DType::float32;
   const DType from = data_type(facts);
-  if (!facts.node().is("Cast")) return is_integer(from) ? DType::int64 : from;
+  if (!facts.node().is("Cast"))
+    return is_integer(from) && from != DType::int32 && from != DType::uint8 ? DType::int64 : from;
   const DType to = dtype_from_code(facts.attrs().get_int("to"));
   if (to == DType::float32) return to;
   if (from == DType::float64) return from;
@@ -235,27 +262,28 @@ DType compute_type(const InferContext& facts) {
 }
 
 template <class T>
-bool can_run(const Program& program, const InferContext& facts) {
+bool can_run(const Program& program, const InferContext& facts, Arithmetic<T> arithmetic) {
   const auto converts = [](DType from, DType to) {
-    return from == to || typed_kernels().converter(from, to) != nullptr;
+    return from == to || cast_kernels().converter(from, to) != nullptr;
   };
   const auto is_readable = [&](InputRef operand) {
     const DType dtype = facts.dtype(operand.index);
     // Pow's exponent can be of any type, and would be rounded.
-    return (!facts.node().is("Pow") || dtype == data_type(facts)) && converts(dtype, kTypeOf<T>);
+    return (!facts.node().is("Pow") || dtype == data_type(facts)) && converts(dtype, arithmetic.dtype);
   };
-  const auto has_kernel = [](const Program::Instruction& instruction) {
-    return kernels_for<T>().find(instruction.operation.function) != nullptr;
+  const auto has_kernel = [&](const Program::Instruction& instruction) {
+    return arithmetic.kernels.find(instruction.operation.function) != nullptr;
   };
   return std::ranges::all_of(program.operands, is_readable) &&
          std::ranges::all_of(program.instructions, has_kernel) &&
-         (!facts.node().is("Cast") || converts(kTypeOf<T>, dtype_from_code(facts.attrs().get_int("to"))));
+         (!facts.node().is("Cast") ||
+          converts(arithmetic.dtype, dtype_from_code(facts.attrs().get_int("to"))));
 }
 
 template <class T>
-Call bind_program(const BindRequest& request, Program program) {
-  if (!can_run<T>(program, request.facts())) return {};
-  Call call = call_of(Map<T>(request, std::move(program)), "elementwise");
+Call bind_program(const BindRequest& request, Program program, Arithmetic<T> arithmetic) {
+  if (!can_run(program, request.facts(), arithmetic)) return {};
+  Call call = call_of(Map<T>(request, std::move(program), arithmetic), "elementwise");
   for (size_t i = 0; i < request.inputs.size(); ++i) {
     if (request.has_input(i) && request.inputs[i]->dtype == request.outputs[0].dtype)
       call.overwritable.push_back(i);
@@ -267,7 +295,7 @@ Call bind_program(const BindRequest& request, Program program) {
 Call bind_cast(const BindRequest& request) {
   constexpr double kCyclesEach = 0.25;
   const DType from = request.inputs[0]->dtype, to = request.outputs[0].dtype;
-  const Converter convert = typed_kernels().converter(from, to);
+  const Converter convert = cast_kernels().converter(from, to);
   if (convert == nullptr) return {};
   const auto from_size = static_cast<int64_t>(element_size(from)),
              to_size = static_cast<int64_t>(element_size(to));
@@ -285,22 +313,32 @@ std::optional<Program> float_program(const InferContext& facts) {
   if (!program) return std::nullopt;
   // Beside floats, bool is held as 0 and 1.
   const DType type = compute_type(facts);
-  return (type == DType::float32 || type == DType::boolean) && can_run<float>(*program, facts) ? program
-                                                                                               : std::nullopt;
+  return (type == DType::float32 || type == DType::boolean) &&
+                 can_run<float>(*program, facts, {DType::float32, map_kernels()})
+             ? program
+             : std::nullopt;
 }
 
 Call bind_map(const BindRequest& request) {
   if (Call cast = request.node.is("Cast") ? bind_cast(request) : Call(); cast.run) return cast;
   std::optional<Program> program = Program::of(request.facts());
-  switch (program ? compute_type(request.facts()) : DType::undefined) {
+  const DType dtype = program ? compute_type(request.facts()) : DType::undefined;
+  const auto bind = [&]<class T>(const MapKernelsOf<T>& kernels) {
+    return bind_program<T>(request, std::move(*program), {dtype, kernels});
+  };
+  switch (dtype) {
     case DType::float32:
-      return bind_program<float>(request, std::move(*program));
+      return bind(map_kernels());
     case DType::float64:
-      return bind_program<double>(request, std::move(*program));
+      return bind(typed_kernels().doubles);
     case DType::int64:
-      return bind_program<int64_t>(request, std::move(*program));
+      return bind(typed_kernels().int64s);
+    case DType::int32:
+      return bind(typed_kernels().int32s);
+    case DType::uint8:
+      return bind(typed_kernels().bytes);
     case DType::boolean:
-      return bind_program<uint8_t>(request, std::move(*program));
+      return bind(typed_kernels().booleans);
     default:
       return {};
   }

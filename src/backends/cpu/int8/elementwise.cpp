@@ -21,10 +21,40 @@ Call call_over_elements(const BindRequest& request, std::string_view kernel, Bod
                           });
 }
 
+/// With a scale along an axis, or for each block of the last. Each scale then serves runs of neighbouring
+/// elements.
+Call bind_linear_by_runs(const BindRequest& request) {
+  const bool quantises = request.node.is("QuantizeLinear"), has_zero_point = request.has_input(2);
+  const DType from = request.inputs[0]->dtype, to = request.outputs[0].dtype, bytes = quantises ? to : from;
+  const Attributes& attrs = request.node.attrs;
+  const Shape shape = request.input_shape(0);
+  const int64_t scales = element_count(request.input_shape(1)), block = attrs.get_int("block_size", 0);
+  if (!is_8_bit(bytes) || (quantises ? from : to) != DType::float32 ||
+      request.inputs[1]->dtype != DType::float32 || attrs.get_int("precision", 0) != 0 || scales == 1 ||
+      (has_zero_point && element_count(request.input_shape(2)) != scales))
+    return {};
+  const size_t axis = normalise_axis(attrs.get_int("axis", 1), shape.size());
+  const int64_t inner = product(shape, axis + 1, shape.size()), run = block > 0 ? block : inner;
+  if (block > 0 && (inner > 1 || shape[axis] % block != 0)) return {};
+  return call_over_ranges(request, quantises ? "quantise" : "dequantise", element_count(shape) / run,
+                          static_cast<double>(run) * kCyclesPerElement, [=](const Frame& frame, Range runs) {
+                            for (int64_t i = runs.first, index = i % scales; i < runs.end();
+                                 ++i, index = index + 1 < scales ? index + 1 : 0) {
+                              const QuantParams quant_params =
+                                  quant_params_of(bytes, frame.input(1)[index],
+                                                  has_zero_point ? frame.input<uint8_t>(2) + index : nullptr);
+                              quantises ? int8_kernels().quantise(frame.input(0) + i * run, run, quant_params,
+                                                                  frame.output<uint8_t>() + i * run)
+                                        : int8_kernels().dequantise(frame.input<uint8_t>(0) + i * run, run,
+                                                                    quant_params, frame.output() + i * run);
+                            }
+                          });
+}
+
 /// QuantizeLinear and DequantizeLinear, with one scale and zero point.
 Call bind_linear(const BindRequest& request) {
   const DType result = request.outputs[0].dtype;
-  if (!is_plain_quantiser(request.facts(), result)) return {};
+  if (!is_plain_quantiser(request.facts(), result)) return bind_linear_by_runs(request);
   const bool quantises = request.node.is("QuantizeLinear");
   const DType bytes = quantises ? result : request.inputs[0]->dtype;
   const bool has_zero_point = request.has_input(2);

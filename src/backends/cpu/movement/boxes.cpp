@@ -10,8 +10,8 @@ namespace planish::cpu {
 namespace {
 
 constexpr double kCopiedBytesPerCycle = 8;
-// The three colours of an image have a kernel of their own.
-constexpr int64_t kMinTransposedSide = 3;
+// The elements of a matrix that is worth a call of the vector kernel.
+constexpr int64_t kMinTransposed = 16;
 alignas(16) constexpr std::array<std::byte, 16> kZero{};
 
 void copy_box(const Box& box, DType dtype, Range part, const std::byte* from, std::byte* to) {
@@ -31,7 +31,7 @@ void copy_box(const Box& box, DType dtype, Range part, const std::byte* from, st
   const size_t written_axis = std::ranges::find(box.to_strides, 1) - box.to_strides.begin();
   const auto transpose = transpose_kernels().of(size);
   if (transpose == nullptr || read_axis == rank || written_axis == rank || read_axis == written_axis ||
-      std::min(sizes[read_axis], sizes[written_axis]) < kMinTransposedSide)
+      sizes[read_axis] * sizes[written_axis] < kMinTransposed)
     return strided_copy(dtype, sizes, from, box.from_strides, to, box.to_strides);
 
   // The two dense axes make a matrix for the vector kernel to transpose.

@@ -1,8 +1,8 @@
 // Operators that work along one axis, or along several neighbouring ones: reductions, searches, scans and
 // Softmax.
 #include "backends/cpu/gemm/kernels/fp32.hpp"
+#include "backends/cpu/movement/kernels/transpose.hpp"
 #include "backends/cpu/reduction/kernels/rows.hpp"
-#include "backends/cpu/reduction/kernels/top_k.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
 #include "base/convert.hpp"
@@ -68,20 +68,49 @@ int64_t element_bytes(const BindRequest& request) {
 constexpr int64_t kShortLine = 24;
 constexpr int64_t kShortLinesAtOnce = 128;
 
+bool has_short_lines(const AxisShape& shape) {
+  return shape.inner == 1 && shape.length < kShortLine && shape.outer >= kShortLinesAtOnce;
+}
+
+/// Short lines of elements of any size, as columns.
+struct ShortLines {
+  ShortLines(const void* x, const Lines& dense, int64_t size)
+      : lines{dense.count, dense.length, kShortLinesAtOnce} {
+    transpose_kernels().of(size)(x, dense.length, dense.count, dense.length, columns.data(),
+                                 kShortLinesAtOnce);
+  }
+
+  Lines lines;
+  alignas(kAlignment) std::array<std::byte, kShortLine * kShortLinesAtOnce * sizeof(double)> columns;
+};
+
+/// A call of `body(frame, x, lines, first_line)`, for an operator that gives one result for each line.
+template <class Body>
+Call call_over_folds(const BindRequest& request, std::string_view kernel, const AxisShape& shape, Body body) {
+  const bool is_short = has_short_lines(shape);
+  const auto each = [=, size = element_bytes(request)](const Frame& frame, const Batch& batch) {
+    const std::byte* const x = frame.input<std::byte>(0) + batch.start * size;
+    if (!is_short) return body(frame, x, batch.lines, batch.first_line);
+    const ShortLines turned(x, batch.lines, size);
+    body(frame, turned.columns.data(), turned.lines, batch.first_line);
+  };
+  return call_over_lines(request, kernel, shape, 0.5, each, is_short ? kShortLinesAtOnce : kMaxColumns);
+}
+
 void short_exponentials(Exponentials kind, const float* x, const Lines& lines, float* out) {
-  alignas(kAlignment) std::array<float, kShortLine * kShortLinesAtOnce> columns;
-  gemm_kernels().transpose(x, lines.length, lines.count, lines.length, columns.data(), kShortLinesAtOnce);
+  ShortLines turned(x, lines, kFloatBytes);
+  auto* const columns = reinterpret_cast<float*>(turned.columns.data());
   const bool reduces = kind == Exponentials::log_sum_exp;
-  row_kernels().column_exponentials(kind, columns.data(), {lines.count, lines.length, kShortLinesAtOnce},
-                                    reduces ? out : columns.data());
+  row_kernels().column_exponentials(kind, columns, turned.lines, reduces ? out : columns);
   if (!reduces)
-    gemm_kernels().transpose(columns.data(), kShortLinesAtOnce, lines.length, lines.count, out, lines.length);
+    transpose_kernels().of(kFloatBytes)(columns, kShortLinesAtOnce, lines.length, lines.count, out,
+                                        lines.length);
 }
 
 Call bind_exponentials(const BindRequest& request, const AxisShape& shape, Exponentials kind) {
   if (request.outputs[0].dtype != DType::float32) return {};
   const bool reduces = kind == Exponentials::log_sum_exp;
-  const bool is_short = shape.inner == 1 && shape.length < kShortLine && shape.outer >= kShortLinesAtOnce;
+  const bool is_short = has_short_lines(shape);
   const auto body = [=](const Frame& frame, const Batch& batch) {
     const Lines& lines = batch.lines;
     const float* const x = frame.input(0) + batch.start;
@@ -153,13 +182,16 @@ Call bind_reduction(const BindRequest& request) {
   if (is_extreme && dtype == DType::float32 && shape->inner == 1 && shape->length >= kShortLine)
     return bind_float_extreme(request, *shape, kReduction == Reduction::max);
   const bool is_sum = kReduction == Reduction::sum || kReduction == Reduction::mean;
-  if (is_sum && dtype == DType::float32 && (shape->inner > 1 || shape->length >= kShortLine))
+  // Rows that are a multiple of 2 KiB apart evict each other from the cache, unless they are read one at a
+  // time.
+  const bool rows_collide = shape->inner % 512 == 0;
+  if (is_sum && dtype == DType::float32 && (shape->inner > 1 ? !rows_collide : shape->length >= kShortLine))
     return bind_float_sum(request, *shape,
                           kReduction == Reduction::mean ? 1 / static_cast<float>(shape->length) : 1);
-  return call_over_lines(request, "reduce", *shape, 0.5,
-                         [=, size = element_bytes(request)](const Frame& frame, const Batch& batch) {
-                           reduce(kReduction, frame.input<std::byte>(0) + batch.start * size, batch.lines,
-                                  frame.output<std::byte>() + batch.first_line * size);
+  return call_over_folds(request, "reduce", *shape,
+                         [=, size = element_bytes(request)](const Frame& frame, const void* x,
+                                                            const Lines& lines, int64_t first_line) {
+                           reduce(kReduction, x, lines, frame.output<std::byte>() + first_line * size);
                          });
 }
 
@@ -173,10 +205,9 @@ Call bind_search(const BindRequest& request) {
   if (search == nullptr) return {};
   const Attributes& attrs = request.node.attrs;
   const bool is_max = request.node.is("ArgMax"), takes_last = attrs.get_bool("select_last_index");
-  return call_over_lines(request, "search", {request, attrs.get_int("axis", 0)}, 0.5,
-                         [=, size = element_bytes(request)](const Frame& frame, const Batch& batch) {
-                           search(is_max, takes_last, frame.input<std::byte>(0) + batch.start * size,
-                                  batch.lines, frame.output<int64_t>() + batch.first_line);
+  return call_over_folds(request, "search", {request, attrs.get_int("axis", 0)},
+                         [=](const Frame& frame, const void* x, const Lines& lines, int64_t first_line) {
+                           search(is_max, takes_last, x, lines, frame.output<int64_t>() + first_line);
                          });
 }
 
@@ -205,43 +236,6 @@ Call bind_lp_normalization(const BindRequest& request) {
   return call_over_lines(request, "lp norm", shape, 1, body, max_lines);
 }
 
-struct TopKStep {
-  void run(const Frame& frame) const {
-    parallel_for.run(frame, parts.count(), [&](int64_t part, std::byte* scratch) {
-      for (int64_t index = parts[part].first; index < parts[part].end(); ++index) {
-        count_work(shape.length);
-        const int64_t outer = index / shape.inner, inner = index % shape.inner;
-        const int64_t position = outer * k * shape.inner + inner;
-        kernel({shape.length, k, shape.inner, takes_largest,
-                frame.input<std::byte>(0) + (outer * shape.length * shape.inner + inner) * size,
-                frame.outputs[0] != nullptr ? frame.output<std::byte>(0) + position * size : nullptr,
-                frame.outputs[1] != nullptr ? frame.output<int64_t>(1) + position : nullptr, scratch});
-      }
-    });
-  }
-
-  TopKKernel kernel;
-  AxisShape shape;
-  int64_t k, size;
-  bool takes_largest;
-  Parts parts;
-  ParallelFor parallel_for;
-};
-
-Call bind_top_k(const BindRequest& request) {
-  const TopKKernel kernel = top_k_kernel(request.inputs[0]->dtype);
-  if (kernel == nullptr || request.outputs.size() != 2) return {};
-  const AxisShape shape(request, request.node.attrs.get_int("axis", -1));
-  const int64_t lines = shape.outer * shape.inner;
-  const int64_t k = element_count(request.output_shape(request.node.output() != kNoValue ? 0 : 1)) / lines;
-  const auto cycles = static_cast<double>(lines * (shape.length + 50 * k));
-  const size_t threads = lines > 1 ? threads_for(cycles, request.threads) : 1;
-  return call_of(TopKStep{kernel, shape, k, element_bytes(request),
-                          request.node.attrs.get_bool("largest", true), Parts::for_threads(lines, threads),
-                          ParallelFor(request, threads, top_k_scratch_bytes(shape.length, k))},
-                 "top k");
-}
-
 }  // namespace
 
 StepKinds axis_steps() {
@@ -261,7 +255,6 @@ StepKinds axis_steps() {
           {"GlobalMaxPool", bind_reduction<Reduction::max>},
           {"ArgMax", bind_search},
           {"ArgMin", bind_search},
-          {"TopK", bind_top_k},
           {"CumSum", bind_scan},
           {"CumProd", bind_scan},
           {"LpNormalization", bind_lp_normalization}};

@@ -120,6 +120,39 @@ Call bind_grid_sample(const BindRequest& request) {
   return PointReader::can_read(request) ? call_of(GridSample(request), "grid sample") : Call();
 }
 
+/// Makes the points of a GridSample, a row of the image at a time.
+Call bind_affine_grid(const BindRequest& request) {
+  if (request.outputs[0].dtype != DType::float32) return {};
+  const Shape shape = request.output_shape();
+  const int64_t rank = shape.back(), width = shape[rank];
+  const bool aligns = request.node.attrs.get_bool("align_corners");
+  // A coordinate is `first + position * step`.
+  const auto spacing = [=](int64_t size) {
+    const double step = 2 / static_cast<double>(aligns ? std::max<int64_t>(size - 1, 1) : size);
+    return std::pair(aligns ? -1 : step / 2 - 1, step);
+  };
+  return call_over_ranges(
+      request, "affine grid", product(shape, 0, rank), static_cast<double>(2 * width * rank),
+      [=](const Frame& frame, Range rows) {
+        const auto [first, step] = spacing(width);
+        for (int64_t row = rows.first; row < rows.end(); ++row) {
+          for (int64_t axis = 0; axis < rank; ++axis) {
+            const float* const theta =
+                frame.input(0) + (row / product(shape, 1, rank) * rank + axis) * (rank + 1);
+            double start = theta[rank] + theta[0] * first;
+            for (int64_t i = 1, rest = row; i < rank; rest /= shape[rank - i++]) {
+              const auto [origin, pitch] = spacing(shape[rank - i]);
+              start += theta[i] * (origin + static_cast<double>(rest % shape[rank - i]) * pitch);
+            }
+            float* const out = frame.output() + row * width * rank + axis;
+            const double slope = theta[0] * step;
+            for (int64_t x = 0; x < width; ++x)
+              out[x * rank] = static_cast<float>(start + slope * static_cast<double>(x));
+          }
+        }
+      });
+}
+
 /// Gathers what each tap of each channel reads for a block of positions, and multiplies that by the weights.
 struct DeformConv {
   static constexpr size_t kOffsets = 2, kBias = 3, kMask = 4;
@@ -225,7 +258,8 @@ Call bind_deform_conv(const BindRequest& request) {
 }  // namespace
 
 StepKinds point_steps() {
-  return {{"GridSample", bind_grid_sample}, {"DeformConv", bind_deform_conv}};
+  return {
+      {"GridSample", bind_grid_sample}, {"AffineGrid", bind_affine_grid}, {"DeformConv", bind_deform_conv}};
 }
 
 }  // namespace planish::cpu

@@ -16,7 +16,7 @@ class TruePositions {
     Tensor flags = tensor;
     if (element_size(tensor.dtype()) > 1) {
       flags = environment.allocate(DType::boolean, {tensor.size()});
-      typed_kernels().converter(tensor.dtype(), DType::boolean)(tensor.raw(), flags.raw(), tensor.size());
+      cast_kernels().converter(tensor.dtype(), DType::boolean)(tensor.raw(), flags.raw(), tensor.size());
     }
     const auto* const bytes = static_cast<const uint8_t*>(flags.raw());
     list_ = environment.allocate(DType::int64, {selection_kernels().count_true(bytes, flags.size()) + 1});
@@ -25,7 +25,7 @@ class TruePositions {
 
   static bool takes(DType dtype) {
     return dtype == DType::boolean || dtype == DType::uint8 || dtype == DType::int8 ||
-           typed_kernels().converter(dtype, DType::boolean) != nullptr;
+           cast_kernels().converter(dtype, DType::boolean) != nullptr;
   }
 
   IntSpan span() const { return {list_.data<int64_t>(), static_cast<size_t>(list_.size() - 1)}; }
@@ -97,6 +97,7 @@ DynamicCall selection_call(const Node& node, std::span<const Value> inputs) {
   const DType dtype = inputs[0].tensor().dtype();
   if (node.is("NonZero") && TruePositions::takes(dtype)) return {run_non_zero, "select"};
   if (node.is("Compress") && dtype != DType::string) return {run_compress, "select"};
+  if (node.is("Unique")) return unique_call(node, inputs[0].tensor());
   if (!node.is("NonMaxSuppression")) return {};
   const auto is_float32 = [&](size_t i) {
     return i >= inputs.size() || inputs[i].is_none() ||

@@ -7,6 +7,8 @@ namespace planish::cpu {
 
 DynamicCall selection_call(const Node& node, std::span<const Value> inputs);
 
+DynamicCall unique_call(const Node& node, const Tensor& input);
+
 /// NonMaxSuppression, for float32.
 void run_suppression(KernelContext& ctx, Workers& workers);
 

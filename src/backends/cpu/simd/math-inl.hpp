@@ -27,20 +27,6 @@ HWY_INLINE Vec expm1_ratio(Vec r) {
   return polynomial(r, 0.999999707F, 0.499991491F, 0.166676365F, 0.0418979875F, 0.00829031764F);
 }
 
-/// exp(x) / 2^kShift, for x whose nearest power of two, so shifted, has an exponent from -127 (giving 0) to
-/// 128.
-template <int kShift>
-HWY_INLINE Vec exp_in_range(Vec x) {
-  // Adding this rounds to an integer and leaves it, with the exponent's bias, in the low bits.
-  constexpr float kRounder = 0x1.8p23F + 127 - kShift;
-  const Vec rounded = fma(x, 1.44269504F, splat(kRounder));
-  const Vec n = rounded - splat(kRounder);
-  const Vec r = fma(n, 2.12194440e-4F, fma(n, -0.693359375F, x));
-  const Vec power =
-      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
-  return fma(expm1_ratio(r), r, splat(1)) * power;
-}
-
 inline constexpr float kLog2OfE = 1.44269504F;
 
 /// 2^f, for |f| up to a half.
@@ -89,10 +75,19 @@ HWY_INLINE Vec one_plus_exp2(Vec x) {
 }
 #endif
 
-HWY_INLINE Vec exp(Vec x) {
-  const Vec large = exp_in_range<1>(at_most(x, splat(89))) * splat(2);
-  const Vec small = exp_in_range<-32>(at_least(x, splat(-110))) * splat(0x1p-32F);
-  return hn::IfThenElse(x > splat(0), large, small);
+HWY_INLINE Vec exp(Vec given) {
+  const Vec x = clamped(given, splat(-110), splat(89));
+  // Adding `rounder` rounds to an integer and leaves it, with the exponent's bias, in the low bits. It also
+  // shifts the exponent towards 0, and the last factor shifts it back, which reaches denormal numbers and
+  // infinity.
+  const auto is_large = x > splat(0);
+  const Vec rounder = hn::IfThenElse(is_large, splat(0x1.8p23F + 127 - 1), splat(0x1.8p23F + 127 + 32));
+  const Vec rounded = fma(x, kLog2OfE, rounder);
+  const Vec n = rounded - rounder;
+  const Vec r = fma(n, 2.12194440e-4F, fma(n, -0.693359375F, x));
+  const Vec power =
+      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+  return fma(expm1_ratio(r), r, splat(1)) * power * hn::IfThenElse(is_large, splat(2), splat(0x1p-32F));
 }
 
 HWY_INLINE Vec sigmoid(Vec x) {
@@ -107,13 +102,19 @@ HWY_INLINE Vec gelu_tanh(Vec x) {
   return x / one_plus_exp2(x * polynomial(x * x, -1.59576912F * kLog2OfE, -0.0713548163F * kLog2OfE));
 }
 
+/// exp(x) - 1, for x from 0 to 88. It keeps its digits near 0.
+HWY_INLINE Vec expm1_of_positive(Vec x) {
+  const Vec rounded = fma(x, kLog2OfE, splat(0x1.8p23F + 127));
+  const Vec r = fma(rounded - splat(0x1.8p23F + 127), -0.693147181F, x);
+  const Vec power =
+      hn::BitCast(Floats(), hn::ShiftLeft<23>(hn::BitCast(hn::RebindToSigned<Floats>(), rounded)));
+  return fma(polynomial(r, 1, 0.499999981F, 0.166665431F, 0.0416672023F, 0.00836659577F, 0.00138825072F),
+             r * power, power - splat(1));
+}
+
 HWY_INLINE Vec tanh(Vec x) {
-  const Vec size = hn::Abs(x);
-  const Vec square = x * x;
-  const Vec near_zero = fma(polynomial(square, -0.333329575F, 0.133209408F, -0.0526840709F, 0.0164586139F),
-                            square * size, size);
-  const Vec elsewhere = splat(1) - splat(2) / one_plus_exp2(size * splat(2 * kLog2OfE));
-  return hn::CopySignToAbs(hn::IfThenElse(size < splat(0.55F), near_zero, elsewhere), x);
+  const Vec less_one = expm1_of_positive(at_most(hn::Abs(x + x), splat(20)));
+  return hn::CopySignToAbs(less_one / (less_one + splat(2)), x);
 }
 
 /// The normal distribution's mass beyond `size`, within 1e-7. The fit is on [0, 7], and falls for ever after.
@@ -159,7 +160,7 @@ HWY_INLINE Vec sinusoid(Vec x) {
   return hn::IfThenElse(hn::Abs(x) > splat(kLargest), load(lanes), result);
 }
 
-/// For x at most 0.
+/// For x up to 0.34.
 HWY_INLINE Vec expm1_of_negative(Vec x) {
   return hn::IfThenElse(x > splat(-0.34F), x * expm1_ratio(x),
                         exp2_of_negative(x * splat(kLog2OfE)) - splat(1));
@@ -212,6 +213,14 @@ HWY_INLINE Vec atan(Vec x) {
   const Vec series =
       polynomial(t * t, -1.0F / 3, 1.0F / 5, -1.0F / 7, 1.0F / 9, -1.0F / 11, 1.0F / 13, -1.0F / 15);
   return hn::CopySignToAbs(start + fma(series, t * t * t, t), x);
+}
+
+HWY_INLINE Vec asin(Vec x) {
+  return atan(x / hn::Sqrt((splat(1) - x) * (splat(1) + x)));
+}
+
+HWY_INLINE Vec acos(Vec x) {
+  return splat(2) * atan(hn::Sqrt((splat(1) - x) / (splat(1) + x)));
 }
 
 /// tanh(softplus(x)) is n / (n + 2), where n = e^2x + 2e^x; past 20 that is 1.

@@ -25,6 +25,13 @@ HWY_INLINE Vec below_zero(Vec x, Vec result) {
   return hn::IfThenElse(x < splat(0), result, x);
 }
 
+HWY_INLINE Vec celu(Vec x, Vec alpha) {
+  const Vec scaled = x / alpha;
+  // Only a negative alpha makes that positive.
+  return below_zero(
+      x, alpha * hn::IfThenElse(scaled > splat(0.34F), exp(scaled) - splat(1), expm1_of_negative(scaled)));
+}
+
 HWY_INLINE Vec unit_clamped(Vec x) {
   return clamped(x, splat(0), splat(1));
 }
@@ -89,15 +96,14 @@ constexpr MapKernel scalar(Formula /*formula*/) {
 /// An elementwise operator is fast, and can be fused, once it has a line here.
 constexpr MapKernels::Entry kEntries[] = {
     {"Abs"_fn, vectorised(PLANISH_FORMULA(hn::Abs(x.a)))},
-    {"Acos"_fn, scalar(PLANISH_FORMULA(std::acos(x.a)))},
     {"Acosh"_fn, scalar(PLANISH_FORMULA(std::acosh(x.a)))},
     {"Add"_fn, vectorised(PLANISH_FORMULA(x.a + x.b))},
     {"Affine"_fn, vectorised(PLANISH_FORMULA(x.a* x.alpha + x.beta))},
     {"And"_fn, vectorised(PLANISH_FORMULA(x.a* x.b))},
-    {"Asin"_fn, scalar(PLANISH_FORMULA(std::asin(x.a)))},
     {"Asinh"_fn, scalar(PLANISH_FORMULA(std::asinh(x.a)))},
     {"Atan"_fn, vectorised(PLANISH_FORMULA(atan(x.a)))},
     {"Atanh"_fn, scalar(PLANISH_FORMULA(std::atanh(x.a)))},
+    {"Celu"_fn, vectorised(PLANISH_FORMULA(celu(x.a, x.alpha)))},
     {"Clip"_fn, vectorised(PLANISH_FORMULA(clamped(x.a, x.alpha, x.beta)))},
     {"Cos"_fn, vectorised(PLANISH_FORMULA(sinusoid<true>(x.a)))},
     {"Cosh"_fn, scalar(PLANISH_FORMULA(std::cosh(x.a)))},
@@ -115,6 +121,7 @@ constexpr MapKernels::Entry kEntries[] = {
     {"HardSigmoid"_fn, vectorised(PLANISH_FORMULA(unit_clamped(fma(x.a, x.alpha, x.beta))))},
     {"HardSwish"_fn, vectorised(PLANISH_FORMULA(x.a* unit_clamped((x.a + splat(3)) * splat(1.0F / 6))))},
     {"Identity"_fn, vectorised(PLANISH_FORMULA(x.a))},
+    {"IsInf"_fn, vectorised(PLANISH_FORMULA(truth(hn::Or(x.a == x.alpha, x.a == x.beta))))},
     {"IsNaN"_fn, vectorised(PLANISH_FORMULA(truth(hn::Not(x.a == x.a))))},
     {"LeakyRelu"_fn, vectorised(PLANISH_FORMULA(below_zero(x.a, x.a* x.alpha)))},
     {"Less"_fn, vectorised(PLANISH_FORMULA(truth(x.a < x.b)))},
@@ -125,6 +132,7 @@ constexpr MapKernels::Entry kEntries[] = {
     {"Min"_fn, vectorised(PLANISH_FORMULA(smaller(x.a, x.b)))},
     {"Mish"_fn, interleaved(PLANISH_FORMULA(mish(x.a)))},
     {"Mul"_fn, vectorised(PLANISH_FORMULA(x.a* x.b))},
+    {"MulAdd"_fn, vectorised(PLANISH_FORMULA(x.a* x.b + x.c))},
     {"Neg"_fn, vectorised(PLANISH_FORMULA(hn::Neg(x.a)))},
     {"Not"_fn, vectorised(PLANISH_FORMULA(truth(x.a == splat(0))))},
     {"Or"_fn, vectorised(PLANISH_FORMULA(larger(x.a, x.b)))},
@@ -153,11 +161,15 @@ constexpr MapKernels::Entry kEntries[] = {
     {"Xor"_fn, vectorised(PLANISH_FORMULA(truth(hn::Not(x.a == x.b))))},
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
     // Highway's own are inexact for these targets.
+    {"Acos"_fn, scalar(PLANISH_FORMULA(std::acos(x.a)))},
+    {"Asin"_fn, scalar(PLANISH_FORMULA(std::asin(x.a)))},
     {"Ceil"_fn, scalar(PLANISH_FORMULA(std::ceil(x.a)))},
     {"Floor"_fn, scalar(PLANISH_FORMULA(std::floor(x.a)))},
     {"Round"_fn, scalar(PLANISH_FORMULA(std::nearbyint(x.a)))},
     {"Sqrt"_fn, scalar(PLANISH_FORMULA(std::sqrt(x.a)))},
 #else
+    {"Acos"_fn, vectorised(PLANISH_FORMULA(acos(x.a)))},
+    {"Asin"_fn, vectorised(PLANISH_FORMULA(asin(x.a)))},
     {"Ceil"_fn, vectorised(PLANISH_FORMULA(hn::Ceil(x.a)))},
     {"Floor"_fn, vectorised(PLANISH_FORMULA(hn::Floor(x.a)))},
     {"Round"_fn, vectorised(PLANISH_FORMULA(hn::Round(x.a)))},

@@ -35,19 +35,26 @@ using MapKernel = MapKernelOf<float>;
 using MapKernels = MapKernelsOf<float>;
 const MapKernels& map_kernels();
 
-/// Converts elements as Cast does.
-using Converter = void (*)(const void* from, void* to, int64_t count);
-
 /// For the element types other than float32.
 struct TypedKernels {
   MapKernelsOf<double> doubles;
-  /// Narrower integers are widened to these.
-  MapKernelsOf<int64_t> integers;
+  MapKernelsOf<int32_t> int32s;
+  MapKernelsOf<uint8_t> bytes;
+  /// Other integers are widened to these.
+  MapKernelsOf<int64_t> int64s;
   MapKernelsOf<uint8_t> booleans;
+};
+
+const TypedKernels& typed_kernels();
+
+/// Converts elements as Cast does.
+using Converter = void (*)(const void* from, void* to, int64_t count);
+
+struct CastKernels {
   /// Null for a pair of types that has no kernel.
   Converter (*converter)(DType from, DType to);
 };
 
-const TypedKernels& typed_kernels();
+const CastKernels& cast_kernels();
 
 }  // namespace planish::cpu

@@ -1,9 +1,7 @@
-// Elementwise functions of float64, integers and bool, and conversions between element types.
+// Elementwise functions of float64, integers and bool.
 #include <cmath>
 #include "backends/cpu/elementwise/kernels/map.hpp"
-#include "backends/cpu/gemm/kernels/narrow.hpp"
 #include "backends/cpu/simd/targets.hpp"
-#include "base/cast.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "backends/cpu/elementwise/kernels/typed.cpp"
@@ -44,23 +42,56 @@ void fill(T value, T* out, int64_t count) {
 }
 
 /// Unsigned arithmetic wraps, as the reference kernels' does.
-HWY_INLINE uint64_t bits(int64_t x) {
-  return static_cast<uint64_t>(x);
+template <class T>
+HWY_INLINE auto bits(T x) {
+  return static_cast<std::make_unsigned_t<T>>(x);
 }
 
-/// Dividing by 0 gives 0. Most integers fit 32 bits, in which division is several times quicker.
-HWY_INLINE int64_t quotient(int64_t a, int64_t b) {
-  if (b == 0 || b == -1) return static_cast<int64_t>(bits(a) * bits(b));
-  return (bits(a) | bits(b)) >> 32 == 0 ? static_cast<uint32_t>(a) / static_cast<uint32_t>(b) : a / b;
+/// Dividing by 0 gives 0.
+template <class T>
+HWY_INLINE T quotient(T a, T b) {
+  const bool is_special = (b == 0) | (std::is_signed_v<T> && b == static_cast<T>(-1));
+  if constexpr (sizeof(T) == 8) {
+    if (is_special) return static_cast<T>(bits(a) * bits(b));
+    // Most integers fit 32 bits, in which division is several times quicker.
+    return (bits(a) | bits(b)) >> 32 == 0 ? static_cast<uint32_t>(a) / static_cast<uint32_t>(b) : a / b;
+  } else {
+    // Only floats have a vector division. With twice the digits, it never rounds up to the next whole number.
+    using Real = std::conditional_t<sizeof(T) == 1, float, double>;
+    const auto exact = static_cast<int32_t>(static_cast<Real>(a) / static_cast<Real>(is_special ? T{1} : b));
+    return static_cast<T>(bits(static_cast<T>(exact)) * (is_special ? bits(b) : 1));
+  }
 }
 
-HWY_INLINE int64_t remainder(int64_t a, int64_t b) {
-  return b == 0 ? 0 : static_cast<int64_t>(bits(a) - bits(quotient(a, b)) * bits(b));
+template <class T>
+HWY_INLINE T remainder(T a, T b) {
+  return static_cast<T>((bits(a) - bits(quotient(a, b)) * bits(b)) * (b != 0 ? 1 : 0));
 }
 
 /// From a remainder with the sign of the dividend to one with that of the divisor.
-HWY_INLINE int64_t floored(int64_t rest, int64_t divisor) {
-  return rest != 0 && (rest ^ divisor) < 0 ? rest + divisor : rest;
+template <class T>
+HWY_INLINE T floored(T rest, T divisor) {
+  return std::is_signed_v<T> && (rest != 0) & ((rest ^ divisor) < 0)
+             ? static_cast<T>(bits(rest) + bits(divisor))
+             : rest;
+}
+
+template <class T>
+HWY_INLINE T shifted(T x, T distance, bool is_leftwards) {
+  constexpr int kLastBit = 8 * sizeof(T) - 1;
+  if (bits(distance) > kLastBit) return is_leftwards || x >= 0 ? 0 : static_cast<T>(-1);
+  return static_cast<T>(is_leftwards ? static_cast<T>(bits(x) << distance) : x >> distance);
+}
+
+/// NaN if either is.
+template <class T>
+HWY_INLINE T larger_of(T a, T b) {
+  return (a < b) | (b != b) ? b : a;
+}
+
+template <class T>
+HWY_INLINE T smaller_of(T a, T b) {
+  return (b < a) | (b != b) ? b : a;
 }
 
 /// exp(x) as (1 + `fraction`) * 2^`exponent`. Unlike the C library's, this can be vectorised.
@@ -114,6 +145,7 @@ constexpr MapKernelsOf<double>::Entry kDoubles[] = {
     {"GreaterOrEqual"_fn, loop<double>(PLANISH_SCALAR(x.a >= x.b))},
     {"Abs"_fn, loop<double>(PLANISH_SCALAR(std::abs(x.a)))},
     {"Add"_fn, loop<double>(PLANISH_SCALAR(x.a + x.b))},
+    {"Between"_fn, loop<double>(PLANISH_SCALAR(smaller_of(larger_of(x.a, x.b), x.c)))},
     {"Ceil"_fn, loop<double>(PLANISH_SCALAR(std::ceil(x.a)))},
     {"Cos"_fn, loop<double>(PLANISH_SCALAR(std::cos(x.a)))},
     {"Div"_fn, loop<double>(PLANISH_SCALAR(x.a / x.b))},
@@ -123,8 +155,8 @@ constexpr MapKernelsOf<double>::Entry kDoubles[] = {
     {"IsNaN"_fn, loop<double>(PLANISH_SCALAR(x.a != x.a))},
     {"LeakyRelu"_fn, loop<double>(PLANISH_SCALAR(x.a < 0 ? x.alpha * x.a : x.a))},
     {"Log"_fn, loop<double>(PLANISH_SCALAR(std::log(x.a)))},
-    {"Max"_fn, loop<double>(PLANISH_SCALAR((x.a < x.b) | (x.b != x.b) ? x.b : x.a))},
-    {"Min"_fn, loop<double>(PLANISH_SCALAR((x.b < x.a) | (x.b != x.b) ? x.b : x.a))},
+    {"Max"_fn, loop<double>(PLANISH_SCALAR(larger_of(x.a, x.b)))},
+    {"Min"_fn, loop<double>(PLANISH_SCALAR(smaller_of(x.a, x.b)))},
     {"Mul"_fn, loop<double>(PLANISH_SCALAR(x.a* x.b))},
     {"Neg"_fn, loop<double>(PLANISH_SCALAR(-x.a))},
     {"Pow"_fn, loop<double>(PLANISH_SCALAR(x.b == 2 ? x.a * x.a : std::pow(x.a, x.b)))},
@@ -132,37 +164,46 @@ constexpr MapKernelsOf<double>::Entry kDoubles[] = {
     {"Relu"_fn, loop<double>(PLANISH_SCALAR(x.a < 0 ? 0 : x.a))},
     {"Round"_fn, loop<double>(PLANISH_SCALAR(std::nearbyint(x.a)))},
     {"Sigmoid"_fn, loop<double>(PLANISH_SCALAR(1 / (1 + exp(-x.a))))},
+    {"Sign"_fn, loop<double>(PLANISH_SCALAR(x.a > 0   ? 1
+                                            : x.a < 0 ? -1
+                                                      : x.a))},
     {"Sin"_fn, loop<double>(PLANISH_SCALAR(std::sin(x.a)))},
     {"Sqrt"_fn, loop<double>(PLANISH_SCALAR(std::sqrt(x.a)))},
+    {"Square"_fn, loop<double>(PLANISH_SCALAR(x.a* x.a))},
     {"Sub"_fn, loop<double>(PLANISH_SCALAR(x.a - x.b))},
     {"Tanh"_fn, loop<double>(PLANISH_SCALAR(tanh(x.a)))},
 };
 
-constexpr MapKernelsOf<int64_t>::Entry kIntegers[] = {
-    {"Identity"_fn, loop<int64_t>(PLANISH_SCALAR(x.a))},
-    {"ToBool"_fn, loop<int64_t>(PLANISH_SCALAR(x.a != 0))},
-    {"Where"_fn, loop<int64_t>(PLANISH_SCALAR(x.a != 0 ? x.b : x.c))},
-    {"Equal"_fn, loop<int64_t>(PLANISH_SCALAR(x.a == x.b))},
-    {"Less"_fn, loop<int64_t>(PLANISH_SCALAR(x.a < x.b))},
-    {"LessOrEqual"_fn, loop<int64_t>(PLANISH_SCALAR(x.a <= x.b))},
-    {"Greater"_fn, loop<int64_t>(PLANISH_SCALAR(x.a > x.b))},
-    {"GreaterOrEqual"_fn, loop<int64_t>(PLANISH_SCALAR(x.a >= x.b))},
-    {"Abs"_fn, loop<int64_t>(PLANISH_SCALAR(x.a < 0 ? 0 - bits(x.a) : bits(x.a)))},
-    {"Add"_fn, loop<int64_t>(PLANISH_SCALAR(bits(x.a) + bits(x.b)))},
-    {"BitwiseAnd"_fn, loop<int64_t>(PLANISH_SCALAR(x.a & x.b))},
-    {"BitwiseNot"_fn, loop<int64_t>(PLANISH_SCALAR(~x.a))},
-    {"BitwiseOr"_fn, loop<int64_t>(PLANISH_SCALAR(x.a | x.b))},
-    {"BitwiseXor"_fn, loop<int64_t>(PLANISH_SCALAR(x.a ^ x.b))},
-    {"Div"_fn, loop<int64_t>(PLANISH_SCALAR(quotient(x.a, x.b)))},
-    {"FMod"_fn, loop<int64_t>(PLANISH_SCALAR(remainder(x.a, x.b)))},
-    {"Max"_fn, loop<int64_t>(PLANISH_SCALAR(x.a < x.b ? x.b : x.a))},
-    {"Min"_fn, loop<int64_t>(PLANISH_SCALAR(x.b < x.a ? x.b : x.a))},
-    {"Mod"_fn, loop<int64_t>(PLANISH_SCALAR(floored(remainder(x.a, x.b), x.b)))},
-    {"Mul"_fn, loop<int64_t>(PLANISH_SCALAR(bits(x.a) * bits(x.b)))},
-    {"Neg"_fn, loop<int64_t>(PLANISH_SCALAR(0 - bits(x.a)))},
-    {"Relu"_fn, loop<int64_t>(PLANISH_SCALAR(x.a < 0 ? 0 : x.a))},
-    {"Sign"_fn, loop<int64_t>(PLANISH_SCALAR((x.a > 0) - (x.a < 0)))},
-    {"Sub"_fn, loop<int64_t>(PLANISH_SCALAR(bits(x.a) - bits(x.b)))},
+template <class T>
+constexpr typename MapKernelsOf<T>::Entry kIntegers[] = {
+    {"Identity"_fn, loop<T>(PLANISH_SCALAR(x.a))},
+    {"ToBool"_fn, loop<T>(PLANISH_SCALAR(x.a != 0))},
+    {"Where"_fn, loop<T>(PLANISH_SCALAR(x.a != 0 ? x.b : x.c))},
+    {"Equal"_fn, loop<T>(PLANISH_SCALAR(x.a == x.b))},
+    {"Less"_fn, loop<T>(PLANISH_SCALAR(x.a < x.b))},
+    {"LessOrEqual"_fn, loop<T>(PLANISH_SCALAR(x.a <= x.b))},
+    {"Greater"_fn, loop<T>(PLANISH_SCALAR(x.a > x.b))},
+    {"GreaterOrEqual"_fn, loop<T>(PLANISH_SCALAR(x.a >= x.b))},
+    {"Abs"_fn, loop<T>(PLANISH_SCALAR(x.a < 0 ? 0 - bits(x.a) : bits(x.a)))},
+    {"Add"_fn, loop<T>(PLANISH_SCALAR(bits(x.a) + bits(x.b)))},
+    {"BitwiseAnd"_fn, loop<T>(PLANISH_SCALAR(x.a & x.b))},
+    {"BitwiseNot"_fn, loop<T>(PLANISH_SCALAR(~x.a))},
+    {"BitwiseOr"_fn, loop<T>(PLANISH_SCALAR(x.a | x.b))},
+    {"BitwiseXor"_fn, loop<T>(PLANISH_SCALAR(x.a ^ x.b))},
+    {"Div"_fn, loop<T>(PLANISH_SCALAR(quotient(x.a, x.b)))},
+    {"FMod"_fn, loop<T>(PLANISH_SCALAR(remainder(x.a, x.b)))},
+    {"Max"_fn, loop<T>(PLANISH_SCALAR(x.a < x.b ? x.b : x.a))},
+    {"Min"_fn, loop<T>(PLANISH_SCALAR(x.b < x.a ? x.b : x.a))},
+    {"Mod"_fn, loop<T>(PLANISH_SCALAR(floored(remainder(x.a, x.b), x.b)))},
+    {"Mul"_fn, loop<T>(PLANISH_SCALAR(bits(x.a) * bits(x.b)))},
+    {"Neg"_fn, loop<T>(PLANISH_SCALAR(0 - bits(x.a)))},
+    {"Relu"_fn, loop<T>(PLANISH_SCALAR(x.a < 0 ? 0 : x.a))},
+    {"Sign"_fn, loop<T>(PLANISH_SCALAR((x.a > 0) - (x.a < 0)))},
+    {"Sub"_fn, loop<T>(PLANISH_SCALAR(bits(x.a) - bits(x.b)))},
+    {"ShiftLeft"_fn, loop<T>(PLANISH_SCALAR(shifted(x.a, x.b, true)))},
+    {"ShiftRight"_fn, loop<T>(PLANISH_SCALAR(shifted(x.a, x.b, false)))},
+    {"Square"_fn, loop<T>(PLANISH_SCALAR(bits(x.a) * bits(x.a)))},
+    {"Between"_fn, loop<T>(PLANISH_SCALAR(smaller_of(larger_of(x.a, x.b), x.c)))},
 };
 
 // Any byte but 0 is true, since a caller's array may hold such.
@@ -177,60 +218,12 @@ constexpr MapKernelsOf<uint8_t>::Entry kBooleans[] = {
 
 #undef PLANISH_SCALAR
 
-/// The compiler vectorises loops over bytes, but not over bool.
-template <class T>
-using Stored = std::conditional_t<std::is_same_v<T, bool>, uint8_t, T>;
-
-template <class From, class To>
-void convert_loop(const void* from, void* to, int64_t count) {
-  const auto* const x = static_cast<const Stored<From>*>(from);
-  auto* const y = static_cast<Stored<To>*>(to);
-  PLANISH_VECTORISE for (int64_t i = 0; i < count; ++i) {
-    if constexpr (std::is_same_v<From, bool> || std::is_same_v<To, bool>) {
-      y[i] = x[i] != 0 ? 1 : 0;
-    } else {
-      y[i] = cast_element<To>(x[i]);
-    }
-  }
-}
-
-template <DType kType>
-void widen_16_bits(const void* from, void* to, int64_t count) {
-  float16_format(kType)->widen(static_cast<const uint16_t*>(from), static_cast<float*>(to), count);
-}
-
-template <DType kType>
-void narrow_to_16_bits(const void* from, void* to, int64_t count) {
-  float16_format(kType)->narrow(static_cast<const float*>(from), static_cast<uint16_t*>(to), count);
-}
-
-/// Between `Hub`, which is a type that programs compute in, and another.
-template <class Hub, class... Others>
-Converter converter_by(DType from, DType to) {
-  Converter found = nullptr;
-  ((found = from == dtype_of<Hub>() && to == dtype_of<Others>()   ? convert_loop<Hub, Others>
-            : to == dtype_of<Hub>() && from == dtype_of<Others>() ? convert_loop<Others, Hub>
-                                                                  : found),
-   ...);
-  return found;
-}
-
-Converter converter(DType from, DType to) {
-  if (from == DType::float32 && to == DType::float16) return narrow_to_16_bits<DType::float16>;
-  if (from == DType::float32 && to == DType::bfloat16) return narrow_to_16_bits<DType::bfloat16>;
-  if (from == DType::float16 && to == DType::float32) return widen_16_bits<DType::float16>;
-  if (from == DType::bfloat16 && to == DType::float32) return widen_16_bits<DType::bfloat16>;
-  for (const auto find :
-       {converter_by<float, double, bool, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t, int64_t>,
-        converter_by<int64_t, double, bool, int8_t, uint8_t, int16_t, uint16_t, int32_t, uint32_t>,
-        converter_by<double, bool, uint8_t, int32_t>}) {
-    if (const Converter found = find(from, to)) return found;
-  }
-  return nullptr;
-}
-
 TypedKernels make_table() {
-  return {{kDoubles, fill<double>}, {kIntegers, fill<int64_t>}, {kBooleans, fill<uint8_t>}, converter};
+  return {{kDoubles, fill<double>},
+          {kIntegers<int32_t>, fill<int32_t>},
+          {kIntegers<uint8_t>, fill<uint8_t>},
+          {kIntegers<int64_t>, fill<int64_t>},
+          {kBooleans, fill<uint8_t>}};
 }
 
 }  // namespace

@@ -27,20 +27,33 @@ HWY_INLINE hn::Vec<TagFor<T>> multiply_add(T factor, hn::Vec<TagFor<T>> values, 
   if constexpr (std::is_same_v<T, uint64_t>) return hn::Set(tag, factor * hn::GetLane(values)) + sums;
 }
 
-template <class T>
+template <class T, bool kIsDistance>
+HWY_INLINE hn::Vec<TagFor<T>> add_term(T factor, hn::Vec<TagFor<T>> values, hn::Vec<TagFor<T>> sums) {
+  if constexpr (kIsDistance) {
+    const auto differences = hn::Set(TagFor<T>(), factor) - values;
+    return hn::MulAdd(differences, differences, sums);
+  } else {
+    return multiply_add<T>(factor, values, sums);
+  }
+}
+
+template <class T, bool kIsDistance = false>
 void multiply(const WideGemm& given) {
   const WideGemm gemm = given;
   const TagFor<T> tag;
-  constexpr int kVectors = 3;
+  // A difference needs a register of its own.
+  constexpr int kVectors = kIsDistance ? 2 : 3;
   constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(tag));
   constexpr int64_t kWidth = kVectors * kStep;
   static_assert(kWidth * sizeof(T) <= kWideStripBytes);
+  const int64_t row_stride = kIsDistance ? 1 : gemm.b_stride, column_stride = kIsDistance ? gemm.b_stride : 1;
   auto* const packed = reinterpret_cast<T*>(gemm.scratch);
   for (int64_t column = 0; column < gemm.columns; column += kWidth) {
     const int64_t width = HWY_MIN(kWidth, gemm.columns - column);
     for (int64_t k = 0; k < gemm.depth; ++k) {
-      const T* const row = static_cast<const T*>(gemm.b) + k * gemm.b_stride + column;
-      PLANISH_UNROLL for (int64_t i = 0; i < kWidth; ++i) packed[k * kWidth + i] = i < width ? row[i] : 0;
+      const T* const row = static_cast<const T*>(gemm.b) + k * row_stride + column * column_stride;
+      PLANISH_UNROLL for (int64_t i = 0; i < kWidth; ++i) packed[k * kWidth + i] =
+          i < width ? row[i * column_stride] : 0;
     }
     for (int64_t top = 0; top < gemm.rows; top += kRows) {
       count_work(gemm.depth * kRows * kVectors + 1);
@@ -52,8 +65,8 @@ void multiply(const WideGemm& given) {
       }
       for (int64_t k = 0; k < gemm.depth; ++k) {
         PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-          PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] =
-              multiply_add<T>(rows[r][k], hn::LoadU(tag, packed + k * kWidth + v * kStep), sums[r][v]);
+          PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) sums[r][v] = add_term<T, kIsDistance>(
+              rows[r][k], hn::LoadU(tag, packed + k * kWidth + v * kStep), sums[r][v]);
         }
       }
       PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -72,8 +85,14 @@ WideGemmKernels::Multiply kernel_of(DType dtype) {
   return dtype == DType::float64 ? multiply<double> : nullptr;
 }
 
+WideGemmKernels::Multiply distances_of(DType dtype) {
+  return dtype == DType::float32   ? multiply<float, true>
+         : dtype == DType::float64 ? multiply<double, true>
+                                   : nullptr;
+}
+
 WideGemmKernels make_table() {
-  return {kernel_of};
+  return {kernel_of, distances_of};
 }
 
 }  // namespace

@@ -25,6 +25,8 @@ struct WideGemmKernels {
   using Multiply = void (*)(const WideGemm&);
   /// Null for a type that has none.
   Multiply (*of)(DType);
+  /// The same for float32 or float64, with squared differences in place of products. `b` is transposed.
+  Multiply (*distances_of)(DType);
 };
 
 const WideGemmKernels& wide_gemm_kernels();

@@ -38,17 +38,27 @@ void transpose(const void* source, int64_t from_stride, int64_t rows, int64_t co
   const auto* from = static_cast<const T*>(source);
   auto* to = static_cast<T*>(target);
 #if HWY_TARGET != HWY_SCALAR
-  // An image's three colours, to planes and from them.
+  // Pairs, the colours of an image, or the sides of a box: to planes, and from them.
   const hn::ScalableTag<T> tag;
   constexpr auto kStep = static_cast<int64_t>(hn::MaxLanes(tag));
-  for (; columns == 3 && from_stride == 3 && rows >= kStep; rows -= kStep, from += 3 * kStep, to += kStep) {
-    hn::Vec<decltype(tag)> colours[3];
-    hn::LoadInterleaved3(tag, from, colours[0], colours[1], colours[2]);
-    PLANISH_UNROLL for (int i = 0; i < 3; ++i) hn::StoreU(colours[i], tag, to + i * to_stride);
+  for (; columns >= 2 && columns <= 4 && from_stride == columns && rows >= kStep;
+       rows -= kStep, from += columns * kStep, to += kStep) {
+    auto a = hn::Zero(tag), b = a, c = a, d = a;
+    columns == 2   ? hn::LoadInterleaved2(tag, from, a, b)
+    : columns == 3 ? hn::LoadInterleaved3(tag, from, a, b, c)
+                   : hn::LoadInterleaved4(tag, from, a, b, c, d);
+    hn::StoreU(a, tag, to);
+    hn::StoreU(b, tag, to + to_stride);
+    if (columns > 2) hn::StoreU(c, tag, to + 2 * to_stride);
+    if (columns > 3) hn::StoreU(d, tag, to + 3 * to_stride);
   }
-  for (; rows == 3 && to_stride == 3 && columns >= kStep; columns -= kStep, from += kStep, to += 3 * kStep)
-    hn::StoreInterleaved3(hn::LoadU(tag, from), hn::LoadU(tag, from + from_stride),
-                          hn::LoadU(tag, from + 2 * from_stride), tag, to);
+  for (; rows >= 2 && rows <= 4 && to_stride == rows && columns >= kStep;
+       columns -= kStep, from += kStep, to += rows * kStep) {
+    const auto plane = [&](int64_t row) PLANISH_INLINE { return hn::LoadU(tag, from + row * from_stride); };
+    rows == 2   ? hn::StoreInterleaved2(plane(0), plane(1), tag, to)
+    : rows == 3 ? hn::StoreInterleaved3(plane(0), plane(1), plane(2), tag, to)
+                : hn::StoreInterleaved4(plane(0), plane(1), plane(2), plane(3), tag, to);
+  }
 
   constexpr int64_t kSide = 16 / sizeof(T), kBand = 64;
   if constexpr (std::is_same_v<T, float>) {

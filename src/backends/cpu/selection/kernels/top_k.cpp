@@ -1,6 +1,6 @@
 // TopK by a running threshold. Elements that beat it are collected, and whenever they fill their buffer the
 // best k are kept and the threshold rises. On a long line nearly every element then costs one comparison.
-#include "backends/cpu/reduction/kernels/top_k.hpp"
+#include "backends/cpu/selection/kernels/top_k.hpp"
 
 #include <algorithm>
 #include <array>
@@ -8,6 +8,7 @@
 #include <numeric>
 #include <span>
 
+#include "backends/cpu/selection/kernels/sort_key.hpp"
 #include "base/cancellation.hpp"
 
 namespace planish::cpu {
@@ -29,17 +30,6 @@ struct Candidate {
 
 int64_t capacity_for(int64_t length, int64_t k) {
   return std::min(length, 2 * k + 4 * kSkippedAtOnce);
-}
-
-/// An unsigned number in the order of the values. The two zeros are equal.
-template <class T>
-uint64_t key_of(T value) {
-  using Bits = std::conditional_t<sizeof(T) == 4, uint32_t, uint64_t>;
-  constexpr Bits kTop = Bits{1} << (8 * sizeof(T) - 1);
-  if constexpr (std::is_integral_v<T>) return static_cast<Bits>(value) ^ kTop;
-  if (value != value) return static_cast<Bits>(~Bits{0});
-  const auto bits = std::bit_cast<Bits>(value);
-  return value < 0 ? static_cast<Bits>(~bits) : bits | kTop;
 }
 
 /// Stable, so candidates that are in the order of their indices keep it among equal keys. Returns which of
@@ -80,8 +70,35 @@ bool are_all_beaten(const T* block, T threshold) {
   return beaten == kSkippedAtOnce;
 }
 
+/// For a small k, the best are kept in order, and each better element is moved into its place.
+template <bool kTakesLargest, class T>
+Candidate* select_few(const TopK& line) {
+  const auto* const x = static_cast<const T*>(line.x);
+  const int64_t k = line.k, stride = line.stride, length = line.length;
+  auto* const best = reinterpret_cast<Candidate*>(line.scratch);
+  const auto insert = [&](int64_t place, int64_t index) {
+    const uint64_t key = key_of(x[index * stride]) ^ (kTakesLargest ? UINT64_MAX : 0);
+    if (index >= k && key >= best[place].key) return;
+    for (; place > 0 && key < best[place - 1].key; --place) best[place] = best[place - 1];
+    best[place] = {key, index};
+  };
+  for (int64_t i = 0; i < k; ++i) insert(i, i);
+  T threshold = x[best[k - 1].index * stride];
+  for (int64_t next = k; next < length;) {
+    const int64_t end = std::min(next + kSkippedAtOnce, length);
+    if (stride == 1 && end - next == kSkippedAtOnce && are_all_beaten<kTakesLargest>(x + next, threshold))
+      next = end;
+    for (; next < end; ++next) {
+      if (kTakesLargest ? x[next * stride] <= threshold : x[next * stride] >= threshold) continue;
+      insert(k - 1, next);
+      threshold = x[best[k - 1].index * stride];
+    }
+  }
+  return best;
+}
+
 template <class T>
-void top_k(const TopK& line) {
+Candidate* select_many(const TopK& line) {
   const auto* const x = static_cast<const T*>(line.x);
   const int64_t capacity = capacity_for(line.length, line.k), stride = line.stride;
   const uint64_t flip = line.takes_largest ? UINT64_MAX : 0;
@@ -106,12 +123,20 @@ void top_k(const TopK& line) {
     }
   }
 
-  if (count >= kMinRadixSorted) {
-    candidates = radix_sort(candidates, spare, count, sizeof(T));
-  } else {
-    std::sort(candidates, candidates + count);
-  }
-  for (int64_t i = 0; i < count; ++i) {
+  if (count >= kMinRadixSorted) return radix_sort(candidates, spare, count, sizeof(T));
+  std::sort(candidates, candidates + count);
+  return candidates;
+}
+
+template <class T>
+void top_k(const TopK& line) {
+  constexpr int64_t kFew = 16;
+  const auto* const x = static_cast<const T*>(line.x);
+  const int64_t stride = line.stride;
+  const Candidate* const candidates = (line.k > kFew        ? select_many<T>
+                                       : line.takes_largest ? select_few<true, T>
+                                                            : select_few<false, T>)(line);
+  for (int64_t i = 0; i < line.k; ++i) {
     if (line.values != nullptr) static_cast<T*>(line.values)[i * stride] = x[candidates[i].index * stride];
     if (line.indices != nullptr) line.indices[i * stride] = candidates[i].index;
   }
