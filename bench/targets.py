@@ -13,6 +13,7 @@ from bench.agents import agent_cost
 from bench.finding import Finding
 from bench.latency import Settings
 from bench.nnef import nnef_cost
+from bench.operators.sweep import operator_sweep
 from bench.provider import provider_overhead
 from bench.units import duration, size
 from bench.workload import repeated_call
@@ -164,4 +165,5 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "provider": provider_overhead,
     "nnef": nnef_cost,
     "int8-speedup": int8_speedup,
+    "operators": operator_sweep,
 }

@@ -20,8 +20,35 @@ from bench.operators.row import (
     weights,
 )
 
-OF_ANY_VALUE = """Asinh Atan Ceil Celu Cos Cosh Elu Erf Floor Gelu HardSigmoid HardSwish IsInf IsNaN LeakyRelu Mish Reciprocal
-    Round Selu Shrink Sign Sin Sinh Softplus Softsign Swish ThresholdedRelu""".split()
+OF_ANY_VALUE = [
+    "Asinh",
+    "Atan",
+    "Ceil",
+    "Celu",
+    "Cos",
+    "Cosh",
+    "Elu",
+    "Erf",
+    "Floor",
+    "Gelu",
+    "HardSigmoid",
+    "HardSwish",
+    "IsInf",
+    "IsNaN",
+    "LeakyRelu",
+    "Mish",
+    "Reciprocal",
+    "Round",
+    "Selu",
+    "Shrink",
+    "Sign",
+    "Sin",
+    "Sinh",
+    "Softplus",
+    "Softsign",
+    "Swish",
+    "ThresholdedRelu",
+]
 OF_A_FRACTION = ["Acos", "Asin", "Atanh", "Tan"]
 RANDOM = "each runtime has its own generator"
 

@@ -9,8 +9,8 @@ from bench.operators.row import NUMBERS, Operand, Row, const, data, for_types, i
 SATURATES = "ONNX Runtime's int8 sums can saturate"
 FEATURES = data(1, 64, 56, 56)
 BYTES = data(1, 64, 56, 56, dtype=np.uint8)
-SAME = {"pads": [1] * 4}
-HALVES = {"kernel_shape": [2, 2], "strides": [2, 2]}
+SAME: dict[str, Any] = {"pads": [1] * 4}
+HALVES: dict[str, Any] = {"kernel_shape": [2, 2], "strides": [2, 2]}
 
 
 def encoding(scale: float, zero: Any) -> tuple[Operand, Operand]:

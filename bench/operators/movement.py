@@ -75,7 +75,8 @@ STATE = data(1, 256, grows=None)
 SPLIT = helper.make_node("SplitToSequence", ["i0"], ["sequence"])
 JOIN = helper.make_node("ConcatFromSequence", ["o0"], ["joined"], axis=0)
 NEGATE = parser.parse_graph("negate () => (float[] y) { y = Neg(i1) }")
-LOOP = parser.parse_graph("""turn (int64 n, bool go, float[1,256] h) => (bool on, float[1,256] next, float[1,256] seen) {
+LOOP = parser.parse_graph("""turn (int64 n, bool go, float[1,256] h)
+    => (bool on, float[1,256] next, float[1,256] seen) {
     on = Identity(go)  t = Tanh(h)  next = Add(t, i2)  seen = Neg(next) }""")
 SCAN = parser.parse_graph("""turn (float[1,256] h, float[1,256] x) => (float[1,256] next, float[1,256] seen) {
     t = Tanh(h)  next = Add(t, x)  seen = Neg(next) }""")

@@ -19,7 +19,7 @@ from bench.operators.row import (
     weights,
 )
 
-REDUCTIONS = "L1 L2 LogSum LogSumExp Max Mean Min Prod Sum SumSquare".split()
+REDUCTIONS = ["L1", "L2", "LogSum", "LogSumExp", "Max", "Mean", "Min", "Prod", "Sum", "SumSquare"]
 # A shape, and the axis that is worked along.
 AXES = {"last": ((4096, 256), 1), "short last": ((262144, 4), 1), "channels": ((1, 21, 256, 256), 1)}
 NEAR_ONE = (0.9, 1.1)

@@ -3,7 +3,7 @@
 import contextlib
 import statistics
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from bench.finding import Finding
 from bench.operators import ROWS
 from bench.operators.row import Row
 from bench.units import duration
+from bench.zoo import Tensors
 
 MAX_TIME_RATIO = 1.5
 MIN_MEAN_SPEED = 1.3
@@ -51,7 +52,7 @@ def measure(row: Row, growth: int = 1) -> Timing:
     import planish
 
     model, feeds = row.build(growth)
-    runs = [planish.build(model).context(threads=1).run]
+    runs: list[Callable[[Tensors], Tensors]] = [planish.build(model).context(threads=1).run]
     with contextlib.suppress(NoKernel):
         runs.append(
             runtimes.onnxruntime_call(

@@ -52,6 +52,14 @@ def test_steps_have_their_nodes_kernels_and_work(model):
     assert "*reference Det" in command("profile", model, "--seconds", "0").stdout
 
 
+def test_the_steps_and_the_time_between_them_add_up_to_the_run(model):
+    result = command_json("profile", model, "--runs", "1")
+    in_steps = sum(step["median_seconds"] for step in result["steps"])
+    assert result["between_steps_seconds"] > 0
+    assert in_steps + result["between_steps_seconds"] == pytest.approx(result["median_seconds"])
+    assert "between steps" in command("profile", model, "--seconds", "0").stdout
+
+
 def test_a_change_of_layout_does_not_credit_a_node_to_its_neighbour():
     text = "g (float[1,8,6,6] x) => (y) { a = Conv(x, w) b = Relu(a) c = Conv(b, v) y = Sigmoid(c) }"
     model = saved(from_text(text, {"w": normal(16, 8, 3, 3), "v": normal(4, 16, 3, 3)}))

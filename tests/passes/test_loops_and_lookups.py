@@ -40,7 +40,8 @@ def test_weights_that_a_loop_carries_are_packed(turns):
 def test_values_that_change_places_are_still_carried():
     model = from_text("""g (float[2] x, float[2] z) => (float[2] a, float[2] b) <int64 n = {3}> {
         a, b = Loop(n, "", x, z) <body = s (int64 i, bool go, float[2] p, float[2] q)
-            => (bool on, float[2] r, float[2] t) { on = Identity(go)  r = Identity(q)  t = Identity(p) }> }""")
+            => (bool on, float[2] r, float[2] t)
+            { on = Identity(go)  r = Identity(q)  t = Identity(p) }> }""")
     assert steps_of(model, x=normal(2), z=np.ones(2, np.float32)) == []
 
 

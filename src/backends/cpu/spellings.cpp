@@ -83,10 +83,10 @@ Ids spell_causal_convolution(Builder& builder, const Node& node) {
   if (x.dtype() != DType::float32) return {};
   const int64_t dilation = node.attrs.get_int("dilation", 1),
                 history = (weights.dim(2).value() - 1) * dilation;
-  if (history == 0) return {};
   const Term line = past ? concat({past, x}, 2) : x.op("Pad", {x.ints({0, 0, history, 0, 0, 0})});
   // A pad at the end keeps the window within an input of no tokens, and its output is dropped.
   const bool may_be_empty = !(x.dim(2) - 1).is_non_negative();
+  if (may_be_empty && history == 0) return {};  // The pad would be all that there is.
   const Attributes attrs{{"group", weights.dim(0).value()},
                          {"dilations", Ints{dilation}},
                          {"pads", Ints{0, may_be_empty ? 1 : 0}}};
