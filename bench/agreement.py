@@ -62,5 +62,16 @@ def disagreements(actual: Tensors, expected: Tensors, tolerance: float) -> list[
     return lines
 
 
+def amplified_disagreements(actual: Tensors, peer: Tensors, exact: Tensors, tolerance: float) -> list[str]:
+    """For a model that amplifies rounding, where the peer itself is out of tolerance of an exact run."""
+    return [
+        line
+        for name, wanted in exact.items()
+        for line in disagreements(
+            actual, {name: wanted}, max(tolerance, 2 * relative_error(peer[name], wanted))
+        )
+    ]
+
+
 def describe(tensor: Any) -> str:
     return f"{tensor.dtype}{list(tensor.shape)}"

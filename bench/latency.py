@@ -1,13 +1,13 @@
 """Times one row of the suite on every runtime."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from bench import timing
-from bench.agreement import disagreements, quantized_disagreements
+from bench.agreement import amplified_disagreements, disagreements, quantized_disagreements
 from bench.machine import Limits
-from bench.reference import Reference, run_quantized_reference, run_reference
+from bench.reference import Reference, run_in_double, run_quantized_reference, run_reference
 from bench.runtimes import LOADERS, PLANISH, SINGLE_THREADED, WITH_BF16
 from bench.suite import Row
 from bench.workload import Runner, Workload
@@ -63,6 +63,8 @@ def errors_in(
         slack = 1 if runtime == PLANISH else SATURATION_SLACK
         return quantized_disagreements(outputs, reference.outputs, reference.original_outputs, slack)
     tolerance = BF16_TOLERANCE if workload.precision == "bf16" else model.tolerance
+    if reference.exact_outputs is not None:
+        return amplified_disagreements(outputs, reference.outputs, reference.exact_outputs, tolerance)
     return disagreements(outputs, reference.outputs, tolerance)
 
 
@@ -77,7 +79,7 @@ def load_checked(
     except Exception as error:  # Each runtime has its own types, and no refusal should end the run.
         return None, Failure("cannot run", " ".join(str(error).split()))
     if wrong := errors_in(outputs, runtime, workload, reference, model):
-        return runner, Failure("disagrees", wrong[0], is_expected=bool(model.known_mismatch))
+        return runner, Failure("disagrees", wrong[0])
     return runner, None
 
 
@@ -100,6 +102,8 @@ def measure(row: Row, settings: Settings, limits: Limits) -> Iterator[Latency]:
     workload = row.workload()
     original = row.model.original
     reference = run_quantized_reference(workload, original.path()) if original else run_reference(workload)
+    if row.model.amplifies_rounding:
+        reference = replace(reference, exact_outputs=run_in_double(workload))
     loaded = {key: load_checked(*key, workload, reference, row.model) for key in contenders(settings)}
     samplers = {
         key: partial(timing.seconds_per_call, workload, runner)

@@ -26,6 +26,8 @@ class Reference:
     weight_bytes: int
     # Those of the fp32 model, if this one is quantised.
     original_outputs: Tensors | None = None
+    # Those of a run that sums in double, if the model amplifies rounding.
+    exact_outputs: Tensors | None = None
 
 
 def direct_multiply_adds(operator: str, inputs: Shapes, outputs: Shapes) -> int:
@@ -94,3 +96,10 @@ def run_quantized_reference(workload: Workload, original: Path) -> Reference:
         for path in (workload.path, original)
     )
     return Reference(exact, 0, weight_bytes(workload.path), fp32)
+
+
+def run_in_double(workload: Workload) -> Tensors:
+    """On Planish's reference kernels."""
+    import planish
+
+    return workload.play(carrying_state(planish.build(workload.path, optimize=False).run, workload.state))

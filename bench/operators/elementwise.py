@@ -37,7 +37,6 @@ OF_ANY_VALUE = [
     "IsNaN",
     "LeakyRelu",
     "Mish",
-    "Reciprocal",
     "Round",
     "Selu",
     "Shrink",
@@ -113,6 +112,7 @@ def casts(dtype: Any) -> list[Row]:
 
 ROWS = [
     *(op(name, matrix()) for name in OF_ANY_VALUE),
+    op("Reciprocal", matrix(between=(0.5, 2))),
     *(op(name, matrix(between=(-0.9, 0.9))) for name in OF_A_FRACTION),
     *for_types(NUMBERS, arithmetic),
     *for_types(FLOATS, analysis),

@@ -37,8 +37,8 @@ class Model:
     # The sizes that tests run through one engine.
     cases: Sequence[Mapping[str, int]]
     tolerance: float = TOLERANCE
-    # Why its outputs are known to miss that tolerance, if they are.
-    known_mismatch: str = ""
+    # If so, a runtime may be twice as far as ONNX Runtime is from a run that sums in double.
+    amplifies_rounding: bool = False
     # The fp32 model that it was quantised from. That sets the bound on its errors, in place of `tolerance`.
     original: "Model | None" = None
 

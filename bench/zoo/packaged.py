@@ -14,7 +14,6 @@ Inputs = Callable[[np.random.Generator], Tensors]
 AUDIO_SCALE = 0.1
 AUDIO_SECONDS = 10
 # Logarithms of faint spectral bins, and long recurrences, amplify rounding.
-PACKAGED_TOLERANCE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -25,6 +24,7 @@ class Packaged:
     package: str
     file: str
     make_inputs: Inputs
+    amplifies_rounding: bool = False
 
 
 def picture(name: str, height: int, width: int, channels: int = 3, channels_last: bool = False) -> Inputs:
@@ -60,9 +60,14 @@ def arabic_letters(rng: np.random.Generator, length: int = 100) -> Tensors:
     }
 
 
-def asr(name: str, title: str, sample_rate: int = 16000) -> Packaged:
+def asr(name: str, title: str, sample_rate: int = 16000, amplifies_rounding: bool = False) -> Packaged:
     return Packaged(
-        f"asr-{name}", f"onnx-asr's {title}", "onnx-asr==0.12.0", f"{name}.onnx", recording(sample_rate)
+        f"asr-{name}",
+        f"onnx-asr's {title}",
+        "onnx-asr==0.12.0",
+        f"{name}.onnx",
+        recording(sample_rate),
+        amplifies_rounding,
     )
 
 
@@ -73,9 +78,10 @@ WAKE_WORD = "openwakeword==0.4.0"
 PACKAGED = [
     asr("kaldi", "Kaldi features"),
     asr("nemo128", "NeMo features"),
-    asr("whisper80", "Whisper features"),
+    # These two take the logarithm of faint bins of a float32 Fourier transform.
+    asr("whisper80", "Whisper features", amplifies_rounding=True),
+    asr("gigaam_v3", "GigaAM features", amplifies_rounding=True),
     asr("whisper80_conv", "Whisper features by convolution"),
-    asr("gigaam_v3", "GigaAM features"),
     asr("wespeaker", "WeSpeaker features"),
     asr("resample_48_16", "resampler from 48 kHz", 48000),
     asr("resample_44_16", "resampler from 44.1 kHz", 44100),
@@ -162,4 +168,7 @@ PACKAGED = [
     ),
 ]
 
-MODELS = [Model(entry.name, entry.make_inputs, [{}], PACKAGED_TOLERANCE) for entry in PACKAGED]
+MODELS = [
+    Model(entry.name, entry.make_inputs, [{}], amplifies_rounding=entry.amplifies_rounding)
+    for entry in PACKAGED
+]

@@ -72,16 +72,12 @@ def waveform(rng: np.random.Generator, batch: int = 1, samples: int = 2 * SAMPLE
     return {"input_values": normal(rng, batch, samples)}
 
 
-PIPER_MISMATCH = (
-    "the vocoder amplifies rounding; ONNX Runtime's own waveform is 1.1e-4 from one summed in double"
-)
-
 MODELS = [
     Model(
         "piper",
         piper_sentence,
         [{"phonemes": 48}, {"phonemes": 3}, {"phonemes": 21}],
-        known_mismatch=PIPER_MISMATCH,
+        amplifies_rounding=True,
     ),
     Model("kokoro", kokoro_sentence, [{"phonemes": 16}, {"phonemes": 7}]),
     Model("whisper-encoder", spectrogram, batches(1, 2)),

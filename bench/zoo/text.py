@@ -12,9 +12,12 @@ BERT_START = 101
 BERT_END = 102
 
 
-def sentences(rng: np.random.Generator, batch: int = 1, tokens: int = 128) -> Tensors:
-    """The first sentence fills its row; the others are shorter, and padded."""
+def sentences(rng: np.random.Generator, batch: int = 1, tokens: int = 128, percent_full: int = 0) -> Tensors:
+    """The first sentence fills its row. The others are shorter and padded, so that the batch is that full."""
     lengths = rng.integers(2, tokens, size=batch, endpoint=True)
+    if percent_full:
+        others = batch * tokens * percent_full / 100 - tokens
+        lengths = np.clip(np.round(lengths * others / lengths[1:].sum()), 2, tokens).astype(np.int64)
     lengths[0] = tokens
     mask = (np.arange(tokens) < lengths[:, None]).astype(np.int64)
     ids = rng.integers(*WORD_IDS, size=(batch, tokens)) * mask
@@ -73,5 +76,6 @@ MODELS = [
     Model("minilm", sentences, [*SENTENCE_SIZES, {"batch": 8, "tokens": 64}, {"tokens": 512}]),
     Model("minilm-dynamo", sentences, SENTENCE_SIZES),
     Model("bert-base", sentences, SENTENCE_SIZES),
+    Model("reranker", sentences, [*SENTENCE_SIZES, {"batch": 16, "percent_full": 40}]),
     *(Model(name, cache.step, DECODING_SIZES) for name, cache in CACHES.items()),
 ]

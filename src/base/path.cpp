@@ -4,7 +4,7 @@
 
 namespace planish {
 
-const fs::path& checked_path(const fs::path& path) {
+fs::path checked_path(fs::path path) {
   if (path.native().find('\0') != std::string::npos)
     fail(ErrorCode::io_error, "a path cannot hold a NUL character");
   return path;

@@ -9,7 +9,7 @@ namespace planish {
 namespace fs = std::filesystem;
 
 /// Throws `io_error` for a NUL, which would end the path early for the operating system.
-const fs::path& checked_path(const fs::path& path);
+fs::path checked_path(fs::path path);
 
 /// Throws `file_not_found`, `is_a_directory`, `file_exists`, `out_of_memory` or `io_error`, as the cause
 /// suggests.

@@ -96,9 +96,8 @@ void set_params(Node& node, Params params) {
 
 template <class Params>
 struct BackendOp {
-  constexpr operator std::string_view() const {
-    return name;
-  }  // NOLINT(google-explicit-constructor): for `Node::is`.
+  // NOLINTNEXTLINE(google-explicit-constructor): for `Node::is`.
+  constexpr operator std::string_view() const { return name; }
 
   Params params(const Node& node) const { return params_of<Params>(node); }
   /// Nothing if the node is null or is another operator.

@@ -6,7 +6,7 @@ import pytest
 
 import planish
 from bench import runtimes
-from bench.agreement import disagreements, quantized_disagreements
+from bench.agreement import amplified_disagreements, disagreements, quantized_disagreements
 from bench.workload import carrying_state
 from bench.zoo import MODELS, ModelUnavailableError, text
 
@@ -47,9 +47,12 @@ def as_arrays(outputs):
     return arrays
 
 
-def assert_agrees(actual, expected, tolerance, case):
+def assert_agrees(actual, expected, exact, tolerance, case):
     assert list(actual) == list(expected)
-    wrong = disagreements(as_arrays(actual), as_arrays(expected), tolerance)
+    if exact:
+        wrong = amplified_disagreements(actual, expected, exact, tolerance)
+    else:
+        wrong = disagreements(as_arrays(actual), as_arrays(expected), tolerance)
     assert not wrong, f"{case}: {'; '.join(wrong)}"
 
 
@@ -65,20 +68,12 @@ def check_cases(model, source, expected_from, folder, **options):
     for sizes in model.cases:
         inputs = model.inputs(**sizes)
         expected = expected_from(inputs)
-        assert_agrees(engine.run(inputs), expected, model.tolerance, f"as built, {sizes}")
-        assert_agrees(loaded.run(inputs), expected, model.tolerance, f"after loading, {sizes}")
+        exact = planish.build(source, optimize=False).run(inputs) if model.amplifies_rounding else None
+        assert_agrees(engine.run(inputs), expected, exact, model.tolerance, f"as built, {sizes}")
+        assert_agrees(loaded.run(inputs), expected, exact, model.tolerance, f"after loading, {sizes}")
 
 
-def case_of(model):
-    mismatch = pytest.mark.xfail(
-        bool(model.known_mismatch), reason=model.known_mismatch, raises=AssertionError
-    )
-    return pytest.param(model.name, marks=mismatch)
-
-
-@pytest.mark.parametrize(
-    "name", [case_of(model) for name, model in MODELS.items() if name not in ("kokoro", *QUANTIZED)]
-)
+@pytest.mark.parametrize("name", [name for name in MODELS if name not in ("kokoro", *QUANTIZED)])
 def test_matches(name, tmp_path):
     path = path_or_skip(MODELS[name])
     check_cases(MODELS[name], path, judge(path), tmp_path)
@@ -94,7 +89,7 @@ def test_quantized_is_closer_to_an_exact_run_than_fp32_is(name):
         inputs = model.inputs(**sizes)
         outputs = engine.run(inputs)
         assert not quantized_disagreements(outputs, exact(inputs), fp32(inputs)), sizes
-        assert_agrees(loaded.run(inputs), outputs, 0, f"after loading, {sizes}")
+        assert_agrees(loaded.run(inputs), outputs, None, 0, f"after loading, {sizes}")
 
 
 @pytest.mark.parametrize("name", ["resnet50-int8", "mobilenetv2-int8"])

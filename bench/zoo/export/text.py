@@ -21,6 +21,13 @@ def write_encoder(repository: str, path: Path, dynamo: bool = False) -> None:
     export(network, path, example, dict.fromkeys(example, ANY_LENGTH), outputs, dynamo)
 
 
+def write_classifier(repository: str, path: Path) -> None:
+    example = MODELS["reranker"].inputs(batch=3, tokens=16)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(repository)
+    network = NamedCall(model, list(example), ["logits"])
+    export(network, path, example, dict.fromkeys(example, ANY_LENGTH), ["logits"])
+
+
 class CachedDecoder(torch.nn.Module):
     def __init__(self, model: torch.nn.Module) -> None:
         super().__init__()
@@ -54,6 +61,7 @@ WRITERS: dict[str, Writer] = {
     "minilm": partial(download, "Xenova/all-MiniLM-L6-v2", "onnx/model.onnx"),
     "minilm-dynamo": partial(write_encoder, "sentence-transformers/all-MiniLM-L6-v2", dynamo=True),
     "bert-base": partial(write_encoder, "google-bert/bert-base-uncased"),
+    "reranker": partial(write_classifier, "cross-encoder/ms-marco-MiniLM-L6-v2"),
     "distilgpt2": partial(write_decoder, "distilgpt2", "distilbert/distilgpt2"),
     "smollm2": partial(write_decoder, "smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct"),
 }

@@ -67,15 +67,30 @@ const Edge* find_edge(std::span<const Edge> edges, int64_t from, int64_t token) 
   return found != edges.end() && found->from == from && found->token == token ? &*found : nullptr;
 }
 
-void count_row(std::span<const Edge> edges, IntSpan tokens, int64_t max_skips, float* counts) {
+/// The edges from the root, by token. Every token of a text is looked for among these.
+std::vector<const Edge*> first_edges(std::span<const Edge> edges) {
+  std::vector<const Edge*> found;
+  for (const Edge& edge : edges) {
+    if (edge.from != 0) break;
+    found.resize(edge.token + 1);
+    found.back() = &edge;
+  }
+  return found;
+}
+
+void count_row(std::span<const Edge> edges, std::span<const Edge* const> starts, IntSpan tokens,
+               int64_t max_skips, float* counts) {
   const auto count = [counts](const Edge* edge) {
     if (edge != nullptr && edge->column >= 0) ++counts[edge->column];
     return edge;
   };
   const int64_t length = std::ssize(tokens);
   for (int64_t first = 0; first < length; ++first) {
-    const Edge* start = count(find_edge(edges, 0, tokens[first]));
-    for (int64_t step = 1; start != nullptr && step - 1 <= max_skips && first + step < length; ++step) {
+    const Edge* start =
+        static_cast<size_t>(tokens[first]) < starts.size() ? count(starts[tokens[first]]) : nullptr;
+    for (int64_t step = 1;
+         start != nullptr && edges.back().from != 0 && step - 1 <= max_skips && first + step < length;
+         ++step) {
       const Edge* edge = start;
       for (int64_t next = first + step; edge != nullptr && next < length; next += step) {
         count_work(1);
@@ -89,10 +104,11 @@ void run_count_ngrams(KernelContext& ctx) {
   const std::span edges(static_cast<const Edge*>(ctx.input(1).raw()), ctx.input(1).dim(0));
   const IntSpan tokens = ctx.input(0).values<int64_t>();
   const int64_t length = ctx.input(0).dim(-1), max_skips = ctx.attrs().get_int("max_skip_count");
+  const std::vector<const Edge*> starts = first_edges(edges);
   Tensor& output = ctx.output(0);
   std::ranges::fill(output.values<float>(), 0);
   for (int64_t row = 0; row * length < std::ssize(tokens); ++row) {
-    count_row(edges, tokens.subspan(row * length, length), max_skips,
+    count_row(edges, starts, tokens.subspan(row * length, length), max_skips,
               output.data<float>() + row * output.dim(-1));
   }
 }

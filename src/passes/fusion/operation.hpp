@@ -32,7 +32,7 @@ consteval Function operator""_fn(const char* name, size_t length) {
 
 /// `alpha` and `beta` are the operator's `OpDef::parameters`.
 struct Operation {
-  Function function = "Identity"_fn;
+  Function function = function_named("Identity");
   float alpha = 0;
   float beta = 0;
   PLANISH_FIELDS(function, alpha, beta)

@@ -25,7 +25,7 @@ Ids lower_grouped_matmul(Builder& builder, const Node& node, Packing& packing) {
       packing.store.matrices(weights->data<float>(), depth, columns, is_by_column ? 1 : columns,
                              is_by_column ? depth : 1, groups, depth * columns);
   const ValueId choices = cast_to(builder, node.inputs[2], DType::int64);
-  const Ids y = ops::kGroupedGemm.emit(
+  Ids y = ops::kGroupedGemm.emit(
       builder, {node.inputs[0], fp32_weights(builder.add_constant(packed), depth, columns), choices, groups});
   if (node.input(3) == kNoValue) return y;
   return {builder.op("Add", {y.front(), builder.op("Gather", {node.inputs[3], choices})})};

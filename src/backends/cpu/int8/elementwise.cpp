@@ -117,10 +117,8 @@ void infer_lookup(InferContext& ctx) {
 Call bind_lookup(const BindRequest& request) {
   const LookupParams params = ops::kLookup.params(request.node);
   Call call = call_over_elements(request, "int8 table", [=](const Frame& frame, Range part) {
-    const uint8_t* const table = frame.input<uint8_t>(params.table);
-    const uint8_t* const x = frame.input<uint8_t>(params.data);
-    std::transform(x + part.first, x + part.end(), frame.output<uint8_t>() + part.first,
-                   [table](uint8_t value) { return table[value]; });
+    int8_kernels().look_up(frame.input<uint8_t>(params.data, part.first), part.count,
+                           frame.input<uint8_t>(params.table), frame.output<uint8_t>() + part.first);
   });
   call.overwritable = {params.data.index};
   return call;

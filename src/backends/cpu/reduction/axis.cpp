@@ -46,7 +46,7 @@ Call call_over_lines(const BindRequest& request, std::string_view kernel, const 
     });
   }
   const int64_t for_threads = ceil_div(static_cast<int64_t>(request.threads), shape.outer);
-  const Parts parts(shape.inner, std::max(ceil_div(shape.inner, kMaxColumns), for_threads), 2 * kPanel);
+  const Parts parts(shape.inner, std::max(ceil_div(shape.inner, max_lines), for_threads), 2 * kPanel);
   return call_over_ranges(request, kernel, shape.outer * parts.count(),
                           line_cycles * static_cast<double>(parts.longest()),
                           [=](const Frame& frame, Range tasks) {
@@ -149,7 +149,9 @@ std::optional<AxisShape> reduced_shape_of(const BindRequest& request) {
 
 /// Sums of many floats are common enough to be made in float32, with subtotals, which is twice as quick.
 Call bind_float_sum(const BindRequest& request, const AxisShape& shape, float factor) {
-  return call_over_lines(request, "reduce", shape, 0.25, [=](const Frame& frame, const Batch& batch) {
+  // Long runs of each row suit the prefetcher.
+  constexpr int64_t kMaxLines = 8192;
+  const auto body = [=](const Frame& frame, const Batch& batch) {
     const Lines& lines = batch.lines;
     const float* const x = frame.input(0) + batch.start;
     float* const out = frame.output() + batch.first_line;
@@ -157,7 +159,8 @@ Call bind_float_sum(const BindRequest& request, const AxisShape& shape, float fa
     for (int64_t i = 0; lines.stride == 1 && i < lines.count; ++i)
       out[i] = row_kernels().sum(x + i * lines.length, lines.length);
     row_kernels().scale(out, factor, out, lines.count);
-  });
+  };
+  return call_over_lines(request, "reduce", shape, 0.25, body, kMaxLines);
 }
 
 Call bind_float_extreme(const BindRequest& request, const AxisShape& shape, bool is_max) {
@@ -182,10 +185,7 @@ Call bind_reduction(const BindRequest& request) {
   if (is_extreme && dtype == DType::float32 && shape->inner == 1 && shape->length >= kShortLine)
     return bind_float_extreme(request, *shape, kReduction == Reduction::max);
   const bool is_sum = kReduction == Reduction::sum || kReduction == Reduction::mean;
-  // Rows that are a multiple of 2 KiB apart evict each other from the cache, unless they are read one at a
-  // time.
-  const bool rows_collide = shape->inner % 512 == 0;
-  if (is_sum && dtype == DType::float32 && (shape->inner > 1 ? !rows_collide : shape->length >= kShortLine))
+  if (is_sum && dtype == DType::float32 && (shape->inner > 1 || shape->length >= kShortLine))
     return bind_float_sum(request, *shape,
                           kReduction == Reduction::mean ? 1 / static_cast<float>(shape->length) : 1);
   return call_over_folds(request, "reduce", *shape,

@@ -104,31 +104,50 @@ inline void dot_rows(const float* x, const float* rows, int64_t stride, int64_t 
   }
 }
 
+/// to = from + the sum of the rows, each times its weight. `from` may be null.
+HWY_INLINE void add_rows(const float* weights, const float* rows, int64_t stride, int64_t count,
+                         int64_t length, const float* from, float* to) {
+  constexpr int kWide = 4;
+  const auto weight = [=](int64_t row) HWY_ATTR { return splat(weights != nullptr ? weights[row] : 1); };
+  int64_t done = 0;
+  for (; done + kWide * kLanes <= length; done += kWide * kLanes) {
+    Vec sums[kWide];
+    PLANISH_UNROLL for (int v = 0; v < kWide; ++v) sums[v] =
+        from != nullptr ? load(from + done + v * kLanes) : splat(0);
+    for (int64_t row = 0; row < count; ++row) {
+      PLANISH_UNROLL for (int v = 0; v < kWide; ++v) sums[v] =
+          fma(weight(row), load(rows + row * stride + done + v * kLanes), sums[v]);
+    }
+    PLANISH_UNROLL for (int v = 0; v < kWide; ++v) store(sums[v], to + done + v * kLanes);
+  }
+  for_each_vector(length - done, [&](int64_t i, auto io) HWY_ATTR {
+    Vec sum = from != nullptr ? io.load(from + done + i) : splat(0);
+    for (int64_t row = 0; row < count; ++row)
+      sum = fma(weight(row), io.load(rows + row * stride + done + i), sum);
+    io.store(sum, to + done + i);
+  });
+}
+
 inline void sum_rows(const float* weights, const float* rows, int64_t stride, int64_t count, int64_t length,
                      float* out) {
-  const auto weight = [=](int64_t row) HWY_ATTR { return splat(weights != nullptr ? weights[row] : 1); };
-  // Subtotals of this many rows keep the reads nearly in order, and rounding errors small.
-  constexpr int64_t kBand = 32;
-  constexpr int kWide = 4;
+  // Subtotals of this many rows keep rounding errors small.
+  constexpr int64_t kBand = 32, kMaxWidth = 2048, kShortRow = 128;
+  // The prefetcher follows only a few long rows at once.
+  const int64_t at_once = length <= kShortRow ? kBand : 4;
+  HWY_ALIGN float subtotal[kMaxWidth];
   for_each_vector(length, [&](int64_t i, auto io) HWY_ATTR { io.store(splat(0), out + i); });
   for (int64_t band = 0; band < count; band += kBand) {
     const int64_t band_end = HWY_MIN(band + kBand, count);
-    int64_t done = 0;
-    for (; done + kWide * kLanes <= length; done += kWide * kLanes) {
-      Vec sums[kWide] = {splat(0), splat(0), splat(0), splat(0)};
-      for (int64_t row = band; row < band_end; ++row) {
-        PLANISH_UNROLL for (int v = 0; v < kWide; ++v) sums[v] =
-            fma(weight(row), load(rows + row * stride + done + v * kLanes), sums[v]);
+    for (int64_t first = 0; first < length; first += kMaxWidth) {
+      const int64_t width = HWY_MIN(kMaxWidth, length - first);
+      for (int64_t row = band; row < band_end; row += at_once) {
+        add_rows(weights != nullptr ? weights + row : nullptr, rows + row * stride + first, stride,
+                 HWY_MIN(at_once, band_end - row), width, row > band ? subtotal : nullptr, subtotal);
       }
-      PLANISH_UNROLL for (int v = 0; v < kWide; ++v)
-          store(load(out + done + v * kLanes) + sums[v], out + done + v * kLanes);
+      for_each_vector(width, [&](int64_t i, auto io) HWY_ATTR {
+        io.store(io.load(out + first + i) + io.load(subtotal + i), out + first + i);
+      });
     }
-    for_each_vector(length - done, [&](int64_t i, auto io) HWY_ATTR {
-      Vec sum = splat(0);
-      for (int64_t row = band; row < band_end; ++row)
-        sum = fma(weight(row), io.load(rows + row * stride + done + i), sum);
-      io.store(io.load(out + done + i) + sum, out + done + i);
-    });
   }
 }
 

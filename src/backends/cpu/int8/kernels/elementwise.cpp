@@ -116,6 +116,23 @@ void add(const uint8_t* a, const uint8_t* b, int64_t count, const std::array<Qua
   });
 }
 
+void look_up(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* out) {
+  int64_t done = 0;
+#if HWY_TARGET != HWY_SCALAR && HWY_TARGET != HWY_EMU128
+  // A shuffle looks in 16 entries, so each sixteenth of the table answers for the values that fall in it.
+  constexpr Bytes kTag;
+  for (constexpr int64_t kStep = hn::MaxLanes(kTag); done + kStep <= count; done += kStep) {
+    const auto values = hn::LoadU(kTag, x + done);
+    const auto low = values & hn::Set(kTag, 15), high = hn::ShiftRight<4>(values);
+    auto found = hn::Zero(kTag);
+    PLANISH_UNROLL for (uint8_t part = 0; part < 16; ++part) found |= hn::IfThenElseZero(
+        high == hn::Set(kTag, part), hn::TableLookupBytes(hn::LoadDup128(kTag, table + 16 * part), low));
+    hn::StoreU(found, kTag, out + done);
+  }
+#endif
+  for (; done < count; ++done) out[done] = table[x[done]];
+}
+
 void max_of(const uint8_t* const* pixels, int64_t count, int64_t channels, uint8_t flip, uint8_t* out) {
   int64_t done = 0;
   const auto find = [&](auto tag) HWY_ATTR {
@@ -149,7 +166,8 @@ void mean_of(const uint8_t* const* pixels, int64_t count, int64_t channels, doub
 }
 
 Int8Kernels make_table() {
-  return {to_int32, to_floats, to_int8, quantise, dequantise, range, subtract_multiple, add, max_of, mean_of};
+  return {to_int32,          to_floats, to_int8, quantise, dequantise, range,
+          subtract_multiple, add,       look_up, max_of,   mean_of};
 }
 
 }  // namespace
