@@ -56,6 +56,7 @@ Passes simplifying_passes(const SweepRule& fold_constants) {
       {"strength", reduce_strength, true},
       {"batch-norm", split_batch_norm},
       {"fold-affine", fold_affine, true},
+      {"linear-layers", merge_linear_layers, true},
       {"fold-padding", fold_padding},
       {"attention-scale", gather_attention_scale},
       {"one-hot", gather_one_hot_rows},
@@ -69,6 +70,11 @@ Passes size_passes() {
   return {{"sizes", size_redirector()}};
 }
 
+/// These come after that, because a node that reads only a size still counts as reading every row.
+Passes row_passes(const Graph& graph) {
+  return {{"unread-rows", unread_row_remover(graph)}};
+}
+
 class Optimiser {
  public:
   Optimiser(const Graph& graph, const std::vector<std::string>& disabled)
@@ -78,6 +84,8 @@ class Optimiser {
     sweep(graph, is_subgraph, early_passes(folder_));
     simplify(graph, is_subgraph);
     if (sweep(graph, is_subgraph, size_passes())) simplify(graph, is_subgraph);
+    for (int i = 0; i < kMaxSweeps && sweep(graph, is_subgraph, row_passes(graph)); ++i)
+      simplify(graph, is_subgraph);
     edit_subgraphs(graph, [&](Graph& subgraph) { run(subgraph, true); });
   }
 
@@ -114,7 +122,8 @@ class Optimiser {
 
 std::vector<std::string> pass_names() {
   std::vector<std::string> names;
-  for (const Passes& passes : {early_passes(nullptr), simplifying_passes(nullptr), size_passes()}) {
+  for (const Passes& passes :
+       {early_passes(nullptr), simplifying_passes(nullptr), size_passes(), row_passes({})}) {
     for (const Pass& pass : passes) names.emplace_back(pass.name);
   }
   return names;

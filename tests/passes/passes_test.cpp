@@ -96,6 +96,69 @@ TEST(Passes, Duplicates) {
                              });
 }
 
+TEST(Passes, UnreadRows) {
+  check("x = float32[n,9,4]; w = weights[4,4]; y = MatMul(x, w); ",
+        {
+            {"Gather(Relu(y) + x, {0}, axis=1)", "Gather MatMul Relu Add"},
+            {"Slice(Softmax(y), {-1}, {99}, {1})", "Slice MatMul Softmax"},
+            {"Slice(y * weights[9,1], {1}, {8}, {1}, {3})", "Slice MatMul Mul"},
+            {"Slice(y, {0, 1}, {2, 2}, {1, 2})", "Slice MatMul"},
+            {"Gather(Transpose(Reshape(y, {0,0,2,2}), perm={0,2,1,3}), {3,-1,3}, axis=2)",
+             "Gather MatMul Reshape Transpose"},
+            {"Gather(MatMul(Softmax(MatMul(y, Transpose(x, perm={0,2,1}))), x), {2}, axis=1)",
+             "Transpose Gather MatMul MatMul Softmax MatMul"},
+            {"Gather(MatMul(Relu(x), w), {0}, axis=1)", "Relu Gather MatMul"},
+            {"Gather(y, {0}, axis=1), y"},
+            {"Gather(Softmax(y, axis=1), {0}, axis=1)"},
+            {"Gather(y - ReduceMean(y, {1}), {0}, axis=1)"},
+            {"Gather(Reshape(y, {0,4,9}), {0}, axis=1)"},
+            {"Gather(Concat(x, y, axis=1), {0}, axis=1)"},
+            {"Slice(y, {1}, {99}, {1})"},
+            {"Slice(y, {3}, {0}, {1}, {-1})"},
+        });
+  // The two sizes may differ, if one of them is 1.
+  check("x = float32[2,a,4]; z = float32[2,b,4]; y = MatMul(x, weights[4,4]) + z; ",
+        {{"Gather(y, {-1}, axis=1)", "Gather MatMul Gather Add"}, {"Gather(y, {1}, axis=1)"}});
+}
+
+TEST(Passes, UnreadPixels) {
+  check(
+      "x = float32[n,2,16,16]; w = weights[2,2,3,3]; y = Conv(x, w, pads={2,2,2,2}); p = weights[2,2,1,1]; ",
+      {
+          {"Slice(Relu(y), {0}, {-2}, {3})", "Conv Relu"},
+          {"Slice(y, {1, 2}, {-1, 17}, {2, 3})", "Conv"},
+          {"Slice(y, {5, 6}, {9, 14}, {2, 3}, {1, 3})", "Slice Conv"},
+          {"Slice(Conv(x, w, strides={2,2}, dilations={2,1}), {1}, {4}, {2}, {2})", "Slice Conv"},
+          {"Slice(Conv(x, w, auto_pad=SAME_UPPER, strides={2,2}), {4}, {9}, {2})", "Slice Conv"},
+          {"Slice(Conv(Relu(y), w), {0}, {4}, {2})", "Slice Conv Relu Conv"},
+          {"Slice(y, {0}, {1}, {2})", "Slice Conv"},
+          {"r = Relu(y); Conv(r, p, strides={2,2}), MaxPool(r, kernel_shape={1,1}, strides={2,2})",
+           "Conv Relu Conv MaxPool"},
+          {"r = Relu(y); Conv(r, p, strides={2,2}), Conv(r, w, strides={2,2})"},
+          {"Slice(Conv(x, w), {1}, {99}, {2})"},
+      });
+  check("x = float32[1,2,t]; ", {{"Slice(Conv(x, weights[2,2,3], pads={2,2}), {0}, {-2}, {2})", "Conv"}});
+}
+
+TEST(Passes, LinearLayers) {
+  check("x = float32[n,4]; y = MatMul(x, weights[4,6]); ",
+        {
+            {"MatMul(y, weights[6,3])", "MatMul"},
+            {"MatMul(y + weights[6], weights[6,3]) + weights[3]", "MatMul Add"},
+            {"MatMul(MatMul(x, weights[4,1]), weights[1,4])"},
+            {"MatMul(y, weights[6,3]), y"},
+            {"Floor(MatMul(y, weights[6,3]))"},
+        });
+  check("x = float32[n,2,5,5]; y = Conv(x, weights[6,2,3,3], weights[6], pads={1,1,1,1}); ",
+        {
+            {"Conv(y, weights[4,6,1,1], weights[4])", "Conv"},
+            {"Conv(y, weights[40,6,1,1])"},
+            {"Conv(y, weights[4,3,1,1], group=2)"},
+            {"Conv(y, weights[4,6,1,1], pads={1,0,0,0})"},
+            {"Conv(y, weights[4,6,1,2])"},
+        });
+}
+
 TEST(Passes, Slices) {
   check("x = float32[n,6,8]; rows = Slice(x, {1}, {-1}, {1}, {2});",
         {

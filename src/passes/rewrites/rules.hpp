@@ -16,6 +16,7 @@ Ids keep_block_weights(Builder& builder, const Node& node);
 Ids remove_no_op(Builder& builder, const Node& node);
 SweepRule duplicate_merger();
 SweepRule size_redirector();
+SweepRule unread_row_remover(const Graph& graph);
 
 Ids fix_reshape_target(Builder& builder, const Node& node);
 Ids merge_views(Builder& builder, const Node& node);
@@ -29,6 +30,7 @@ Ids transpose_as_view(Builder& builder, const Node& node);
 Ids reduce_strength(Builder& builder, const Node& node);
 Ids split_batch_norm(Builder& builder, const Node& node);
 Ids fold_affine(Builder& builder, const Node& node);
+Ids merge_linear_layers(Builder& builder, const Node& node);
 Ids fold_padding(Builder& builder, const Node& node);
 
 Ids recognise_gelu(Builder& builder, const Node& node);
