@@ -45,6 +45,7 @@ struct Fusion {
 
 constexpr std::string_view kWinograd = "winograd";
 constexpr std::string_view kPlanar = "cpu-planar";
+constexpr std::string_view kPadding = "cpu-padding";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a MatMul with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
@@ -52,7 +53,7 @@ constexpr Fusion kAttention{"cpu-attention", fuse_attention};
 // Last, since the fusions before it look for reductions as the model has them.
 constexpr Fusion kReducedAxes{"cpu-reduced-axes", gather_reduced_axes};
 
-constexpr auto kFusions = std::to_array<Fusion>({
+constexpr auto kLayerFusions = std::to_array<Fusion>({
     {"cpu-strided-operands", absorb_transposes},
     {"cpu-integer-scales", fuse_integer_scale},
     {"cpu-shared-heads", share_heads},
@@ -61,6 +62,10 @@ constexpr auto kFusions = std::to_array<Fusion>({
     {kSqueezeExcite, fuse_gates},
     {"cpu-bottlenecks", fuse_bottleneck},
     {"cpu-skip-zeros", skip_zeros},
+});
+
+// After the search for padding, which has to see elementwise nodes one by one.
+constexpr auto kChainFusions = std::to_array<Fusion>({
     {"cpu-spellings", spell_out},
     {"cpu-elementwise", fuse_elementwise},
     {"cpu-cache-append", fuse_cache_append},
@@ -81,12 +86,18 @@ void pack_weights(Graph& graph, const LowerOptions& options, bool is_subgraph) {
   });
 }
 
+void fuse(Graph& graph, std::span<const Fusion> fusions, const LowerOptions& options) {
+  for (const auto& [name, rule] : fusions) {
+    if (is_on(options, name)) rewrite(graph, rule);
+  }
+}
+
 void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float16) {
   if (is_on(options, kAttention.name)) rewrite(graph, kAttention.rule);
   pack_weights(graph, options, is_subgraph);
-  for (const auto& [name, rule] : kFusions) {
-    if (is_on(options, name)) rewrite(graph, rule);
-  }
+  fuse(graph, kLayerFusions, options);
+  if (is_on(options, kPadding)) skip_padding(graph);
+  fuse(graph, kChainFusions, options);
   if (is_on(options, kSqueezeExcite)) fuse_row_means(graph);
   if (is_on(options, kReducedAxes.name)) rewrite(graph, kReducedAxes.rule);
   narrow_weights(graph, options, had_float16);
@@ -109,9 +120,10 @@ Packing::Packing(const Graph& graph, const LowerOptions& given_options, bool is_
 
 std::vector<std::string> lowering_switches() {
   std::vector<std::string> names{std::string(kWinograd), std::string(kPlanar), std::string(kAttention.name),
-                                 std::string(kReducedAxes.name)};
+                                 std::string(kReducedAxes.name), std::string(kPadding)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
-  for (const Fusion& entry : kFusions) names.emplace_back(entry.name);
+  for (const Fusion& entry : kLayerFusions) names.emplace_back(entry.name);
+  for (const Fusion& entry : kChainFusions) names.emplace_back(entry.name);
   return names;
 }
 

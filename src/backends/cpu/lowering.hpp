@@ -77,7 +77,8 @@ Ids spell_out(Builder& builder, const Node& node);
 Ids fuse_elementwise(Builder& builder, const Node& node);
 Ids fuse_cache_append(Builder& builder, const Node& node);
 
-/// A pass, since it must first find which values are averaged.
+/// These are passes, since each must first find how values are read later on.
+void skip_padding(Graph& graph);
 void fuse_row_means(Graph& graph);
 
 }  // namespace planish::cpu

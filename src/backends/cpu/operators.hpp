@@ -81,7 +81,9 @@ struct GemmParams {
   InputRef gates{};
   /// Whether the data is likely to be mostly zeros, and the weights are finite.
   bool skips_zeros = false;
-  PLANISH_FIELDS(data, weights, post_ops, convolution, int8, gates, skips_zeros)
+  /// bool, [batch, tokens]. Where it is false, a float dense layer leaves its result unwritten.
+  InputRef live_rows{};
+  PLANISH_FIELDS(data, weights, post_ops, convolution, int8, gates, skips_zeros, live_rows)
 };
 
 /// Data[rows, channels] times the matrices that `choices`, int64 [rows, count], names for each row.
@@ -172,6 +174,29 @@ struct RecurrenceParams {
                  is_reversed, resets_state, input_forget, clip, activations)
 };
 
+/// Gives bool [batch, tokens], which is true for one span of each sequence. No other token reaches an output.
+struct LiveTokensParams {
+  /// An attention's, [batch, ..., queries, tokens].
+  struct Mask {
+    InputRef values;
+    /// Whether the queries are these tokens too, so that only the live ones count.
+    bool has_own_queries = false;
+    bool zeroes_nan = false;
+    /// A key is hidden if its mask lies this far below the largest of the row.
+    float depth = 0;
+    PLANISH_FIELDS(values, has_own_queries, zeroes_nan, depth)
+  };
+
+  /// [batch, tokens, channels].
+  InputRef data;
+  std::vector<Mask> masks;
+  /// Each has a number for each token, and makes it live unless that is zero.
+  std::vector<InputRef> weights;
+  /// Tokens that are read by their position. Negative ones count from the end.
+  Ints positions;
+  PLANISH_FIELDS(data, masks, weights, positions)
+};
+
 /// Each 8-bit value picks one of the 256 in a table.
 struct LookupParams {
   InputRef data, table;
@@ -200,6 +225,7 @@ inline constexpr BackendOp<RoiAlignParams> kRoiAlign{"planish.cpu::RoiAlign"};
 inline constexpr BackendOp<MapParams> kMap{"planish.cpu::Map"};
 inline constexpr BackendOp<MatMulParams> kMatMul{"planish.cpu::MatMul"};
 inline constexpr BackendOp<AttentionParams> kAttention{"planish.cpu::Attention"};
+inline constexpr BackendOp<LiveTokensParams> kLiveTokens{"planish.cpu::LiveTokens"};
 inline constexpr BackendOp<RecurrenceParams> kRecurrence{"planish.cpu::Recurrence"};
 inline constexpr BackendOp<LookupParams> kLookup{"planish.cpu::Lookup"};
 inline constexpr BackendOp<Int8AddParams> kInt8Add{"planish.cpu::Int8Add"};

@@ -34,6 +34,7 @@ StepKinds linear_attention_steps();
 StepKinds matmul_steps();
 StepKinds norm_steps();
 StepKinds pad_steps();
+StepKinds padding_steps();
 StepKinds pattern_steps();
 StepKinds planar_steps();
 StepKinds point_steps();

@@ -26,8 +26,11 @@ struct AttentionParams {
   /// Keys and values of earlier tokens, [..., tokens, size]. The new ones are appended to them before the
   /// permutations, and the joined tensors are outputs 1 and 2.
   InputRef past_keys{}, past_values{};
+  /// bool, [batch, tokens], true for one span of each sequence. Other queries give no result, and other keys
+  /// and values must not be read.
+  InputRef live_queries{}, live_keys{};
   PLANISH_FIELDS(queries, keys, values, mask, scale, zeroes_nan, result_permutation, group, past_keys,
-                 past_values)
+                 past_values, live_queries, live_keys)
 };
 
 void infer_attention(InferContext& ctx);

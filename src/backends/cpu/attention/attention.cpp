@@ -3,6 +3,7 @@
 
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/matrices.hpp"
+#include "backends/cpu/padding/live_tokens.hpp"
 #include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
 #include "base/os/os.hpp"
@@ -78,6 +79,10 @@ struct Attention {
     out = Matrices(request.output_shape(), undo, batch);
     heads = element_count(batch);
     keys = v.rows;
+    const int64_t sequences = batch.empty() ? 1 : batch[0];
+    heads_each = product(batch, std::min<size_t>(batch.size(), 1), batch.size());
+    live_queries = LiveSpans(request, params.live_queries, sequences, out.rows);
+    live_keys = LiveSpans(request, params.live_keys, sequences, keys);
     // The mask can broadcast one key, or be broadcast over many.
     is_regular = k.columns == keys && (!mask_input || mask.columns == keys);
     packs = out.rows > kMaxUnpackedQueries || k.row_stride != 1;
@@ -108,30 +113,47 @@ struct Attention {
     return has_past ? frame.output(i) : frame.input(inputs[i]);
   }
 
+  /// One head's operands, from its first live key on.
+  struct Head {
+    const float *queries, *keys, *values, *mask;
+    float* result;
+    int64_t key_count;
+  };
+
+  Head head_at(const Frame& frame, int64_t index) const {
+    const auto [first, count] = live_keys.of(frame, index / heads_each);
+    return {frame.input(inputs[0], q.offset(index)),
+            operand(frame, 1) + k.offset(index / group) + first * k.column_stride,
+            operand(frame, 2) + v.offset(index / group) + first * v.row_stride,
+            frame.input(mask_input, mask.offset(index) + first * mask.column_stride),
+            frame.output() + out.offset(index),
+            count};
+  }
+
   /// Turns one row of scores into weights, and returns their sum.
-  float weigh(float* row, const float* mask_row) const {
+  float weigh(float* row, const float* mask_row, int64_t count) const {
     float factor = scale;
     if (!is_regular) {
-      for (int64_t key = keys; key-- > 0;)
+      for (int64_t key = count; key-- > 0;)
         row[key] = row[k.columns == 1 ? 0 : key] * scale + mask_row[key * mask.column_stride];
       factor = 1;
       mask_row = nullptr;
     }
-    const float sum = row_kernels().exponentiate(row, factor, mask_row, row, keys);
-    if (keys > 0 && !(zeroes_nan && std::isnan(sum))) return sum;
-    std::fill_n(row, keys, 0.0F);
+    const float sum = row_kernels().exponentiate(row, factor, mask_row, row, count);
+    if (count > 0 && !(zeroes_nan && std::isnan(sum))) return sum;
+    std::fill_n(row, count, 0.0F);
     return 1;
   }
 
-  void attend(const Frame& frame, int64_t head, Range rows, std::byte* scratch) const {
+  void attend(const Head& head, Range rows, std::byte* scratch) const {
     const GemmKernels& kernels = gemm_kernels();
-    const float* const query = frame.input(inputs[0], q.offset(head) + rows.first * q.row_stride);
-    const float* const masks = frame.input(mask_input, mask.offset(head) + rows.first * mask.row_stride);
-    float* const result = frame.output() + out.offset(head) + rows.first * out.row_stride;
+    const float* const query = head.queries + rows.first * q.row_stride;
+    float* const result = head.result + rows.first * out.row_stride;
     float* const weights = scores.in(scratch);
+    const int64_t stored_keys = std::min(head.key_count, k.columns);
     if (packs) {
       kernels.multiply({.m = rows.count,
-                        .n = round_up(std::min(keys, k.columns), kPanel / 2),
+                        .n = round_up(stored_keys, kPanel / 2),
                         .depth = k.rows,
                         .a = query,
                         .a_stride = q.row_stride,
@@ -143,17 +165,17 @@ struct Attention {
       float* const line = weights + row * score_stride;
       for (int64_t i = 0; i < v.columns; i += kPanel) prefetch_for_write(result + row * out.row_stride + i);
       if (!packs)
-        kernels.dot_rows(query + row * q.row_stride, operand(frame, 1) + k.offset(head / group),
-                         k.column_stride, std::min(keys, k.columns), k.rows, line);
-      sums.in(scratch)[row] = weigh(line, mask_input ? masks + row * mask.row_stride : nullptr);
+        kernels.dot_rows(query + row * q.row_stride, head.keys, k.column_stride, stored_keys, k.rows, line);
+      sums.in(scratch)[row] = weigh(
+          line, mask_input ? head.mask + (rows.first + row) * mask.row_stride : nullptr, head.key_count);
       if (!packs)
-        kernels.sum_rows(line, operand(frame, 2) + v.offset(head / group), v.row_stride, keys, v.columns,
+        kernels.sum_rows(line, head.values, v.row_stride, head.key_count, v.columns,
                          result + row * out.row_stride);
     }
     if (packs) {
       kernels.multiply({.m = rows.count,
                         .n = v.columns,
-                        .depth = keys,
+                        .depth = head.key_count,
                         .a = weights,
                         .a_stride = score_stride,
                         .b = packed_values.in(scratch),
@@ -175,21 +197,25 @@ struct Attention {
     if (out.rows * out.columns == 0 && !owns_cache) return;
     parallel_for.run(frame, heads * queries.count(), [&](int64_t task, std::byte* scratch) {
       const FlushDenormals flush;
-      const int64_t head = task / queries.count();
+      const int64_t index = task / queries.count();
       for (const CacheAppend& append : appends) {
-        if (owns_cache) append.copy(frame, head);
+        if (owns_cache) append.copy(frame, index);
       }
+      const Head head = head_at(frame, index);
       if (packs) {
-        gemm_kernels().pack(operand(frame, 1) + k.offset(head / group), k.rows, std::min(keys, k.columns),
-                            k.row_stride, k.column_stride, packed_keys.in(scratch));
-        gemm_kernels().pack(operand(frame, 2) + v.offset(head / group), keys, v.columns, v.row_stride,
-                            v.column_stride, packed_values.in(scratch));
+        gemm_kernels().pack(head.keys, k.rows, std::min(head.key_count, k.columns), k.row_stride,
+                            k.column_stride, packed_keys.in(scratch));
+        gemm_kernels().pack(head.values, head.key_count, v.columns, v.row_stride, v.column_stride,
+                            packed_values.in(scratch));
       }
-      const Range share = queries[task % queries.count()];
-      const Parts blocks(share.count, ceil_div(share.count, block_rows));
+      const Range share = queries[task % queries.count()], live = live_queries.of(frame, index / heads_each);
+      const int64_t first = std::max(share.first, live.first),
+                    count = std::min(share.end(), live.end()) - first;
+      if (count <= 0) return;
+      const Parts blocks(count, ceil_div(count, block_rows));
       for (int64_t block = 0; block < blocks.count(); ++block) {
         count_work(blocks[block].count * keys * (k.rows + v.columns) / kPanel);
-        attend(frame, head, {share.first + blocks[block].first, blocks[block].count}, scratch);
+        attend(head, {first + blocks[block].first, blocks[block].count}, scratch);
       }
     });
   }
@@ -207,7 +233,10 @@ struct Attention {
   bool is_regular;
   bool packs;
   Matrices q, k, v, mask, out;
-  int64_t heads, keys, score_stride, block_rows;
+  LiveSpans live_queries, live_keys;
+  /// Of the whole batch, and of each sequence.
+  int64_t heads, heads_each;
+  int64_t keys, score_stride, block_rows;
   Parts queries;
   ScratchArray<float> scores, sums, packed_keys, packed_values;
   ParallelFor parallel_for;

@@ -76,7 +76,7 @@ Ids share_heads(Builder& builder, const Node& node) {
 
 Ids fuse_cache_append(Builder& builder, const Node& node) {
   std::optional<AttentionParams> params = ops::kAttention.match(&node);
-  if (!params || params->past_keys) return {};
+  if (!params || params->past_keys || params->live_keys) return {};
   const Node* const keys = cache_append(builder, params->keys);
   const Node* const values = cache_append(builder, params->values);
   if (keys == nullptr || values == nullptr) return {};

@@ -5,6 +5,7 @@
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/gemm/gates.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
+#include "backends/cpu/padding/live_tokens.hpp"
 #include "backends/cpu/steps.hpp"
 
 namespace planish::cpu {
@@ -30,6 +31,10 @@ class GemmDriver {
     if (choice != nullptr && choice->suits != nullptr && !choice->suits(problem)) return {};
     const MicroKernel& micro_kernel = choice != nullptr ? *choice : choose_micro_kernel(problem);
     kernel_ = micro_kernel.bind(problem);
+    // Where the sizes differ by broadcasting, every row is computed.
+    if (params.live_rows &&
+        request.input_shape(params.live_rows) == Shape{request.output_shape()[0], request.output_shape()[1]})
+      live_rows_ = params.live_rows;
 
     const int64_t depth = problem.taps * problem.depth;
     const double group_cycles =
@@ -57,7 +62,12 @@ class GemmDriver {
     kernel_->begin(frame, parallel_for);
     parallel_for.run(frame, groups_ * blocks_.count(), [&](int64_t task, std::byte* scratch) {
       const int64_t block = groups_ == 1 ? task : task / groups_;
-      multiply(frame, task - block * groups_, blocks_.rows_of(block), blocks_.columns_of(block), scratch);
+      const Range rows = blocks_.rows_of(block);
+      for (Range run{rows.first, 0}; run.end() < rows.end();) {
+        run = live_rows_ ? first_live_run(frame.input<bool>(live_rows_), {run.end(), rows.end() - run.end()})
+                         : rows;
+        if (run.count > 0) multiply(frame, task - block * groups_, run, blocks_.columns_of(block), scratch);
+      }
     });
   }
 
@@ -118,7 +128,7 @@ class GemmDriver {
     epilogue_.finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
   }
 
-  InputRef data_, zero_point_;
+  InputRef data_, zero_point_, live_rows_;
   DType data_type_;
   int64_t groups_;
   /// Of one group.
