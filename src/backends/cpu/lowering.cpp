@@ -4,6 +4,7 @@
 
 #include "backends/cpu/conv/layout_choice.hpp"
 #include "backends/cpu/gemm/micro_kernel.hpp"
+#include "backends/cpu/gemm/pairing.hpp"
 #include "backends/cpu/gemm/precision.hpp"
 #include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
@@ -45,6 +46,7 @@ struct Fusion {
 
 constexpr std::string_view kWinograd = "winograd";
 constexpr std::string_view kPlanar = "cpu-planar";
+constexpr std::string_view kPairs = "cpu-pairs";
 constexpr std::string_view kPadding = "cpu-padding";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a MatMul with constant keys or values for a dense layer.
@@ -108,19 +110,33 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float1
 }  // namespace
 
 Packing::Packing(const Graph& graph, const LowerOptions& given_options, bool is_subgraph)
-    : options(given_options), target(machine::target_named(options.target)), store(graph) {
+    : options(given_options),
+      must_be_exact(feeds_decision(graph, is_subgraph)),
+      allows_winograd(is_on(options, kWinograd)),
+      allows_pairing(is_on(options, kPairs)),
+      target(machine::target_named(options.target)),
+      store(graph) {
   const auto slides_window = [](const Node& node) {
     return is_any_of(node, {"Conv", "ConvInteger", "QLinearConv", "MaxPool", "AveragePool"});
   };
   if (std::ranges::none_of(graph.nodes, slides_window)) return;
   typical_shapes = typical_shapes_of(graph, options.typical_inputs);
   if (is_on(options, kPlanar)) is_wanted_channels_last = wanted_channels_last(graph);
-  if (is_on(options, kWinograd)) must_be_exact = feeds_decision(graph, is_subgraph);
+}
+
+PackedWeights Packing::layer_weights(Builder& builder, ValueId panels, int64_t taps, int64_t channels,
+                                     int64_t columns, ValueId source) const {
+  PackedWeights weights = fp32_weights(panels, channels, columns);
+  if (!allows_pairing || !target.may_pair || !may_be_inexact(source)) return weights;
+  if (const Tensor table = pairing_table(*builder.constant(panels), taps, channels, columns))
+    weights.pairing = builder.add_constant(table);
+  return weights;
 }
 
 std::vector<std::string> lowering_switches() {
-  std::vector<std::string> names{std::string(kWinograd), std::string(kPlanar), std::string(kAttention.name),
-                                 std::string(kReducedAxes.name), std::string(kPadding)};
+  std::vector<std::string> names{std::string(kWinograd),       std::string(kPlanar),
+                                 std::string(kAttention.name), std::string(kReducedAxes.name),
+                                 std::string(kPadding),        std::string(kPairs)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
   for (const Fusion& entry : kLayerFusions) names.emplace_back(entry.name);
   for (const Fusion& entry : kChainFusions) names.emplace_back(entry.name);

@@ -21,11 +21,17 @@ void lower_graph(Graph& graph, const LowerOptions& options);
 struct Packing {
   Packing(const Graph& graph, const LowerOptions& given_options, bool is_subgraph);
 
+  /// Float32 panels of `taps` runs of `channels` rows, with their table for pairing if that suits the layer
+  /// whose result stands for `source`.
+  PackedWeights layer_weights(Builder& builder, ValueId panels, int64_t taps, int64_t channels,
+                              int64_t columns, ValueId source) const;
+  bool may_be_inexact(ValueId id) const { return id < must_be_exact.size() && !must_be_exact[id]; }
+
   const LowerOptions& options;
   /// The shape that a value of the graph is expected to have; empty if there is no telling.
   std::vector<Shape> typical_shapes;
-  /// Empty if Winograd's method is switched off.
   std::vector<bool> must_be_exact;
+  bool allows_winograd, allows_pairing;
   /// Empty if no node is to be left to the planar kernels by choice.
   std::vector<bool> is_wanted_channels_last;
   machine::Target target;

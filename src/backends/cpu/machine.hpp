@@ -43,10 +43,12 @@ struct Target {
   std::string_view name;
   bool expects_int8_dot = false;
   bool expects_bf16_dot = false;
+  /// Whether the paired GEMM is chosen on any of its processors.
+  bool may_pair = false;
 };
 
 inline constexpr std::array<Target, 4> kTargets{
-    {{"avx512", true, true}, {"avx2"}, {"neon", true, true}, {"portable"}}};
+    {{"avx512", true, true}, {.name = "avx2", .may_pair = true}, {"neon", true, true}, {"portable"}}};
 
 /// Any other name, such as the empty one, expects nothing.
 inline Target target_named(std::string_view name) {

@@ -36,7 +36,9 @@ struct PackedWeights {
   std::optional<BlockQuantisation> blocks{};
   /// For clipped int8 weights: the starts of `Outliers`, and then its list.
   InputRef outliers{};
-  PLANISH_FIELDS(format, values, channels, columns, blocks, outliers)
+  /// For float32 weights that may be multiplied in pairs: see `pairing_table`.
+  InputRef pairing{};
+  PLANISH_FIELDS(format, values, channels, columns, blocks, outliers, pairing)
 };
 
 /// How a convolution is computed, and so how its weights are arranged.

@@ -237,6 +237,14 @@ int64_t level2_cache_bytes() {
   return kReported > 0 ? kReported : kUsual;
 }
 
+Core processor_core() {
+#if defined(__x86_64__)
+  // Zen 4 is of the same family.
+  if (__builtin_cpu_is("amdfam19h") && !__builtin_cpu_supports("gfni")) return Core::zen3;
+#endif
+  return Core::other;
+}
+
 bool has_extension(Extension extension) {
   switch (extension) {
 #if defined(__x86_64__)

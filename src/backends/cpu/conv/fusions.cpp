@@ -39,10 +39,11 @@ Ids fuse_bottleneck(Builder& builder, const Node& node) {
   const bool expands = node.is(ops::kDepthwise);
   const Node* const depthwise = expands ? &node : before;
   std::optional<DepthwiseParams> block = ops::kDepthwise.match(depthwise);
-  const std::optional<GemmParams> dense = ops::kGemm.match(expands ? before : &node);
+  std::optional<GemmParams> dense = ops::kGemm.match(expands ? before : &node);
   if (!block || !dense || !suits_bottleneck(builder, *block, *dense)) return {};
   if (expands && dense->post_ops.residual) return {};
   if (expands) block->data = dense->data;
+  dense->weights.pairing = {};
   (expands ? block->expansion : block->projection) = {dense->weights, dense->post_ops};
   return ops::kDepthwise.emit_again(builder, *depthwise, *block);
 }

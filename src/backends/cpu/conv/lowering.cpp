@@ -138,11 +138,14 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   const PostOps post_ops{.bias = builder.add_constant(padded_bias(bias, columns))};
   if (groups == 1 && all_are(window.kernel, 1) && all_are(window.strides, 1) && all_are(window.pads, 0)) {
     const ValueId packed = builder.add_constant(packing.store.convolution(weights, 1));
-    return ops::kGemm.emit(builder, {image, fp32_weights(packed, channels, columns), post_ops}).front();
+    return ops::kGemm
+        .emit(builder,
+              {image, packing.layer_weights(builder, packed, 1, channels, columns, source), post_ops})
+        .front();
   }
 
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
-  const bool may_be_inexact = source < packing.must_be_exact.size() && !packing.must_be_exact[source];
+  const bool may_be_inexact = packing.allows_winograd && packing.may_be_inexact(source);
   convolution.method =
       choose_method(convolution, weights, typical, may_be_inexact, precision == Precision::bf16);
   const ValueId packed = builder.add_constant(packed_for(convolution.method, weights, groups, packing.store));
@@ -153,8 +156,11 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   }
   if (convolution.method != ConvMethod::indirect)
     convolution.guard_gains = builder.add_constant(tensor_of(guard_gains(weights)));
-  return ops::kGemm.emit(builder, {image, fp32_weights(packed, channels, columns), post_ops, convolution})
-      .front();
+  const PackedWeights layer =
+      convolution.method == ConvMethod::indirect && groups == 1
+          ? packing.layer_weights(builder, packed, element_count(window.kernel), channels, columns, source)
+          : fp32_weights(packed, channels, columns);
+  return ops::kGemm.emit(builder, {image, layer, post_ops, convolution}).front();
 }
 
 const Tensor* kernel_of(const Builder& builder, const Node& node) {

@@ -62,12 +62,11 @@ class GemmDriver {
     kernel_->begin(frame, parallel_for);
     parallel_for.run(frame, groups_ * blocks_.count(), [&](int64_t task, std::byte* scratch) {
       const int64_t block = groups_ == 1 ? task : task / groups_;
-      const Range rows = blocks_.rows_of(block);
-      for (Range run{rows.first, 0}; run.end() < rows.end();) {
-        run = live_rows_ ? first_live_run(frame.input<bool>(live_rows_), {run.end(), rows.end() - run.end()})
-                         : rows;
-        if (run.count > 0) multiply(frame, task - block * groups_, run, blocks_.columns_of(block), scratch);
-      }
+      const Range rows = blocks_.rows_of(block), columns = blocks_.columns_of(block);
+      if (!live_rows_ || kernel_->skips_dead_rows())
+        return multiply(frame, task - block * groups_, rows, columns, scratch);
+      for_each_live_run(frame.input<bool>(live_rows_), rows,
+                        [&](Range run) { multiply(frame, 0, run, columns, scratch); });
     });
   }
 
@@ -119,13 +118,17 @@ class GemmDriver {
     gemm.clamp = epilogue_.clamp();
     gemm.b_is_cached = blocks_.b_is_cached;
     gemm.c_is_far = true;
+    gemm.is_live = frame.input<bool>(live_rows_, block.row);
     if (gates_.scales_weights()) return gates_.multiply(frame, block, epilogue_, scratch);
     if (gates_.scales_rows()) gemm.a = gates_.scaled_rows(frame, block, scratch);
     {
       const FlushDenormals flush;
       kernel_->multiply(frame, block, scratch);
     }
-    epilogue_.finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
+    if (gemm.is_live == nullptr) return epilogue_.finish(gemm.c, gemm.m, gemm.n, gemm.c_stride);
+    for_each_live_run(gemm.is_live, {0, gemm.m}, [&](Range run) {
+      epilogue_.finish(gemm.c + run.first * gemm.c_stride, run.count, gemm.n, gemm.c_stride);
+    });
   }
 
   InputRef data_, zero_point_, live_rows_;

@@ -28,7 +28,8 @@ const MicroKernels& micro_kernels() {
 
 const MicroKernel& choose_micro_kernel(const GemmProblem& problem) {
   for (const MicroKernel& kernel : micro_kernels()) {
-    if (kernel.format->name == problem.weights.format && (kernel.suits == nullptr || kernel.suits(problem)))
+    if (kernel.is_chosen && kernel.format->name == problem.weights.format &&
+        (kernel.suits == nullptr || kernel.suits(problem)))
       return kernel;
   }
   fail(ErrorCode::internal, "no micro-kernel takes weights in the format {}", problem.weights.format);

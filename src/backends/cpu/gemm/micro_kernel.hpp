@@ -82,6 +82,8 @@ class BoundKernel {
 
   /// The step's name in a profile, given what it is called on float32 weights.
   virtual std::string describe(std::string_view step) const { return std::string(step); }
+  /// Whether it heeds `Gemm::is_live`.
+  virtual bool skips_dead_rows() const { return false; }
   /// Nothing if blocks that suit float32 will do.
   virtual std::optional<GemmBlocks> own_blocks(size_t /*threads*/) const { return std::nullopt; }
   /// Adds its scratch memory, for blocks of up to `rows`, to that of each task and that which tasks share.
@@ -100,6 +102,8 @@ struct MicroKernel {
   bool (*suits)(const GemmProblem&) = nullptr;
   /// Whether this processor has the instructions that it needs.
   bool is_supported = true;
+  /// False where it is not known to be faster than those after it. Only tests and benchmarks then run it.
+  bool is_chosen = true;
   /// Of a register tile. Blocks start on multiples of it.
   int64_t tile_columns = gemm_kernels().tile_columns;
   double multiply_adds_per_cycle = machine::kFloatMultiplyAddsPerCycle;

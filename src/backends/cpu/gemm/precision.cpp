@@ -54,6 +54,7 @@ class Repacker {
     const WeightFormat& format =
         choose_format({*builder.constant(weights.values.id), plan_.of(node), had_float16_, use});
     weights.format = format.name;
+    if (format.name != kFp32Format.name) weights.pairing = {};
     weights.values = stored_as(builder, weights.values.id, format);
     set_params(node, params);
     return builder.copy(node, node.inputs);

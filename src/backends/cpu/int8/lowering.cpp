@@ -48,7 +48,7 @@ ConvMethod choose_method(const Node& node, const Convolution& convolution, const
   if (groups == shaped.dim(0) && shaped.dim(1) == 1 && shaped.rank() <= 4 &&
       weights.largest_sum() <= kLargestExactFloat)
     return ConvMethod::depthwise;
-  if (groups > 1 || packing.must_be_exact.empty() || !weights.suits_winograd(2)) return ConvMethod::indirect;
+  if (groups > 1 || !packing.allows_winograd || !weights.suits_winograd(2)) return ConvMethod::indirect;
   return cheapest_method(convolution, shaped, packing.typical_shapes[node.output()],
                          int8_costs(packing.target), weights.suits_winograd(4));
 }

@@ -10,6 +10,13 @@ inline Range first_live_run(const bool* is_live, Range rows) {
   return {first - is_live, std::find(first, end, false) - first};
 }
 
+template <class Visit>
+void for_each_live_run(const bool* is_live, Range rows, Visit visit) {
+  for (Range run = first_live_run(is_live, rows); run.count > 0;
+       run = first_live_run(is_live, {run.end(), rows.end() - run.end()}))
+    visit(run);
+}
+
 /// How a step that has this many sequences and tokens reads the result of `ops::kLiveTokens`.
 class LiveSpans {
  public:

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/gemm/kernels/fp32.cpp"
 #include <hwy/foreach_target.h>
 
+#include "backends/cpu/gemm/kernels/paired-inl.hpp"
 #include "backends/cpu/gemm/kernels/sparse-inl.hpp"
 #include "backends/cpu/gemm/kernels/tiles-inl.hpp"
 #include "backends/cpu/gemm/kernels/unpacked-inl.hpp"
@@ -166,37 +167,62 @@ class Slice {
   const float* rows_[kTileRows];
 };
 
-HWY_INLINE int64_t even_block(int64_t count, int64_t most) {
-  if (count <= most) return count;
-  const int64_t blocks = (count + most - 1) / most;
-  return (count + blocks - 1) / blocks;
-}
-
 void multiply(const Gemm& gemm) {
   if (gemm.m == 0) return;
-  const int64_t depth_block = even_block(gemm.depth, kDepthBlock);
-  const int64_t tap_block =
-      gemm.taps == 1 ? 1 : even_block(gemm.taps, HWY_MAX(1, kDepthBlock / HWY_MAX(1, gemm.depth)));
-  for (int64_t tap = 0; tap < gemm.taps; tap += tap_block) {
-    const int64_t taps = HWY_MIN(tap_block, gemm.taps - tap);
-    int64_t offset = 0;
-    do {
-      const int64_t depth = HWY_MIN(depth_block, gemm.depth - offset);
-      const int64_t done = (tap + taps - 1) * gemm.depth + offset + depth;
-      // Tasks limit the rows and columns of a GEMM but not its depth, so cancellation is checked here.
-      if (tap > 0 || offset > 0) count_work(gemm.m * gemm.n);
-      if (gemm.sparse_scratch == nullptr || !multiply_if_sparse(gemm, tap, taps, offset, depth)) {
-        Slice slice(gemm, tap, taps, offset, depth,
-                    done < gemm.taps * gemm.depth ? gemm.b + done * kPanel : gemm.next_b);
-        is_squat(gemm) ? slice.by_squat_tiles() : gemm.b_is_cached ? slice.by_rows() : slice.by_columns();
-      }
-      offset += depth;
-    } while (offset < gemm.depth);
+  for (DepthSlices slices(gemm.taps, gemm.depth); !slices.is_done();) {
+    const DepthSlice part = slices.next();
+    // Tasks limit the rows and columns of a GEMM but not its depth, so cancellation is checked here.
+    if (part.index > 0) count_work(gemm.m * gemm.n);
+    const float* const next_b =
+        slices.is_done() ? gemm.next_b : gemm.b + (part.start(gemm) + part.taps * part.depth) * kPanel;
+    if (gemm.pairing.scratch != nullptr) {
+      multiply_in_pairs(gemm, part, next_b);
+    } else if (gemm.sparse_scratch == nullptr || !multiply_if_sparse(gemm, part, {nullptr, gemm.m})) {
+      Slice slice(gemm, part.tap, part.taps, part.offset, part.depth, next_b);
+      is_squat(gemm) ? slice.by_squat_tiles() : gemm.b_is_cached ? slice.by_rows() : slice.by_columns();
+    }
+  }
+}
+
+void survey_pairs(const float* panel, int64_t rows, float* sizes, float* excess, float* energies) {
+  constexpr hn::CappedTag<float, kPairedUnit> kTag;
+  const auto count = hn::Set(kTag, static_cast<float>(rows)), one = hn::Set(kTag, 1);
+  for (size_t column = 0; column < kPanel; column += hn::Lanes(kTag)) {
+    const auto at = [&](int64_t row)
+                        PLANISH_INLINE { return hn::LoadU(kTag, panel + row * kPanel + column); };
+    auto squares = hn::Zero(kTag), products = squares, faint = squares;
+    for (int64_t row = 0; row < rows; row += kPairedUnit) {
+      auto subtotal = hn::Zero(kTag);
+      PLANISH_UNROLL for (int i = 0; i < kPairedUnit; ++i) subtotal =
+          hn::MulAdd(at(row + i), at(row + i), subtotal);
+      squares += subtotal;
+      products += at(row) * at(row + 1) - at(row + 4) * at(row + 5);
+    }
+    const auto size = hn::Sqrt(squares / count), limit = size * hn::Set(kTag, kFaint);
+    const auto gain = hn::IfThenElseZero(size > hn::Set(kTag, 0x1p-50F), one / size);
+    for (int64_t row = 0; row < rows; ++row) {
+      float* const sums = energies + row * kPairedUnit + column % kPairedUnit;
+      const auto weight = at(row) * gain;
+      hn::StoreU(hn::MulAdd(weight, weight, hn::LoadU(kTag, sums)), kTag, sums);
+      faint += hn::IfThenElseZero(hn::Abs(at(row)) < limit, one);
+    }
+    const auto is_moderate = size < hn::Set(kTag, 0x1p40F);
+    const auto if_moderate = hn::IfThenZeroElse(faint * hn::Set(kTag, 8) > count, size);
+    hn::StoreU(hn::IfThenElse(is_moderate, if_moderate, hn::Set(kTag, kInfinity)), kTag, sizes + column);
+    hn::StoreU(products, kTag, excess + column);
   }
 }
 
 GemmKernels make_table() {
-  return {multiply, pack, transpose, dot_rows, sum_rows, HWY_MAX(kPanel, kVectors * kLanes), kCanSkipZeros};
+  return {multiply,
+          pack,
+          transpose,
+          dot_rows,
+          sum_rows,
+          survey_pairs,
+          HWY_MAX(kPanel, kVectors * kLanes),
+          kCanSkipZeros,
+          kPairedTileColumns};
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // The float32 GEMM, and the packing of its operands.
 #pragma once
 
+#include <algorithm>
+
 #include "backends/cpu/simd/layout.hpp"
 
 namespace planish::cpu {
@@ -8,7 +10,27 @@ namespace planish::cpu {
 /// Skipping zeros works on this many columns at a time.
 inline constexpr int64_t kSparseColumns = 4 * kPanel;
 inline constexpr int64_t kMinSparseRows = 8;
-inline constexpr int64_t kSparseScratchBytes = 67 << 10;
+inline constexpr int64_t kSparseScratchBytes = 68 << 10;
+
+/// Pairing works on this many steps of the depth at a time.
+inline constexpr int64_t kPairedUnit = 8;
+inline constexpr int64_t kMaxPairedRows = 288;
+/// A weight or a value that is this much smaller than the root mean square of its fellows counts as absent.
+inline constexpr float kFaint = 1.0F / 64;
+
+/// What lets a GEMM multiply in pairs: see paired-inl.hpp. `n` is then a multiple of `kPanel`, and `depth` of
+/// `kPairedUnit`.
+struct Pairing {
+  /// The size to which rows are scaled.
+  float typical_weight = 0;
+  /// For each step of the depth, the mean square of its weights, if that of each column is 1.
+  const float* energies = nullptr;
+  /// [slices, columns]. A panel that starts with NaN is multiplied the plain way.
+  const float* excess = nullptr;
+  int64_t columns = 0;
+  /// Aligned room for one slice of the rows, rounded up to a multiple of 12. Null to pair nothing.
+  std::byte* scratch = nullptr;
+};
 
 /// c = clamp(a * b + bias + residual). Each sum runs in the same order whatever `m` and `n` are.
 struct Gemm {
@@ -38,6 +60,9 @@ struct Gemm {
   bool c_is_far = false;
   /// `kSparseScratchBytes` with which to skip the zeros of `a`, where it has many; `b` must then be finite.
   std::byte* sparse_scratch = nullptr;
+  Pairing pairing{};
+  /// With pairing, it may say for each row whether to compute it.
+  const bool* is_live = nullptr;
 
   /// Some of the rows of a GEMM that has no indirection.
   Gemm rows(int64_t first, int64_t count) const {
@@ -48,6 +73,46 @@ struct Gemm {
     if (residual != nullptr) part.residual += first * c_stride;
     return part;
   }
+};
+
+/// The part of a GEMM that is multiplied at once: some of its taps, or some of one tap's depth.
+struct DepthSlice {
+  /// Among the rows of `b`.
+  int64_t start(const Gemm& gemm) const { return tap * gemm.depth + offset; }
+  bool is_last(const Gemm& gemm) const { return tap + taps == gemm.taps && offset + depth == gemm.depth; }
+
+  int64_t index, tap, taps, offset, depth;
+};
+
+/// Walks over slices of nearly equal depth. There is at least one.
+class DepthSlices {
+ public:
+  DepthSlices(int64_t taps, int64_t depth)
+      : taps_(taps),
+        depth_(depth),
+        depth_block_(even_block(depth, kDepthBlock, kPairedUnit)),
+        tap_block_(
+            taps == 1
+                ? 1
+                : even_block(taps, std::max<int64_t>(1, kDepthBlock / std::max<int64_t>(1, depth)), 1)) {}
+
+  bool is_done() const { return tap_ >= taps_; }
+  DepthSlice next() {
+    const DepthSlice slice{index_++, tap_, std::min(tap_block_, taps_ - tap_), offset_,
+                           std::min(depth_block_, depth_ - offset_)};
+    if ((offset_ += depth_block_) >= depth_) offset_ = 0, tap_ += tap_block_;
+    return slice;
+  }
+
+ private:
+  static int64_t even_block(int64_t count, int64_t most, int64_t unit) {
+    if (count <= most) return count;
+    const int64_t units = (count + most - 1) / most * unit;
+    return (count + units - 1) / units * unit;
+  }
+
+  int64_t taps_, depth_, depth_block_, tap_block_;
+  int64_t index_ = 0, tap_ = 0, offset_ = 0;
 };
 
 struct GemmKernels {
@@ -64,10 +129,15 @@ struct GemmKernels {
   /// out = the sum of the rows, each times its weight, or times one if there are no weights.
   void (*sum_rows)(const float* weights, const float* rows, int64_t stride, int64_t count, int64_t length,
                    float* out);
+  /// For some rows of a panel, gives each column's root mean square and its `Pairing::excess`. The first is 0
+  /// if over an eighth of the column is faint. Adds each row's `energies` to `kPairedUnit` partial sums.
+  void (*survey_pairs)(const float* panel, int64_t rows, float* sizes, float* excess, float* energies);
   /// Columns of a register tile; a multiple of `kPanel`.
   int64_t tile_columns;
   /// Whether `multiply` makes use of `sparse_scratch`.
   bool can_skip_zeros;
+  /// 0 if `multiply` cannot pair.
+  int64_t paired_tile_columns;
 };
 
 const GemmKernels& gemm_kernels();

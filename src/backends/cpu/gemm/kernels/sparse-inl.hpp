@@ -16,56 +16,66 @@
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
+/// Some rows of a GEMM, by their numbers; or without a list, the first.
+struct RowList {
+  HWY_INLINE int64_t operator[](int64_t i) const { return numbers != nullptr ? numbers[i] : i; }
+
+  const int32_t* numbers;
+  int64_t count;
+};
+
 #ifdef PLANISH_X86
 
 inline constexpr bool kCanSkipZeros = true;
 
-/// The part of a GEMM that comes from some of its taps, or from some of one tap's depth.
 class SparseSlice {
  public:
-  SparseSlice(const Gemm& gemm, int64_t tap, int64_t taps, int64_t offset, int64_t depth)
+  SparseSlice(const Gemm& gemm, const DepthSlice& slice, RowList list)
       : gemm_(gemm),
-        first_tap_(tap),
-        offset_(offset),
-        depth_(depth),
-        blocks_per_tap_((depth + kBlock - 1) / kBlock),
-        blocks_(taps * blocks_per_tap_),
-        b_(gemm.b + (tap * gemm.depth + offset) * kPanel),
+        list_(list),
+        first_tap_(slice.tap),
+        offset_(slice.offset),
+        depth_(slice.depth),
+        blocks_per_tap_((slice.depth + kBlock - 1) / kBlock),
+        blocks_(slice.taps * blocks_per_tap_),
+        b_(gemm.b + slice.start(gemm) * kPanel),
         panel_stride_(gemm.taps * gemm.depth * kPanel),
-        is_first_(tap == 0 && offset == 0),
-        is_last_(tap + taps == gemm.taps && offset + depth == gemm.depth),
+        is_first_(slice.index == 0),
+        is_last_(slice.is_last(gemm)),
         scratch_(*reinterpret_cast<Scratch*>(gemm.sparse_scratch)) {}
 
   /// Judges by a few rows.
   bool is_worthwhile() const {
     if (gemm_.n % kPanel != 0 || gemm_.n < 3 * kPanel || depth_ % kLanes != 0 || depth_ < kBlock / 2 ||
-        blocks_ > kMaxBlocks || gemm_.m < kMinSparseRows) {
+        blocks_ > kMaxBlocks || list_.count < kMinSparseRows) {
       return false;
     }
     int64_t nonzeros = 0, values = 0;
     for (int64_t sample = 0; sample < kSamples; ++sample) {
       const int64_t block = sample % blocks_;
-      nonzeros += __builtin_popcountll(
-          nonzeros_of(values_of(gemm_.m * (2 * sample + 1) / (2 * kSamples), block), length_of(block)));
+      nonzeros += __builtin_popcountll(nonzeros_of(
+          values_of(list_[list_.count * (2 * sample + 1) / (2 * kSamples)], block), length_of(block)));
       values += length_of(block);
     }
     return nonzeros * 100 < values * kDensestPercent;
   }
 
   void run() {
-    const int64_t groups = (gemm_.m + kMaxRows - 1) / kMaxRows;
+    const int64_t groups = (list_.count + kMaxRows - 1) / kMaxRows;
     for (int64_t group = 0; group < groups; ++group) {
-      first_row_ = gemm_.m * group / groups;
-      rows_ = gemm_.m * (group + 1) / groups - first_row_;
+      first_row_ = list_.count * group / groups;
+      rows_ = list_.count * (group + 1) / groups - first_row_;
+      for (int64_t row = 0; row < rows_; ++row)
+        scratch_.positions[row] = list_[first_row_ + row] * gemm_.c_stride;
       for (int64_t block = 0; block < blocks_; ++block) {
         const int64_t length = length_of(block);
         const float* const* indirection =
-            gemm_.indirection != nullptr ? gemm_.indirection + tap_of(block) * gemm_.m + first_row_ : nullptr;
+            gemm_.indirection != nullptr ? gemm_.indirection + tap_of(block) * gemm_.m : nullptr;
         const int64_t start = start_of(block);
         for (int64_t row = 0; row < rows_; ++row) {
+          const int64_t number = list_[first_row_ + row];
           const float* const values =
-              (indirection != nullptr ? indirection[row] : gemm_.a + (first_row_ + row) * gemm_.a_stride) +
-              start;
+              (indirection != nullptr ? indirection[number] : gemm_.a + number * gemm_.a_stride) + start;
           scratch_.pieces[block][row] = {values, nonzeros_of(values, length)};
         }
         for (int64_t row = rows_; row < rows_ + kRowsAtOnce; ++row) scratch_.pieces[block][row] = {b_, 0};
@@ -101,6 +111,8 @@ class SparseSlice {
   struct Scratch {
     /// The sums so far, between blocks.
     float carried[kMaxRows * kMaxPanels * kPanel];
+    /// Of each row, in `c`.
+    int64_t positions[kMaxRows];
     /// With room for looking ahead.
     Piece pieces[kMaxBlocks][kMaxRows + kRowsAtOnce];
   };
@@ -143,7 +155,7 @@ class SparseSlice {
     float* c;
     const float* bias;
     const float* addend;
-    int64_t c_stride;
+    const int64_t* positions;
     Clamp clamp;
     /// From a row's values to those that take its place in the next group, which are fetched meanwhile; or 0.
     int64_t next_group;
@@ -159,7 +171,7 @@ class SparseSlice {
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = load(from + v * kLanes);
       if (pass.c != nullptr) {
         PLANISH_UNROLL for (int p = 0; p < kPanels; ++p)
-            prefetch_for_write(pass.c + (row + r) * pass.c_stride + p * kPanel);
+            prefetch_for_write(pass.c + pass.positions[row + r] + p * kPanel);
       }
       left[r] = pass.pieces[row + r];
       if (pass.next_group != 0) {
@@ -190,7 +202,7 @@ class SparseSlice {
       while (left[r].nonzeros != 0) add_term(r);
     }
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      const int64_t position = (row + r) * pass.c_stride;
+      const int64_t position = pass.positions[row + r];
       if (pass.c != nullptr) {
         const float* const addend = pass.addend != nullptr ? pass.addend + position : kNothing;
         PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
@@ -208,12 +220,11 @@ class SparseSlice {
     const float* b = b_ + column / kPanel * panel_stride_;
     const int64_t panel_stride = panel_stride_, rows = rows_;
     const int64_t share = (kBlock * kRowsAtOnce + rows - 1) / rows * kPanel;
-    const int64_t position = first_row_ * gemm_.c_stride + column;
     const float* const addend = is_first_ ? gemm_.residual : gemm_.c;
     Pass<kPanels> pass{.carried = scratch_.carried,
                        .bias = is_first_ && gemm_.bias != nullptr ? gemm_.bias + column : kNothing,
-                       .addend = addend != nullptr ? addend + position : nullptr,
-                       .c_stride = gemm_.c_stride,
+                       .addend = addend != nullptr ? addend + column : nullptr,
+                       .positions = scratch_.positions,
                        .clamp = is_last_ ? gemm_.clamp : Clamp(),
                        .next_group = gemm_.b_is_cached && column == 0 ? rows * gemm_.a_stride : 0};
     for (int64_t block = 0; block < blocks_; ++block, pass.resumes = true) {
@@ -223,7 +234,7 @@ class SparseSlice {
       const float* const ahead_end = gemm_.b_is_cached ? ahead : ahead + kBlock * kPanel;
       PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) pass.panels[p] = opaque(b + p * panel_stride);
       pass.pieces = scratch_.pieces[block];
-      if (ends) pass.c = gemm_.c + position;
+      if (ends) pass.c = gemm_.c + column;
       int64_t row = 0;
       for (; row + kRowsAtOnce <= rows; row += kRowsAtOnce) {
         for (const float* const end = HWY_MIN(ahead + share, ahead_end); ahead < end; ahead += kPanel) {
@@ -237,6 +248,7 @@ class SparseSlice {
   }
 
   const Gemm& gemm_;
+  RowList list_;
   int64_t first_tap_, offset_, depth_, blocks_per_tap_, blocks_;
   const float* b_;
   int64_t panel_stride_;
@@ -245,9 +257,8 @@ class SparseSlice {
   Scratch& scratch_;
 };
 
-HWY_NOINLINE inline bool multiply_if_sparse(const Gemm& gemm, int64_t tap, int64_t taps, int64_t offset,
-                                            int64_t depth) {
-  SparseSlice slice(gemm, tap, taps, offset, depth);
+HWY_NOINLINE inline bool multiply_if_sparse(const Gemm& gemm, const DepthSlice& part, RowList rows) {
+  SparseSlice slice(gemm, part, rows);
   if (!slice.is_worthwhile()) return false;
   slice.run();
   return true;
@@ -257,8 +268,7 @@ HWY_NOINLINE inline bool multiply_if_sparse(const Gemm& gemm, int64_t tap, int64
 
 inline constexpr bool kCanSkipZeros = false;
 
-inline bool multiply_if_sparse(const Gemm& /*gemm*/, int64_t /*tap*/, int64_t /*taps*/, int64_t /*offset*/,
-                               int64_t /*depth*/) {
+inline bool multiply_if_sparse(const Gemm& /*gemm*/, const DepthSlice& /*part*/, RowList /*rows*/) {
   return false;
 }
 

@@ -1,10 +1,14 @@
 // Micro-kernels for float32 panels.
+#include <numeric>
+
 #include "backends/cpu/gemm/micro_kernel.hpp"
+#include "backends/cpu/gemm/pairing.hpp"
+#include "base/os/os.hpp"
 
 namespace planish::cpu {
 namespace {
 
-class Fp32Kernel final : public BoundKernel {
+class Fp32Kernel : public BoundKernel {
  public:
   Fp32Kernel(const GemmProblem& problem, bool skips_zeros)
       : weights_(problem.weights.values), depth_(problem.taps * problem.depth), skips_zeros_(skips_zeros) {}
@@ -32,10 +36,76 @@ bool expects_zeros(const GemmProblem& problem) {
   return problem.layer != nullptr && problem.layer->skips_zeros && problem.rows >= kMinSparseRows;
 }
 
+int64_t paired_block_columns() {
+  return std::lcm(kSparseColumns, gemm_kernels().paired_tile_columns);
+}
+
+/// Rows with many zeros still skip them, in a layer that expects some.
+class PairedKernel final : public Fp32Kernel {
+ public:
+  explicit PairedKernel(const GemmProblem& problem)
+      : Fp32Kernel(problem, expects_zeros(problem)),
+        table_(problem.weights.pairing),
+        rows_(problem.rows),
+        depth_(problem.taps * problem.depth),
+        columns_(problem.weights.columns),
+        is_padded_(problem.layer->live_rows) {}
+
+  std::string describe(std::string_view step) const override { return "paired " + std::string(step); }
+
+  bool skips_dead_rows() const override { return true; }
+
+  /// Each block packs its rows anew, so it is as wide as the threads and prompt cancellation allow.
+  std::optional<GemmBlocks> own_blocks(size_t threads) const override {
+    constexpr int64_t kMaxColumns = 4096, kRowUnit = 4;
+    const int64_t unit = paired_block_columns();
+    GemmBlocks blocks = GemmBlocks::for_caches(rows_, columns_, depth_, threads, unit);
+    const auto team = static_cast<int64_t>(threads);
+    // About half of a padded batch is live.
+    const bool is_tall = is_padded_ && blocks.rows.count() >= 4 * team;
+    blocks.rows = Parts(rows_, blocks.rows.count() / (is_tall ? 2 : 1), kRowUnit);
+    const int64_t for_threads =
+        blocks.rows.count() >= 4 * team ? 1 : team / std::gcd(blocks.rows.count(), team);
+    blocks.columns = Parts(columns_, round_up(ceil_div(columns_, kMaxColumns), for_threads), unit);
+    return blocks;
+  }
+
+  void reserve(int64_t rows, size_t& own_bytes, size_t& shared_bytes) override {
+    Fp32Kernel::reserve(rows, own_bytes, shared_bytes);
+    packed_rows_ = ScratchArray<std::byte>(own_bytes, std::min(round_up(rows, 12), kMaxPairedRows) *
+                                                          std::min(depth_, kDepthBlock) * kFloatBytes);
+  }
+
+  void multiply(const Frame& frame, GemmBlock& block, std::byte* scratch) const override {
+    block.gemm.pairing =
+        pairing_of(frame.input(table_), depth_, columns_, block.column, packed_rows_.in(scratch));
+    Fp32Kernel::multiply(frame, block, scratch);
+  }
+
+ private:
+  InputRef table_;
+  int64_t rows_, depth_, columns_;
+  bool is_padded_;
+  ScratchArray<std::byte> packed_rows_;
+};
+
+/// With fewer rows, loading the weights is what takes the time.
+bool suits_pairing(const GemmProblem& problem) {
+  constexpr int64_t kMinRows = 32;
+  return problem.weights.pairing && problem.layer != nullptr && problem.rows >= kMinRows;
+}
+
 }  // namespace
 
 MicroKernels fp32_micro_kernels() {
-  return {{.name = "fp32, skipping zeros",
+  return {{.name = "fp32, in pairs",
+           .format = &kFp32Format,
+           .bind = bind_kernel<PairedKernel>,
+           .suits = suits_pairing,
+           .is_supported = gemm_kernels().paired_tile_columns > 0,
+           .is_chosen = os::processor_core() == os::Core::zen3,
+           .tile_columns = paired_block_columns()},
+          {.name = "fp32, skipping zeros",
            .format = &kFp32Format,
            .bind = bind_kernel<Fp32Kernel, true>,
            .suits = expects_zeros,

@@ -1,0 +1,227 @@
+// A GEMM that passes the FMA peak on cores whose adders are separate from their multipliers, as AMD's are. By
+// Winograd's identity for inner products, two additions and one multiplication give two products:
+//
+//   (a0 + b1) * (b0 + a1) = a0 * b0 + a1 * b1 + a0 * a1 + b0 * b1
+//   (a0 - b1) * (b0 - a1) = a0 * b0 + a1 * b1 - a0 * a1 - b0 * b1
+//
+// The last two terms, the excess, depend on the row alone and on the column alone, and are subtracted at the
+// end. The two forms take turns, so that the excess of positive data does not pile up. Half of the steps stay
+// plain, which leaves six multiplications in eight. Only x86 has this kernel.
+#if defined(PLANISH_PAIRED_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef PLANISH_PAIRED_INL
+#undef PLANISH_PAIRED_INL
+#else
+#define PLANISH_PAIRED_INL
+#endif
+
+#include <bit>
+#include <cmath>
+#include <utility>
+
+#include "backends/cpu/gemm/kernels/paired_tiles-inl.hpp"
+#include "backends/cpu/gemm/kernels/sparse-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace planish::cpu::HWY_NAMESPACE {
+
+#ifdef PLANISH_X86
+
+/// One slice of the depth. Each row is paired or not by its own values alone, so its result does not depend
+/// on the rows beside it.
+class PairedSlice {
+ public:
+  PairedSlice(const Gemm& gemm, const DepthSlice& slice, const float* next_b)
+      : gemm_(gemm),
+        slice_(slice),
+        depth_(slice.taps * slice.depth),
+        b_(gemm.b + slice.start(gemm) * kPanel),
+        next_b_(next_b != nullptr ? next_b : b_),
+        packed_(reinterpret_cast<float*>(gemm.pairing.scratch)) {}
+
+  void run() {
+    // With weights that stay in cache, a few rows at a time keep theirs in the first level.
+    const int64_t most = gemm_.b_is_cached ? kFewRows : kMaxPairedRows, groups = (gemm_.m + most - 1) / most;
+    const int64_t each = (((gemm_.m + groups - 1) / groups + kPairedRows - 1) / kPairedRows) * kPairedRows;
+    int32_t plain[kMaxPairedRows];
+    int64_t plain_count = 0;
+    for (int64_t first = 0; first < gemm_.m; first += each) {
+      const int64_t end = HWY_MIN(first + each, gemm_.m);
+      if (plain_count + each > kMaxPairedRows) run_plain(plain, std::exchange(plain_count, 0));
+      int64_t count = 0;
+      for (int64_t row = first; row < end; ++row) {
+        if (gemm_.is_live != nullptr && !gemm_.is_live[row]) continue;
+        if (pack_scaled(row, count)) {
+          ++count;
+        } else {
+          plain[plain_count++] = static_cast<int32_t>(row);
+        }
+      }
+      run_tiles(count, true, end);
+    }
+    run_plain(plain, plain_count);
+  }
+
+ private:
+  static constexpr int64_t kFewRows = 48;
+  static_assert(kFewRows % kPairedRows == 0 && kMaxPairedRows % kPairedRows == 0);
+
+  using Octet = hn::CappedTag<float, kPairedUnit>;
+  using Eight = hn::Vec<Octet>;
+
+  static HWY_INLINE float total(Eight values) { return hn::GetLane(hn::SumOfLanes(Octet(), values)); }
+
+  HWY_INLINE const float* values_of(int64_t row, int64_t tap) const {
+    return slice_.offset + (gemm_.indirection != nullptr
+                                ? gemm_.indirection[(slice_.tap + tap) * gemm_.m + row]
+                                : gemm_.a + row * gemm_.a_stride);
+  }
+
+  /// Calls `visit(values, k, sum)` with each eight values of a row, and with two sums by turns.
+  template <class Sums, class Visit>
+  HWY_INLINE void for_each_octet(int64_t row, Sums (&sums)[2], Visit visit) const {
+    const int64_t depth = slice_.depth;
+    for (int64_t tap = 0; tap < slice_.taps; ++tap) {
+      const float* const values = values_of(row, tap);
+      int64_t i = 0;
+      for (; i + 2 * kPairedUnit <= depth; i += 2 * kPairedUnit) {
+        visit(hn::LoadU(Octet(), values + i), tap * depth + i, sums[0]);
+        visit(hn::LoadU(Octet(), values + i + kPairedUnit), tap * depth + i + kPairedUnit, sums[1]);
+      }
+      if (i < depth) visit(hn::LoadU(Octet(), values + i), tap * depth + i, sums[0]);
+    }
+  }
+
+  HWY_INLINE float* packed_row(int64_t place) const {
+    return packed_ + place / kPairedRows * kPairedRows * depth_ + place % kPairedRows * kPairedUnit;
+  }
+
+  /// Judges by the first values, so that a row for the sparse kernel costs little here.
+  HWY_INLINE bool has_many_zeros(int64_t row) const {
+    constexpr int64_t kSample = 64, kDensestPercent = 72;
+    const float* const values = values_of(row, 0);
+    const int64_t length = HWY_MIN(kSample, slice_.depth);
+    size_t zeros = 0;
+    for (int64_t i = 0; i < length; i += kPairedUnit)
+      zeros += hn::CountTrue(Octet(), hn::LoadU(Octet(), values + i) == hn::Zero(Octet()));
+    return (length - static_cast<int64_t>(zeros)) * 100 < length * kDensestPercent;
+  }
+
+  /// The rounding errors of a pair go by the length of the whole row, and not by its products with the
+  /// weights. So this turns down a row whose length comes from a few values, or from those with small
+  /// weights; and one of zeros, or that is not finite.
+  HWY_INLINE bool pack_scaled(int64_t row, int64_t place) {
+    if (gemm_.sparse_scratch != nullptr && has_many_zeros(row)) return false;
+    constexpr Octet kTag;
+    struct Sums {
+      HWY_INLINE Sums() : first(hn::Zero(Octet())), second(first) {}
+
+      Eight first, second;
+    };
+    Sums squares[2];
+    const float* const energies = gemm_.pairing.energies + slice_.start(gemm_);
+    for_each_octet(row, squares, [&](Eight values, int64_t k, Sums& sums) PLANISH_INLINE {
+      const Eight square = values * values;
+      sums.first += square;
+      sums.second = hn::MulAdd(square, hn::LoadU(kTag, energies + k), sums.second);
+    });
+    const float energy = total(squares[0].first + squares[1].first);
+    if (!(energy > 0x1p-60F && energy < 0x1p60F) || 8 * total(squares[0].second + squares[1].second) < energy)
+      return false;
+
+    // A power of two, so that scaling rounds nothing.
+    const float size = gemm_.pairing.typical_weight;
+    const float ratio = size * std::sqrt(2 * static_cast<float>(depth_) / energy);
+    const auto factor = std::bit_cast<float>(std::bit_cast<uint32_t>(ratio) & 0x7F800000U);
+    alignas(32) static constexpr float kSigns[kPairedUnit] = {1, 0, 0, 0, -1, 0, 0, 0};
+    const Eight signs = hn::Load(kTag, kSigns), factors = hn::Set(kTag, factor),
+                faint = hn::Set(kTag, size * kFaint);
+    float* const out = packed_row(place);
+    Sums found[2];
+    for_each_octet(row, found, [&](Eight values, int64_t k, Sums& sums) PLANISH_INLINE {
+      const Eight scaled = values * factors;
+      hn::Store(scaled, kTag, out + k * kPairedRows);
+      sums.first = hn::MulAdd(scaled, hn::Shuffle2301(scaled), sums.first);
+      sums.second += hn::IfThenElseZero(hn::Abs(scaled) > faint, hn::Set(kTag, 1));
+    });
+    if (4 * total(found[0].second + found[1].second) < static_cast<float>(depth_)) return false;
+    rows_[place] = {row * gemm_.c_stride, 1 / factor, total((found[0].first + found[1].first) * signs)};
+    return true;
+  }
+
+  /// These get the very sums that the plain kernel makes.
+  void run_plain(const int32_t* rows, int64_t count) {
+    if (count == 0 || (gemm_.sparse_scratch != nullptr && multiply_if_sparse(gemm_, slice_, {rows, count})))
+      return;
+    for (int64_t place = 0; place < count; ++place) {
+      float* unused[2] = {packed_row(place), packed_row(place)};
+      for_each_octet(rows[place], unused, [&](Eight values, int64_t k, float* out) PLANISH_INLINE {
+        hn::Store(values, Octet(), out + k * kPairedRows);
+      });
+      rows_[place] = {rows[place] * gemm_.c_stride, 1, 0};
+    }
+    run_tiles(count, false, gemm_.m);
+  }
+
+  void run_tiles(int64_t count, bool are_scaled, int64_t next_row) {
+    if (count == 0) return;
+    const int64_t tiles = (count + kPairedRows - 1) / kPairedRows;
+    for (int64_t place = count; place < tiles * kPairedRows; ++place) {
+      for (int64_t k = 0; k < depth_; k += kPairedUnit)
+        hn::Store(hn::Zero(Octet()), Octet(), packed_row(place) + k * kPairedRows);
+    }
+    const bool is_first = slice_.start(gemm_) == 0;
+    const float* const addend = is_first ? gemm_.residual : gemm_.c;
+    const float* const excess = gemm_.pairing.excess + slice_.index * gemm_.pairing.columns;
+    PairedColumn column{.a = packed_,
+                        .rows = rows_,
+                        .count = count,
+                        .depth = depth_,
+                        .panel_stride = gemm_.taps * gemm_.depth * kPanel,
+                        .clamp = slice_.is_last(gemm_) ? gemm_.clamp : Clamp()};
+    // The tiles fetch the next panel; or if that is in cache, the next rows.
+    const bool fetches_rows = gemm_.b_is_cached && gemm_.indirection == nullptr && next_row < gemm_.m;
+    const int64_t lines = fetches_rows ? count * gemm_.a_stride * kPairedColumns / gemm_.n : depth_ * kPanel;
+    column.ahead_step =
+        (lines * int64_t{sizeof(float)} * kPairedUnit + tiles * depth_ - 1) / (tiles * depth_);
+    for (int64_t first = 0; first < gemm_.n; first += kPairedColumns) {
+      const int64_t width = HWY_MIN(kPairedColumns, gemm_.n - first);
+      column.b = b_ + first / kPanel * column.panel_stride;
+      column.excess = excess + first;
+      column.bias = is_first && gemm_.bias != nullptr ? gemm_.bias + first : nullptr;
+      column.addend = addend != nullptr ? addend + first : nullptr;
+      column.c = gemm_.c + first;
+      column.ahead = fetches_rows ? gemm_.a + next_row * gemm_.a_stride + first / kPairedColumns * lines
+                     : first + width < gemm_.n ? column.b + width / kPanel * column.panel_stride
+                                               : next_b_;
+      bool pairs = are_scaled;
+      for (int64_t i = 0; i < width; i += kPanel) pairs = pairs && !std::isnan(excess[first + i]);
+      kPairedKernels[pairs][width / kPanel - 1](column);
+    }
+  }
+
+  const Gemm& gemm_;
+  DepthSlice slice_;
+  int64_t depth_;
+  const float *b_, *next_b_;
+  float* packed_;
+  PairedRow rows_[kMaxPairedRows];
+};
+
+HWY_NOINLINE inline void multiply_in_pairs(const Gemm& gemm, const DepthSlice& slice, const float* next_b) {
+  PairedSlice(gemm, slice, next_b).run();
+}
+
+inline constexpr int64_t kPairedTileColumns = kPairedColumns;
+
+#else
+
+inline void multiply_in_pairs(const Gemm& /*gemm*/, const DepthSlice& /*slice*/, const float* /*next_b*/) {}
+
+inline constexpr int64_t kPairedTileColumns = 0;
+
+#endif
+
+}  // namespace planish::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
