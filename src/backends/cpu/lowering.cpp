@@ -68,6 +68,7 @@ constexpr auto kLayerFusions = std::to_array<Fusion>({
 
 // After the search for padding, which has to see elementwise nodes one by one.
 constexpr auto kChainFusions = std::to_array<Fusion>({
+    {"cpu-joined-rows", join_rows},
     {"cpu-spellings", spell_out},
     {"cpu-elementwise", fuse_elementwise},
     {"cpu-cache-append", fuse_cache_append},

@@ -66,6 +66,10 @@ Ids lower_recurrence(Builder& builder, const Node& node, Packing& packing);
 /// Null unless the value is a float32 constant with elements.
 const Tensor* float_weights(const Builder& builder, ValueId id);
 
+/// Whether the value is likely to have many zeros. A guess will do, since it decides only how fast a layer
+/// is.
+bool is_rectified(const Builder& builder, ValueId id);
+
 /// For panels that hold a float32 matrix of `channels` by `columns`.
 PackedWeights fp32_weights(ValueId panels, int64_t channels, int64_t columns);
 
@@ -79,6 +83,7 @@ Ids fuse_epilogue(Builder& builder, const Node& node);
 Ids fuse_gates(Builder& builder, const Node& node);
 Ids fuse_bottleneck(Builder& builder, const Node& node);
 Ids skip_zeros(Builder& builder, const Node& node);
+Ids join_rows(Builder& builder, const Node& node);
 Ids spell_out(Builder& builder, const Node& node);
 Ids fuse_elementwise(Builder& builder, const Node& node);
 Ids fuse_cache_append(Builder& builder, const Node& node);

@@ -42,7 +42,7 @@ struct PackedWeights {
 };
 
 /// How a convolution is computed, and so how its weights are arranged.
-enum class ConvMethod : uint8_t { indirect, depthwise, winograd2, winograd4, winograd_1d };
+enum class ConvMethod : uint8_t { indirect, depthwise, winograd2, winograd4, winograd_1d, winograd_strided };
 
 struct Convolution {
   Window window;
@@ -67,6 +67,20 @@ struct Int8Params {
   PLANISH_FIELDS(terms, data_zero_point, scale, has_weight_zero_points, result_type, result)
 };
 
+/// The channels of several tensors, side by side. With `scale`, each then becomes Relu(x * scale + shift).
+struct JoinedData {
+  struct Piece {
+    InputRef values;
+    /// Among that tensor's channels.
+    int64_t first = 0, count = 0;
+    PLANISH_FIELDS(values, first, count)
+  };
+
+  std::vector<Piece> pieces;
+  InputRef scale{}, shift{};
+  PLANISH_FIELDS(pieces, scale, shift)
+};
+
 /// A dense layer, data[..., channels] times weights[channels, columns]; or a convolution.
 struct GemmParams {
   int64_t groups() const { return convolution ? convolution->groups : 1; }
@@ -85,7 +99,9 @@ struct GemmParams {
   bool skips_zeros = false;
   /// bool, [batch, tokens]. Where it is false, a float dense layer leaves its result unwritten.
   InputRef live_rows{};
-  PLANISH_FIELDS(data, weights, post_ops, convolution, int8, gates, skips_zeros, live_rows)
+  /// What a float dense layer multiplies in place of `data`, which is then the first piece.
+  std::optional<JoinedData> joined{};
+  PLANISH_FIELDS(data, weights, post_ops, convolution, int8, gates, skips_zeros, live_rows, joined)
 };
 
 /// Data[rows, channels] times the matrices that `choices`, int64 [rows, count], names for each row.

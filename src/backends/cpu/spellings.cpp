@@ -128,6 +128,21 @@ Ids spell_lookup(Builder& builder, const Node& node) {
   return ids_of({table.op("Gather", {key.op("Clip", {first, last}) - first})});
 }
 
+/// Parts that nothing reads are then not copied.
+Ids spell_split(Builder& builder, const Node& node) {
+  const auto is_unread = [&](ValueId id) { return id == kNoValue || builder.reader_count(id) == 0; };
+  if (std::ranges::none_of(node.outputs, is_unread) || std::ranges::count(node.outputs, kNoValue) > 0)
+    return {};
+  const Term x(builder, node.inputs[0]);
+  const int64_t axis = node.attrs.get_int("axis", 0);
+  Ids parts;
+  for (int64_t start = 0; const ValueId id : node.outputs) {
+    const int64_t first = std::exchange(start, start + Term(builder, id).dim(axis).value());
+    parts.push_back(x.slice(axis, x.ints({first}), x.ints({start})).id());
+  }
+  return parts;
+}
+
 struct Spelling {
   std::string_view qualified_op;
   Ids (*rule)(Builder&, const Node&);
@@ -139,6 +154,7 @@ constexpr auto kSpellings = std::to_array<Spelling>({
     {"RMSNormalization", spell_norm},
     {"Hardmax", spell_hardmax},
     {"GlobalLpPool", spell_global_lp_pool},
+    {"Split", spell_split},
     {"TopK", spell_top_k},
     {"QuantizeLinear", spell_quantisation},
     {"DequantizeLinear", spell_quantisation},

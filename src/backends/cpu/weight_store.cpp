@@ -112,6 +112,40 @@ Tensor WeightStore::winograd_1d(const Tensor& weights) {
   return transformed(weights, transform, pieces.count, 1);
 }
 
+Tensor WeightStore::winograd_strided(const Tensor& weights) {
+  using Share = StridedTile::Share;
+  const int64_t channels = weights.dim(1), depth = channels * kTaps * kTaps, panels = weights.dim(0) / kPanel;
+  Tensor packed = allocate({StridedTile::kProducts * panels, channels, kPanel});
+  std::vector<float> panel(static_cast<size_t>(depth * kPanel)), transform;
+  for (int64_t index = 0; index < panels; ++index) {
+    gemm_kernels().pack(weights.data<float>() + index * kPanel * depth, depth, kPanel, 1, depth,
+                        panel.data());
+    for (int pair = 0; pair < 9; ++pair) {
+      const auto down = Share(pair / 3), across = Share(pair % 3);
+      transform.clear();
+      for (const StridedTile::Term& y : StridedTile::terms_of(down)) {
+        for (const StridedTile::Term& x : StridedTile::terms_of(across)) {
+          for (int64_t tap = 0; tap < kTaps * kTaps; ++tap)
+            transform.push_back(y.taps[tap / kTaps] * x.taps[tap % kTaps]);
+        }
+      }
+      const int64_t terms = StridedTile::term_count(down, across), matrix = channels * kPanel;
+      gemm_kernels().multiply(
+          {.m = terms,
+           .n = matrix,
+           .depth = kTaps * kTaps,
+           .a = transform.data(),
+           .a_stride = kTaps * kTaps,
+           .b = panel.data(),
+           .c = packed.data<float>() +
+                (StridedTile::first_product(down, across) * panels + index * terms) * matrix,
+           .c_stride = matrix,
+           .b_is_cached = true});
+    }
+  }
+  return packed;
+}
+
 // The transform of a panel's kernels is itself a GEMM: [points, taps] by [taps, channels * kPanel].
 Tensor WeightStore::transformed(const Tensor& weights, const std::vector<float>& transform, int64_t pieces,
                                 int64_t groups) {

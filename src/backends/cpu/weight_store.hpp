@@ -21,6 +21,7 @@ class WeightStore {
   Tensor depthwise(const Tensor& weights);
   Tensor winograd(const Tensor& weights, int64_t tile_size, int64_t groups);
   Tensor winograd_1d(const Tensor& weights);
+  Tensor winograd_strided(const Tensor& weights);
 
   /// For weights that the caller packs.
   Tensor allocate(Shape shape, DType dtype = DType::float32);

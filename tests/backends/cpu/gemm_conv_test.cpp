@@ -208,6 +208,33 @@ TEST(FastKernels, WinogradInOneDimension) {
   }
 }
 
+TEST(FastKernels, WinogradOfStrideTwo) {
+  for (int seed = 0; seed < 24; ++seed) {
+    Trial t(seed);
+    const ValueId x = t.input(image(t, 16 * t.between(3, 4), t.several(2, 34, 41)));
+    const ValueId y = convolved(t, x, 16 * t.between(4, 5), {3, 3},
+                                {{"strides", Ints{2, 2}}, {"pads", t.several(4, 0, 2)}});
+    EXPECT_NE(t.check({with_epilogue(t, y)}).find("strided winograd"), std::string::npos) << seed;
+  }
+}
+
+TEST(FastKernels, DenseLayerOfJoinedChannels) {
+  for (int seed = 0; seed < 24; ++seed) {
+    Trial t(seed);
+    const int64_t rows = t.one_of({1, 7, 300}), first = t.between(8, 40), second = t.between(8, 40),
+                  depth = first + 2 * second + 9;
+    const Ids halves = t.builder.op("Split", {t.input({2, rows, first + second}), t.ints({first, second})},
+                                    {{"axis", -1}}, 2);
+    const ValueId inner = t.op("Concat", {halves[1], t.input({2, rows, 9})}, {{"axis", 2}});
+    ValueId x = t.op("Concat", {halves[0], inner, t.op("Neg", {halves[1]})}, {{"axis", -1}});
+    if (t.maybe())
+      x = t.op("Relu", {t.op("Add", {t.op("Mul", {x, t.weights({depth})}), t.weights({1, depth})})});
+    const ValueId y = t.op("MatMul", {x, t.weights({depth, t.one_of({5, 64, 200})}, 0.1F)});
+    t.check({with_epilogue(t, y)});
+    t.expect_same_bits_without({y}, "cpu-joined-rows");
+  }
+}
+
 TEST(FastKernels, WinogradSparesMasksAndDecisions) {
   Trial t(0);
   const ValueId x = t.input({1, 16, 16, 16});

@@ -80,6 +80,23 @@ ConvMethod cheapest_1d_method(const Convolution& convolution, const Tensor& weig
              : ConvMethod::indirect;
 }
 
+/// Its differences leave no zeros to skip, and a weight of zero would no longer hide a huge input.
+bool suits_strided_winograd(const Convolution& convolution, const Tensor& weights,
+                            const Shape& typical_output, const ConvolutionCosts& costs) {
+  const Window& window = convolution.window;
+  const int64_t columns = weights.dim(0), channels = weights.dim(1);
+  if (convolution.groups != 1 || window.kernel != Ints{3, 3} || !all_are(window.strides, 2) ||
+      !all_are(window.dilations, 1) || columns % kPanel != 0 || channels % kPanel != 0)
+    return false;
+  constexpr int64_t kUsualSide = 28;
+  const Shape output = typical_output.empty() ? Shape{1, columns, kUsualSide, kUsualSide} : typical_output;
+  const auto tiles = static_cast<double>(output[0] * ceil_div(output[2], 2) * ceil_div(output[3], 2));
+  const double transforms = tiles * static_cast<double>(StridedTile::kProducts * (channels + columns)) * 0.2;
+  return gemm_cycles(tiles, StridedTile::kProducts * channels * columns, true, costs) + transforms <
+             0.9 * estimated_cycles(ConvMethod::indirect, output, channels, 1, costs) &&
+         std::ranges::count(weights.values<float>(), 0.0F) * 1000 < weights.size();
+}
+
 /// Weights that are all whole numbers are a mask or a count, whose results must be exact. An infinite weight
 /// would not survive the transform.
 bool suits_winograd(const Tensor& weights) {
@@ -113,12 +130,14 @@ bool has_narrow_groups(const Convolution& convolution, const Tensor& weights) {
 }
 
 ConvMethod choose_method(const Convolution& convolution, const Tensor& weights, const Shape& typical_output,
-                         bool may_be_inexact, bool is_bf16) {
+                         bool may_be_inexact, bool is_bf16, bool has_zeros) {
   if (has_narrow_groups(convolution, weights)) return ConvMethod::depthwise;
   const ConvolutionCosts& costs = is_bf16 ? kBf16Costs : kFloatCosts;
-  const ConvMethod cheapest = weights.rank() == 3
-                                  ? cheapest_1d_method(convolution, weights, typical_output, costs)
-                                  : cheapest_method(convolution, weights, typical_output, costs);
+  const ConvMethod cheapest =
+      !has_zeros && suits_strided_winograd(convolution, weights, typical_output, costs)
+          ? ConvMethod::winograd_strided
+      : weights.rank() == 3 ? cheapest_1d_method(convolution, weights, typical_output, costs)
+                            : cheapest_method(convolution, weights, typical_output, costs);
   return cheapest != ConvMethod::indirect && may_be_inexact && suits_winograd(weights) ? cheapest
                                                                                        : ConvMethod::indirect;
 }
@@ -126,6 +145,7 @@ ConvMethod choose_method(const Convolution& convolution, const Tensor& weights, 
 Tensor packed_for(ConvMethod method, const Tensor& weights, int64_t groups, WeightStore& store) {
   if (method == ConvMethod::indirect) return store.convolution(weights, groups);
   if (method == ConvMethod::depthwise) return store.depthwise(weights);
+  if (method == ConvMethod::winograd_strided) return store.winograd_strided(weights);
   if (method == ConvMethod::winograd_1d) return store.winograd_1d(weights);
   return store.winograd(weights, method == ConvMethod::winograd2 ? 2 : 4, groups);
 }
@@ -146,15 +166,15 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
 
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
   const bool may_be_inexact = packing.allows_winograd && packing.may_be_inexact(source);
-  convolution.method =
-      choose_method(convolution, weights, typical, may_be_inexact, precision == Precision::bf16);
+  convolution.method = choose_method(convolution, weights, typical, may_be_inexact,
+                                     precision == Precision::bf16, is_rectified(builder, image));
   const ValueId packed = builder.add_constant(packed_for(convolution.method, weights, groups, packing.store));
   if (convolution.method == ConvMethod::depthwise) {
     const int64_t typical_width = typical.empty() ? 0 : typical.back();
     return ops::kDepthwise.emit(builder, {image, packed, post_ops, window, channels, groups, typical_width})
         .front();
   }
-  if (convolution.method != ConvMethod::indirect)
+  if (convolution.method != ConvMethod::indirect && convolution.method != ConvMethod::winograd_strided)
     convolution.guard_gains = builder.add_constant(tensor_of(guard_gains(weights)));
   const PackedWeights layer =
       convolution.method == ConvMethod::indirect && groups == 1

@@ -17,6 +17,10 @@ inline WinogradStore winograd_store(const Frame& frame, const Epilogue& epilogue
 /// F(2x2, 3x3) or F(4x4, 3x3), with channels in and out that are multiples of `kPanel`.
 Call bind_winograd(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry);
 
+/// For a 3x3 window of stride 2, with channels in and out that are multiples of `kPanel`.
+Call bind_winograd_strided(const BindRequest& request, const GemmParams& params,
+                           const ConvGeometry& geometry);
+
 /// How a 1-D kernel is cut up for F(size, 7 - size). A long one has several pieces, each a tile further on,
 /// so that they all multiply the same transformed tiles.
 struct KernelPieces {

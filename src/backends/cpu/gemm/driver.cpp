@@ -4,6 +4,7 @@
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/gemm/gates.hpp"
+#include "backends/cpu/gemm/joined_rows.hpp"
 #include "backends/cpu/int8/output_stage.hpp"
 #include "backends/cpu/padding/live_tokens.hpp"
 #include "backends/cpu/steps.hpp"
@@ -52,6 +53,12 @@ class GemmDriver {
       if (threads == 1) blocks_.columns = Parts(columns_, 1);
       gates_ = Gates(problem, blocks_, own_bytes);
     }
+    if (params.joined) {
+      // Each block joins its own rows.
+      blocks_.columns = Parts(columns_, ceil_div(static_cast<int64_t>(threads), blocks_.rows.count()),
+                              micro_kernel.tile_columns);
+      joined_ = JoinedRows(request, params, blocks_.rows.longest(), own_bytes);
+    }
     if (is_indirect_) indirection_.reserve(blocks_.rows.longest(), own_bytes);
     kernel_->reserve(blocks_.rows.longest(), own_bytes, shared_bytes);
     parallel_for = ParallelFor(request, threads, own_bytes, shared_bytes);
@@ -84,7 +91,7 @@ class GemmDriver {
   /// `columns` count within the group.
   void multiply(const Frame& frame, int64_t group, Range rows, Range columns, std::byte* scratch) const {
     const int64_t depth = indirection_.depth();
-    const Data* const a = is_indirect_ ? nullptr : frame.input<Data>(data_, rows.first * depth);
+    const Data* const a = is_indirect_ || joined_ ? nullptr : frame.input<Data>(data_, rows.first * depth);
     const Data* const* const indirection =
         is_indirect_
             ? indirection_.list(frame.input<Data>(data_, group * depth), rows, padding(frame), scratch)
@@ -96,7 +103,7 @@ class GemmDriver {
         .next_column = group_start + (columns.end() < columns_ ? columns.end() : 0),
         .row = rows.first};
     if constexpr (kIsFloat) {
-      block.gemm.a = a;
+      block.gemm.a = joined_ ? joined_.of(frame, rows, scratch) : a;
       block.gemm.a_stride = depth;
       block.gemm.indirection = indirection;
       multiply_floats(frame, block, group * columns_ + columns.first, scratch);
@@ -140,6 +147,7 @@ class GemmDriver {
   IndirectionBuffer<Data> indirection_;
   Epilogue epilogue_;
   Gates gates_;
+  JoinedRows joined_;
   GemmBlocks blocks_;
   std::shared_ptr<BoundKernel> kernel_;
 };
@@ -150,7 +158,7 @@ ConvGeometry geometry_of(const BindRequest& request, const GemmParams& params) {
   if (params.convolution) return {params.convolution->window, shape};
   ConvGeometry row;
   row.batch = 1;
-  row.channels = shape.back();
+  row.channels = params.weights.channels;
   row.width.input = row.width.output = product(shape, 0, shape.size() - 1);
   return row;
 }
@@ -164,6 +172,7 @@ Call bind_method(const BindRequest& request, const GemmParams& params, const Con
                        : GemmDriver<float>(request, params, geometry).bind(request, params, rows, choice);
   }
   if (method == ConvMethod::depthwise) return bind_int8_depthwise(request, params, geometry);
+  if (method == ConvMethod::winograd_strided) return bind_winograd_strided(request, params, geometry);
   if (method == ConvMethod::winograd_1d) return bind_winograd_1d(request, params, geometry);
   return params.int8 ? bind_int8_winograd(request, params, geometry)
                      : bind_winograd(request, params, geometry);
@@ -175,7 +184,13 @@ void infer_gemm(InferContext& ctx) {
   const Dims& data = ctx.shape(params.data);
   require(!data.empty(), "cannot multiply a scalar");
   Dims shape = params.convolution ? windowed_shape(ctx, params.convolution->window, 0) : data;
-  unify(data.back(), params.weights.channels, "the channels of the data and of the weights");
+  for (size_t i = 0; params.joined && i < params.joined->pieces.size(); ++i) {
+    const Dims& piece = ctx.shape(params.joined->pieces[i].values, shape.size());
+    for (size_t axis = 0; axis + 1 < shape.size(); ++axis)
+      shape[axis] = unify(shape[axis], piece[axis], "the sizes of the tensors to join");
+  }
+  if (!params.joined)
+    unify(data.back(), params.weights.channels, "the channels of the data and of the weights");
   if (params.gates)
     unify(product(ctx.shape(params.gates)), data.front() * data.back(), "the gates and the channels");
   shape.back() = params.weights.columns;

@@ -25,7 +25,8 @@ bool append_post_op(Builder& builder, PostOps& post_ops, PostOps next, int64_t c
   return post_ops.append(next);
 }
 
-/// A guess will do, since the kernel looks at the values themselves.
+}  // namespace
+
 bool is_rectified(const Builder& builder, ValueId id) {
   constexpr int kMaxViews = 4;
   const Node* node = builder.producer(id);
@@ -40,8 +41,6 @@ bool is_rectified(const Builder& builder, ValueId id) {
   }
   return false;
 }
-
-}  // namespace
 
 Ids fuse_epilogue(Builder& builder, const Node& node) {
   return fuse_post_op(builder, node, [&](const Node& producer, PostOps next) -> Ids {

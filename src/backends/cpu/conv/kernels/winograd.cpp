@@ -7,6 +7,7 @@
 
 #include "backends/cpu/conv/kernels/winograd-inl.hpp"
 #include "backends/cpu/conv/kernels/winograd_guard-inl.hpp"
+#include "backends/cpu/conv/kernels/winograd_strided-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -255,6 +256,9 @@ WinogradKernels make_table() {
           {transform_input<4>, transform_output<4>},
           input_1d,
           output_1d,
+          strided_term,
+          add_finite,
+          store_pixel,
           is_zero,
           combine,
           store_rejected};

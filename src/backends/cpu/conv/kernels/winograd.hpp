@@ -1,6 +1,7 @@
 // The transforms of Winograd's method, and the guard on their results.
 #pragma once
 
+#include "backends/cpu/conv/kernels/strided_tile.hpp"
 #include "backends/cpu/simd/layout.hpp"
 
 namespace planish::cpu {
@@ -91,6 +92,11 @@ struct WinogradKernels {
   /// `position` is that of the row's first pixel.
   void (*output_1d)(const Tiles1d&, int64_t position, int64_t pixel_stride, const WinogradStore&,
                     WinogradGuard&);
+
+  void (*strided_term)(const StridedTerms&, const StridedTile::Term& down, const StridedTile::Term& across);
+  /// sums += more. Returns whether they are all finite.
+  bool (*add_finite)(const float* more, float* sums, int64_t count);
+  void (*store_pixel)(const float* sums, int64_t count, int64_t position, const WinogradStore&);
 
   // The rest serve the direct method, for rejected outputs. Lengths are multiples of 8.
   bool (*is_zero)(const float* values, int64_t length);

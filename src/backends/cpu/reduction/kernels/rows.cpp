@@ -182,6 +182,17 @@ void scale_columns(const float* x, const float* factors, float* out, int64_t row
   }
 }
 
+void copy_columns(const float* x, int64_t x_stride, const float* scale, const float* shift, float* out,
+                  int64_t out_stride, int64_t rows, int64_t columns) {
+  for (; rows > 0; --rows, x += x_stride, out += out_stride) {
+    for_each_vector(columns, [&](int64_t i, auto io) PLANISH_INLINE {
+      const Vec value = io.load(x + i);
+      io.store(scale != nullptr ? at_least(value * io.load(scale + i) + io.load(shift + i), splat(0)) : value,
+               out + i);
+    });
+  }
+}
+
 void scale_panel(const float* panel, const float* factors, float* out, int64_t rows) {
   for (int64_t row = 0; row < rows; ++row, panel += kPanel, out += kPanel) {
     PLANISH_UNROLL for (int64_t i = 0; i < kPanel; i += kLanes)
@@ -226,8 +237,9 @@ void standardise(const float* x, const float* gain, const float* bias, float eps
 }
 
 RowKernels make_table() {
-  return {sum,           extreme<1>,  extreme<-1>, exponentiate,       scale,
-          scale_columns, scale_panel, standardise, dense_exponentials, column_exponentials};
+  return {sum,         extreme<1>,         extreme<-1>,        exponentiate,
+          scale,       scale_columns,      copy_columns,       scale_panel,
+          standardise, dense_exponentials, column_exponentials};
 }
 
 }  // namespace

@@ -17,6 +17,9 @@ struct RowKernels {
   float (*exponentiate)(const float* x, float scale, const float* mask, float* out, int64_t count);
   void (*scale)(const float* x, float factor, float* out, int64_t count);
   void (*scale_columns)(const float* x, const float* factors, float* out, int64_t rows, int64_t columns);
+  /// A plain copy, or with `scale` the Relu of x * scale + shift.
+  void (*copy_columns)(const float* x, int64_t x_stride, const float* scale, const float* shift, float* out,
+                       int64_t out_stride, int64_t rows, int64_t columns);
   /// Each row of a packed panel times its own factor.
   void (*scale_panel)(const float* panel, const float* factors, float* out, int64_t rows);
   /// Layer normalisation, or without `centres` RMS normalisation. `gain` and `bias` may be null.
