@@ -12,6 +12,6 @@ run() {
     "PLANISH_TEST_KERNELS=$2 /bin/planish_tests --gtest_color=no --gtest_filter='FastKernels.AreThoseExpected:${filter:-$3}'"
 }
 
-run sapphire_rapids avx512+int8+bf16 'FastKernels.*:NarrowWeights*'
+run sapphire_rapids avx512+int8+bf16 'FastKernels.*:NarrowWeights*:PairedGemm.*'
 run corei7_skylake_x avx512 'FastKernels.Integer*:NarrowWeights/Precision.Dense/1'
 run arrow_lake avx2+int8 'FastKernels.Integer*'

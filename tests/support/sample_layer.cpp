@@ -43,7 +43,10 @@ ValueId multiply(Builder& builder, ValueId data, std::string_view format, int64_
   if (builder.dtype(data) == DType::uint8)
     return builder.op("MatMulInteger",
                       {data, builder.add_constant(whole_numbers({k, n}, -64, 63, DType::int8))});
-  return builder.op("MatMul", {data, builder.add_constant(whole_numbers({k, n}, -7, 7))});
+  // Lowering does not pair whole numbers.
+  Tensor weights = whole_numbers({k, n}, -8, 7);
+  for (float& weight : weights.values<float>()) weight += 0.5F;
+  return builder.op("MatMul", {data, builder.add_constant(weights)});
 }
 
 }  // namespace
@@ -58,10 +61,11 @@ SampleLayer::SampleLayer(const cpu::MicroKernel& kernel, int64_t m, int64_t n, i
   source_.outputs = {multiply(builder, data, format.name, n, k)};
 
   lowered_ = source_;
-  cpu::backend().lower(lowered_, {.target = is_clipped ? "avx2" : "avx512"});
+  cpu::backend().lower(lowered_,
+                       {.target = is_clipped || format.name == cpu::kFp32Format.name ? "avx2" : "avx512"});
   const Node& node = lowered_.nodes.back();
   cpu::GemmParams params = cpu::ops::kGemm.params(node);
-  params.skips_zeros = true;
+  params.skips_zeros = !kernel.name.ends_with("pairs");
   if (format.pack != nullptr) {
     Fact& weights = lowered_.fact(params.weights.values.id);
     cpu::WeightStore store(lowered_);

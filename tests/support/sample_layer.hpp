@@ -5,8 +5,8 @@
 
 namespace planish::testing {
 
-/// [m, k] by [k, n]. Data and weights are small whole numbers, so every format holds them exactly and every
-/// sum is exact. Half of the data is zeros.
+/// [m, k] by [k, n]. Data and weights are small multiples of a half, so every format holds them exactly and
+/// every sum is exact. Half of the data is zeros.
 class SampleLayer {
  public:
   SampleLayer(const cpu::MicroKernel& kernel, int64_t m, int64_t n, int64_t k);

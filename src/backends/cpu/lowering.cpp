@@ -72,6 +72,7 @@ constexpr auto kChainFusions = std::to_array<Fusion>({
     {"cpu-spellings", spell_out},
     {"cpu-elementwise", fuse_elementwise},
     {"cpu-cache-append", fuse_cache_append},
+    {"cpu-packed-heads", read_packed_heads},
 });
 
 bool is_on(const LowerOptions& options, std::string_view name) {

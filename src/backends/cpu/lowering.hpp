@@ -86,6 +86,7 @@ Ids skip_zeros(Builder& builder, const Node& node);
 Ids join_rows(Builder& builder, const Node& node);
 Ids spell_out(Builder& builder, const Node& node);
 Ids fuse_elementwise(Builder& builder, const Node& node);
+Ids read_packed_heads(Builder& builder, const Node& node);
 Ids fuse_cache_append(Builder& builder, const Node& node);
 
 /// These are passes, since each must first find how values are read later on.

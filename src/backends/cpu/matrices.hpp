@@ -11,14 +11,16 @@ namespace planish::cpu {
 class Matrices {
  public:
   Matrices() = default;
-  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch)
-      : Matrices(stored_shape, permutation, batch, stored_shape) {}
+  /// `part` is as in `StridedInput`.
+  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, int64_t part = -1)
+      : Matrices(stored_shape, permutation, batch, stored_shape, part) {}
   /// For a tensor in the corner of a larger one.
-  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, const Shape& room);
+  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, const Shape& room,
+           int64_t part = -1);
 
   /// Of the matrix at this row-major position in the stack.
   int64_t offset(int64_t index) const {
-    int64_t result = 0;
+    int64_t result = start_;
     for (size_t axis = batch_.size(); axis-- > 0; index /= batch_[axis])
       result += index % batch_[axis] * strides_[axis];
     return result;
@@ -32,12 +34,19 @@ class Matrices {
  private:
   Shape batch_;
   Ints strides_;
+  int64_t start_ = 0;
 };
 
-inline Matrices::Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, const Shape& room)
+inline Matrices::Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, const Shape& room,
+                          int64_t part)
     : batch_(batch.begin(), batch.end()) {
   Shape shape = permuted(stored_shape, permutation);
   strides_ = permuted(strides_of(room), permutation);
+  if (part >= 0) {
+    start_ = part * strides_.front();
+    shape.erase(shape.begin());
+    strides_.erase(strides_.begin());
+  }
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     if (shape[axis] == 1) strides_[axis] = 0;
   }

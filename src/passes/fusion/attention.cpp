@@ -30,12 +30,14 @@ void infer_attention(InferContext& ctx) {
   const auto shape_of = [&](const StridedInput& input, InputRef past, size_t joined_output) {
     Dims shape = past ? appended_shape(ctx.shape(past), ctx.shape(input.values)) : ctx.shape(input.values);
     if (past) ctx.set_shape(joined_output, shape);
-    if (params.group > 1) shape.at(1) = shape.at(1) * params.group;
-    return permuted(shape, input.permutation);
+    if (params.group > 1 && &input != &params.queries) shape.at(1) = shape.at(1) * params.group;
+    shape = permuted(shape, input.permutation);
+    if (input.part >= 0) shape.erase(shape.begin());
+    return shape;
   };
   const Dims keys = shape_of(params.keys, params.past_keys, 1);
   const Dims values = shape_of(params.values, params.past_values, 2);
-  Dims scores = matmul_shape(permuted(ctx.shape(params.queries.values), params.queries.permutation), keys);
+  Dims scores = matmul_shape(shape_of(params.queries, {}, 0), keys);
   if (params.mask) scores = broadcast(scores, ctx.shape(params.mask));
   ctx.set_shape(0, permuted(matmul_shape(scores, values), params.result_permutation));
 }

@@ -10,7 +10,9 @@ struct StridedInput {
   InputRef values;
   /// Empty for none.
   Ints permutation{};
-  PLANISH_FIELDS(values, permutation)
+  /// If not negative, the input is the part of this index along the first axis, after the permutation.
+  int64_t part = -1;
+  PLANISH_FIELDS(values, permutation, part)
 };
 
 /// Softmax(queries * keys * scale + mask) * values.

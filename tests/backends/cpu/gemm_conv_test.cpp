@@ -235,6 +235,32 @@ TEST(FastKernels, DenseLayerOfJoinedChannels) {
   }
 }
 
+TEST(FastKernels, AttentionReadsQueriesKeysAndValuesFromOneTensor) {
+  for (int seed = 0; seed < 18; ++seed) {
+    Trial t(seed);
+    const int64_t tokens = t.one_of({2, 9, 50}), heads = t.between(2, 3), size = t.one_of({4, 24});
+    const ValueId packed = t.input({2, tokens, 3 * heads * size});
+    const auto turned = [&](ValueId x, const Ints& order) {
+      return t.op("Transpose", {x}, {{"perm", order}});
+    };
+    const ValueId stack = turned(t.op("Reshape", {packed, t.ints({0, 0, 3, heads, size})}), {2, 0, 3, 1, 4});
+    const int64_t spelling = seed / 3 % 3;
+    Ids parts = t.builder.op("Split", {spelling == 0 ? packed : stack},
+                             {{"axis", spelling == 0 ? 2 : 0}, {"num_outputs", 3}}, 3);
+    for (size_t i = 0; i < parts.size(); ++i) {
+      parts[i] = spelling == 0
+                     ? turned(t.op("Reshape", {parts[i], t.ints({0, 0, heads, size})}), {0, 2, 1, 3})
+                 : spelling == 1
+                     ? t.op("Squeeze", {parts[i], t.ints({0})})
+                     : t.op("Gather", {stack, t.builder.add_scalar(static_cast<double>(i), DType::int64)});
+    }
+    const ValueId keys = spelling == 0 ? turned(t.builder.producer(parts[1])->inputs[0], {0, 2, 3, 1})
+                                       : turned(parts[1], {0, 1, 3, 2});
+    const ValueId y = t.op("MatMul", {t.op("Softmax", {t.op("MatMul", {parts[0], keys})}), parts[2]});
+    EXPECT_EQ(t.check({y}), "attention;") << seed;
+  }
+}
+
 TEST(FastKernels, WinogradSparesMasksAndDecisions) {
   Trial t(0);
   const ValueId x = t.input({1, 16, 16, 16});

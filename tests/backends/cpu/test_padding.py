@@ -6,7 +6,7 @@ import pytest
 import planish
 from support import assert_close, from_text, normal
 
-WIDTH, HEADS, TOKENS = 32, 2, 12
+WIDTH, HEADS, TOKENS = 256, 8, 12
 LOWEST = np.finfo(np.float32).min
 
 MASKS = np.array(
@@ -46,7 +46,7 @@ def layer(i):
 
 def encoder(pooling, key_scale=1):
     constants = {
-        f"w{name}{i}": normal(WIDTH, WIDTH, seed=4 * i + seed) * (key_scale if name == "k" else 1) / 8
+        f"w{name}{i}": normal(WIDTH, WIDTH, seed=4 * i + seed) * (key_scale if name == "k" else 1) / 24
         for i in range(2)
         for seed, name in enumerate("qkvo")
     }
@@ -70,6 +70,7 @@ def padded(masks=MASKS, depth=LOWEST, is_causal=False):
 def check(model, *runs):
     """Against the reference kernels, in contexts whose memory holds the NaN of an earlier run."""
     engine, reference = planish.build(model), planish.build(model, optimize=False)
+    unpaired = planish.build(model, disable=["cpu-pairs"])
     whole = planish.build(model, disable=["cpu-padding"])
     for inputs in runs:
         results = []
@@ -78,6 +79,7 @@ def check(model, *runs):
             context.run(inputs | {"x": np.full_like(inputs["x"], np.nan)})
             results.append(context.run(inputs)["y"])
         np.testing.assert_array_equal(*results)
+        assert_close(results[0], unpaired.run(inputs)["y"])
         assert_close(results[0], whole.run(inputs)["y"])
         assert_close(results[0], reference.run(inputs)["y"])
     return [step.kernel for step in planish.profile(engine, runs[0], runs=1).steps]

@@ -63,18 +63,18 @@ struct Attention {
     const Ints undo = inverse_permutation(params.result_permutation);
     Shape batch = permuted(request.output_shape(), undo);
     batch.resize(batch.size() - 2);
-    q = Matrices(request.input_shape(inputs[0]), params.queries.permutation, batch);
+    q = Matrices(request.input_shape(inputs[0]), params.queries.permutation, batch, params.queries.part);
     Shape key_batch = batch;
     if (group > 1) key_batch.back() /= group;
     if (has_past)
       appends = {CacheAppend(request, params.past_keys, inputs[1], 1),
                  CacheAppend(request, params.past_values, inputs[2], 2)};
-    const auto operand_matrices = [&](size_t i, const Ints& permutation) {
-      return has_past ? Matrices(request.output_shape(i), permutation, key_batch, appends[i - 1].room)
-                      : Matrices(request.input_shape(inputs[i]), permutation, key_batch);
+    const auto operand_matrices = [&](size_t i, const StridedInput& input) {
+      return has_past ? Matrices(request.output_shape(i), input.permutation, key_batch, appends[i - 1].room)
+                      : Matrices(request.input_shape(inputs[i]), input.permutation, key_batch, input.part);
     };
-    k = operand_matrices(1, params.keys.permutation);
-    v = operand_matrices(2, params.values.permutation);
+    k = operand_matrices(1, params.keys);
+    v = operand_matrices(2, params.values);
     if (mask_input) mask = Matrices(request.input_shape(mask_input), {}, batch);
     out = Matrices(request.output_shape(), undo, batch);
     heads = element_count(batch);
@@ -86,6 +86,8 @@ struct Attention {
     // The mask can broadcast one key, or be broadcast over many.
     is_regular = k.columns == keys && (!mask_input || mask.columns == keys);
     packs = out.rows > kMaxUnpackedQueries || k.row_stride != 1;
+
+    keys_fit = keys * k.rows * kFloatBytes <= os::level2_cache_bytes();
 
     const size_t threads = threads_for(machine::cycles_at(0.25, flops()), request.threads);
     queries = Parts(
@@ -159,7 +161,8 @@ struct Attention {
                         .a_stride = q.row_stride,
                         .b = packed_keys.in(scratch),
                         .c = weights,
-                        .c_stride = score_stride});
+                        .c_stride = score_stride,
+                        .b_is_cached = keys_fit});
     }
     for (int64_t row = 0; row < rows.count; ++row) {
       float* const line = weights + row * score_stride;
@@ -180,7 +183,8 @@ struct Attention {
                         .a_stride = score_stride,
                         .b = packed_values.in(scratch),
                         .c = result,
-                        .c_stride = std::max(out.row_stride, v.columns)});
+                        .c_stride = std::max(out.row_stride, v.columns),
+                        .b_is_cached = keys_fit});
     }
     for (int64_t row = 0; row < rows.count; ++row) {
       float* const line = result + row * out.row_stride;
@@ -232,6 +236,8 @@ struct Attention {
   std::array<CacheAppend, 2> appends;
   bool is_regular;
   bool packs;
+  /// Whether a head's packed keys, and then its values, stay in the second-level cache.
+  bool keys_fit;
   Matrices q, k, v, mask, out;
   LiveSpans live_queries, live_keys;
   /// Of the whole batch, and of each sequence.

@@ -1,5 +1,8 @@
 // Finds attention, and takes into it what would otherwise copy its keys and values.
 #include "backends/cpu/lowering.hpp"
+#include "base/convert.hpp"
+#include "ops/support/permuted.hpp"
+#include "ops/support/spelling.hpp"
 #include "passes/analysis/queries.hpp"
 
 namespace planish::cpu {
@@ -40,7 +43,53 @@ const Node* cache_append(const Builder& builder, const StridedInput& input) {
   return normalise_axis(concat->attrs.get_int("axis"), rank) + 2 == rank ? concat : nullptr;
 }
 
+/// Where one GEMM makes queries, keys and values together, each is then picked out by a Gather or a Split.
+/// Makes the input read the whole tensor in its place, and returns whether it did.
+bool read_part(Builder& builder, StridedInput& input) {
+  ValueId id = input.values.id;
+  const Dims& shape = builder.shape(id);
+  if (const Node* const view = builder.producer(id); view != nullptr && view->def->is_view)
+    id = view->inputs[0];
+  const Node* const picker = builder.producer(id);
+  if (picker == nullptr || !is_any_of(*picker, {"Gather", "Split"})) return false;
+  const Dims& whole = builder.shape(picker->inputs[0]);
+  const size_t axis = normalise_axis(picker->attrs.get_int("axis", 0), whole.size());
+  int64_t parts = std::ssize(picker->outputs),
+          part = std::ranges::find(picker->outputs, id) - picker->outputs.begin();
+  if (picker->is("Gather")) {
+    const Tensor* const index = builder.constant(picker->inputs[1]);
+    if (index == nullptr || index->size() != 1) return false;
+    parts = whole[axis].value(), part = to_int(*index);
+  } else {
+    const auto is_like = [&](ValueId other) {
+      return other != kNoValue && builder.shape(other) == builder.shape(id);
+    };
+    if (!std::ranges::all_of(picker->outputs, is_like)) return false;
+  }
+  if (part < 0 || part >= parts || axis >= shape.size() || product(shape, 0, axis) != product(whole, 0, axis))
+    return false;
+
+  Dims stacked = shape;
+  stacked.insert(stacked.begin() + static_cast<ptrdiff_t>(axis), parts);
+  StridedInput stack{view_as(builder, picker->inputs[0], stacked), axis_range(0, stacked.size())};
+  read_through_transpose(builder, stack, true);
+  Ints permutation{stack.permutation[axis]};
+  stack.permutation.erase(stack.permutation.begin() + static_cast<ptrdiff_t>(axis));
+  std::ranges::copy(permuted(stack.permutation, input.permutation), std::back_inserter(permutation));
+  input = {stack.values, std::move(permutation), part};
+  return true;
+}
+
 }  // namespace
+
+Ids read_packed_heads(Builder& builder, const Node& node) {
+  std::optional<AttentionParams> params = ops::kAttention.match(&node);
+  if (!params || params->past_keys || params->group > 1) return {};
+  bool is_changed = false;
+  for (StridedInput* const input : {&params->queries, &params->keys, &params->values})
+    is_changed |= read_part(builder, *input);
+  return is_changed ? ops::kAttention.emit_again(builder, node, *params) : Ids();
+}
 
 Ids fuse_attention(Builder& builder, const Node& node) {
   if (builder.dtype(node.output()) != DType::float32) return {};
