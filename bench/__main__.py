@@ -1,21 +1,23 @@
 """Times Planish beside its peers, and prints the results as Markdown.
 
-Exits with 1 if Planish cannot run a model or gives a wrong answer. A missed target, or a mismatch that
-the zoo knows of, is only shown.
+Exits with 1 if Planish cannot run a model or gives a wrong answer. A missed target is only shown.
 """
 
 import argparse
 import json
 import shlex
+import statistics
 import sys
 import tempfile
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
 from bench import latency, machine
+from bench.finding import Finding
 from bench.report import Results, markdown
 from bench.runtimes import PEERS, PLANISH, peer_versions
-from bench.suite import GROUPS
+from bench.suite import GROUPS, MEAN_OF_NETWORKS
 from bench.targets import TARGETS
 from bench.zoo import ModelUnavailableError
 
@@ -61,6 +63,17 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
+def mean_of_networks(rows: list[latency.Latency]) -> Iterator[Finding]:
+    """Only if they have all been timed."""
+    names = {row.name for row in GROUPS["suite"] if not row.name.startswith("policy")}
+    for threads in sorted({row.threads for row in rows}):
+        ratios = [row.ratio for row in rows if row.name in names and row.threads == threads and row.ratio]
+        if len(ratios) == len(names):
+            mean = statistics.geometric_mean(ratios)
+            what = f"Geometric mean of the suite's {len(names)} networks, threads: {threads}"
+            yield Finding(what, f"{mean:.2f}x", f"{MEAN_OF_NETWORKS}x", mean >= MEAN_OF_NETWORKS)
+
+
 def run(names: list[str], settings: latency.Settings, limits: machine.Limits) -> Results:
     peaks = limits.multiply_adds_per_second
     results = Results(
@@ -80,6 +93,7 @@ def run(names: list[str], settings: latency.Settings, limits: machine.Limits) ->
             results.skipped.append(f"{name}: skipped; {reason}")
         except Exception as error:  # The other rows took minutes, and are still worth having.
             results.errors.append(f"{name}: failed with {error!r}")
+    results.findings += mean_of_networks(results.rows)
     return results
 
 

@@ -18,8 +18,16 @@ def cpu_name() -> str:
     return match[1] if match else platform.machine()
 
 
+def cpu_words() -> set[str]:
+    return set(Path("/proc/cpuinfo").read_text().split())
+
+
 def has_bf16() -> bool:
-    return bool({"avx512_bf16", "amx_bf16", "bf16"} & set(Path("/proc/cpuinfo").read_text().split()))
+    return bool({"avx512_bf16", "amx_bf16", "bf16"} & cpu_words())
+
+
+def is_amd_with_avx512() -> bool:
+    return {"AuthenticAMD", "avx512f"} <= cpu_words()
 
 
 class Limits:

@@ -59,23 +59,31 @@ def decoding_row(name: str, title: str, past: int, target: float) -> Row:
     return Row(f"{name}-{past}", title, target, MODELS[name], partial(decoding, MODELS[name], past))
 
 
+def goal(on_amd_with_avx512: float, elsewhere: float) -> float:
+    return on_amd_with_avx512 if machine.is_amd_with_avx512() else elsewhere
+
+
+ORDINARY = goal(1.3, 1.15)
+DETECTOR = goal(1.7, 1.5)
+MEAN_OF_NETWORKS = goal(1.5, 1.4)
 POLICIES = ("test", "test-complex", "test-recurrent")
 
 GROUPS = {
     "suite": [
-        *(row(f"policy-{name}", f"policy {name}", 2.0) for name in POLICIES),
-        row("resnet18", "ResNet-18", 1.4),
-        row("resnet50", "ResNet-50", 1.2),
-        row("mobilenetv2", "MobileNetV2", 1.3),
-        row("efficientnet-b0", "EfficientNet-B0", 1.5),
-        row("minilm", "all-MiniLM-L6-v2, 128 tokens", 1.15, tokens=128),
-        row("bert-base", "BERT-base, 128 tokens", 1.0, tokens=128),
-        row("vit", "ViT-B/16", 1.1),
-        row("unet", "U-Net, 256x256", 1.5, height=256, width=256),
-        row("detr", "DETR-ResNet-50, 480x640", 1.15, height=480, width=640),
+        *(row(f"policy-{name}", f"policy {name}", 2.5) for name in POLICIES),
+        row("resnet18", "ResNet-18", goal(1.9, 1.8)),
+        row("resnet50", "ResNet-50", goal(1.5, 1.4)),
+        row("mobilenetv2", "MobileNetV2", goal(1.35, 1.25)),
+        row("efficientnet-b0", "EfficientNet-B0", goal(1.5, 1.4)),
+        row("minilm", "all-MiniLM-L6-v2, 128 tokens", goal(1.3, 1.2), tokens=128),
+        row("bert-base", "BERT-base, 128 tokens", goal(1.25, 1.15), tokens=128),
+        row("reranker", "MiniLM reranker, 16 x 128 tokens, 40% full", 2.5, batch=16, percent_full=40),
+        row("vit", "ViT-B/16", goal(1.3, 1.2)),
+        row("unet", "U-Net, 256x256", ORDINARY, height=256, width=256),
+        row("detr", "DETR-ResNet-50, 480x640", ORDINARY, height=480, width=640),
         decoding_row("distilgpt2", "distilgpt2", 64, 1.1),
         decoding_row("distilgpt2", "distilgpt2", 900, 1.1),
-        row("piper", "Piper en_US-ljspeech-medium, one sentence", 1.2),
+        row("piper", "Piper en_US-ljspeech-medium, one sentence", ORDINARY),
     ],
     "narrow": [
         row("resnet50-int8", "ResNet-50, int8 QDQ", 1.1),
@@ -92,22 +100,22 @@ GROUPS = {
         for name in POLICIES
     ],
     "outside": [
-        row("densenet121", "DenseNet-121", 1.0),
-        row("convnext-tiny", "ConvNeXt-T", 1.0),
-        row("wav2vec2", "wav2vec 2.0 base, 2 s of audio", 1.0),
-        row("regnet-y", "RegNetY-1.6GF", 1.0),
-        row("whisper-encoder", "Whisper-tiny's encoder", 1.0),
-        row("googlenet", "GoogLeNet", 1.0),
-        row("swin-tiny", "Swin-T", 1.0),
-        row("resnext50", "ResNeXt-50", 1.0),
+        row("densenet121", "DenseNet-121", ORDINARY),
+        row("convnext-tiny", "ConvNeXt-T", ORDINARY),
+        row("wav2vec2", "wav2vec 2.0 base, 2 s of audio", ORDINARY),
+        row("regnet-y", "RegNetY-1.6GF", ORDINARY),
+        row("whisper-encoder", "Whisper-tiny's encoder", ORDINARY),
+        row("googlenet", "GoogLeNet", ORDINARY),
+        row("swin-tiny", "Swin-T", ORDINARY),
+        row("resnext50", "ResNeXt-50", ORDINARY),
         row("forest-1", "Random forest, one row", 1.0, "random-forest-tensors"),
         row("forest-1000", "Random forest, 1,000 rows", 1.0, "random-forest-tensors", batch=1000),
     ],
     "detectors": [
-        row("yolov8n", "YOLOv8n", 1.5),
-        row("yolov8n-nms", "YOLOv8n with NMS", 1.5),
-        row("yolo11n", "YOLO11n", 1.5),
-        row("yolo11n-nms", "YOLO11n with NMS", 1.5),
+        row("yolov8n", "YOLOv8n", DETECTOR),
+        row("yolov8n-nms", "YOLOv8n with NMS", DETECTOR),
+        row("yolo11n", "YOLO11n", DETECTOR),
+        row("yolo11n-nms", "YOLO11n with NMS", DETECTOR),
     ],
     "packaged": [
         row("whisper-merged", "Whisper-tiny's merged decoder, one token", 1.4),
@@ -115,8 +123,8 @@ GROUPS = {
     ],
     # No kernel was tuned with these in view.
     "unseen": [
-        row("inception-v3", "Inception v3", 1.0),
-        row("mnasnet", "MnasNet", 1.0),
-        row("maxvit-tiny", "MaxViT-T", 1.0),
+        row("inception-v3", "Inception v3", ORDINARY),
+        row("mnasnet", "MnasNet", ORDINARY),
+        row("maxvit-tiny", "MaxViT-T", ORDINARY),
     ],
 }

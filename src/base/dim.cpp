@@ -22,6 +22,8 @@ struct Atom {
   bool is_named_symbol = false;
   bool non_negative = true;
   std::set<std::string> broadcast_of{};
+  /// For the smaller of a size and a positive number, that size.
+  std::string capped_size{};
 
   bool operator==(const Atom& other) const {
     return text == other.text && is_named_symbol == other.is_named_symbol;
@@ -170,6 +172,11 @@ Dim divisible_part(const Dim& a, const Dim& b) {
   return std::move(quotient).close();
 }
 
+bool is_capped(const Dim& capped, const Dim& size) {
+  const Atom* const atom = Polynomial::only_atom(capped);
+  return atom != nullptr && !atom->capped_size.empty() && atom->capped_size == as_argument(size);
+}
+
 bool at_least(const Dim& a, const Dim& b) {
   return a.is_constant() && b.is_constant() ? a.value() >= b.value() : (a - b).is_non_negative();
 }
@@ -266,7 +273,12 @@ Dim ceil_div(const Dim& a, const Dim& b) {
 Dim min(const Dim& a, const Dim& b) {
   if (at_least(b, a)) return a;
   if (at_least(a, b)) return b;
-  return opaque_commuting("min", a, b, a.is_non_negative() && b.is_non_negative());
+  const Dim smaller = opaque_commuting("min", a, b, a.is_non_negative() && b.is_non_negative());
+  const Dim &cap = a.is_constant() ? a : b, &size = a.is_constant() ? b : a;
+  if (smaller.is_unknown() || !cap.is_constant() || cap.value() < 1) return smaller;
+  Atom atom = *Polynomial::only_atom(smaller);
+  atom.capped_size = as_argument(size);
+  return Polynomial::of(std::move(atom));
 }
 
 Dim max(const Dim& a, const Dim& b) {
@@ -286,6 +298,9 @@ Dim broadcast(const Dim& a, const Dim& b) {
   require(!a.is_constant() || !b.is_constant(), "sizes {} and {} do not broadcast", a, b);
   if (a.is_constant() || b.is_constant()) return a.is_constant() ? a : b;
   if (a.is_unknown() || b.is_unknown()) return {};
+  // As where a table of positions is sliced to the number of tokens.
+  if (is_capped(a, b)) return b;
+  if (is_capped(b, a)) return a;
   Atom atom{.text = "broadcast", .broadcast_of = broadcast_members(a)};
   atom.broadcast_of.merge(broadcast_members(b));
   char separator = '(';

@@ -58,6 +58,7 @@ Passes simplifying_passes(const SweepRule& fold_constants) {
       {"fold-affine", fold_affine, true},
       {"linear-layers", merge_linear_layers, true},
       {"fold-padding", fold_padding},
+      {"attention-masks", merge_attention_masks},
       {"attention-scale", gather_attention_scale},
       {"one-hot", gather_one_hot_rows},
       {"loop-constants", capture_unchanged_values, false, true},

@@ -37,6 +37,9 @@ TEST(Dim, DividesExactlyWhereItCan) {
 TEST(Dim, BroadcastsInAnyOrder) {
   EXPECT_TRUE(broadcast(broadcast(kN, kM), kN) == broadcast(kM, kN));
   EXPECT_TRUE(broadcast(kN, 1) == kN);
+  EXPECT_TRUE(broadcast(min(kN, 512), kN) == kN);
+  EXPECT_FALSE(broadcast(min(kN, 512), kM) == kM);
+  EXPECT_FALSE(broadcast(min(kN, kM), kN) == kN);
   EXPECT_TRUE(broadcast(kN, 5) == 5);
   EXPECT_THROW(broadcast(Dims{2, 3}, Dims{4}), Error);
 }

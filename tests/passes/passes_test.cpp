@@ -337,6 +337,16 @@ TEST(Passes, SoftmaxAndPooling) {
         });
 }
 
+TEST(Passes, AttentionMasks) {
+  check(
+      "q = float32[n,t,4]; k = float32[n,4,t]; bias = float32[t,t]; mask = float32[n,1,t]; s = MatMul(q, k);",
+      {
+          {"Softmax(s + bias + mask), Softmax(MatMul(q * 2, k) + bias + mask)",
+           "MatMul Add Add Softmax Mul Add Softmax"},
+          {"b = s + bias; Softmax(b + mask), b"},
+      });
+}
+
 TEST(Passes, AttentionScale) {
   check("q = float32[n,2,t,4]; k = float32[n,t,2,4]; kt = Transpose(k, perm={0,2,3,1});",
         {

@@ -42,6 +42,18 @@ ValueId without_factor(Builder& builder, ValueId id, Ids& factors, int moves_lef
 
 }  // namespace
 
+/// A bias for relative positions, and then a mask. Their sum is one mask, which all layers can share.
+Ids merge_attention_masks(Builder& builder, const Node& node) {
+  if (!node.is("Softmax") || builder.dtype(node.output()) != DType::float32) return {};
+  static const Pattern q = any(), k = any(), scale = scalar(), bias = any(), mask = any();
+  static const Pattern raw = op("MatMul", {q, k}), scores = raw * scale | raw;
+  static const Pattern attention = op("Softmax", {scores + bias + mask});
+  const Match found = match(builder, node, attention);
+  if (!found || builder.constant(found[k]) != nullptr) return {};
+  return builder.copy(node,
+                      {builder.op("Add", {found[scores], builder.op("Add", {found[bias], found[mask]})})});
+}
+
 /// Only in float32: float16 exports scale first precisely so that the product does not overflow.
 Ids gather_attention_scale(Builder& builder, const Node& node) {
   if (!node.is("Softmax") || builder.dtype(node.output()) != DType::float32) return {};
