@@ -8,6 +8,7 @@ from typing import Any
 from xml.etree import ElementTree
 
 from bench.runtimes import TITLES
+from bench.suite import GROUPS
 
 WIDTH = 820
 MARGIN = 16
@@ -105,7 +106,11 @@ def main() -> None:
     parser.add_argument("results", type=Path, metavar="RESULTS.json")
     parser.add_argument("chart", type=Path, metavar="CHART.svg")
     arguments = parser.parse_args()
-    arguments.chart.write_text(draw(json.loads(arguments.results.read_bytes())), encoding="utf-8")
+    results = json.loads(arguments.results.read_bytes())
+    # They would double the height of the chart.
+    packaged = {row.name for row in GROUPS["packaged"]}
+    results["rows"] = [row for row in results["rows"] if row["name"] not in packaged]
+    arguments.chart.write_text(draw(results), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -28,6 +28,9 @@ DECODER = """g (int64[1,1] input_ids, float[1,length,4] past) => (logits, presen
     present = Concat<axis = 1>(past, token)
     logits = ReduceSum(present)
 }"""
+ENCODER = """g (int64[n,t] input_ids, int64[n,t] attention_mask) => (last_hidden_state) {
+    last_hidden_state = Gather(table, input_ids)
+}"""
 RESIZE = "g (float[batch,3,h,w] photo) => (resized) { resized = Resize<axes = [2, 3]>(photo, , , sizes) }"
 LABELLER = """g (float[n,2] x) => (label, maps) {
     label = ArgMax<axis = 1>(x)
@@ -45,6 +48,7 @@ def scene(tmp_path_factory):
         "resnet18": classifier,
         "policy": from_text(POLICY, {"weights": normal(4, 2)}),
         "decoder": from_text(DECODER, {"table": normal(5, 4)}),
+        "encoder": from_text(ENCODER, {"table": normal(5, 4)}),
         "resize": from_text(RESIZE, {"sizes": [224, 224]}),
         "labeller": from_text(LABELLER),
     }.items():

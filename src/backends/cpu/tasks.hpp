@@ -71,6 +71,13 @@ class ParallelFor {
     return parallel_for;
   }
 
+  /// Calls `visit(scratch)` with each worker's own, on this thread.
+  template <class Visit>
+  void for_each_scratch(const Frame& frame, Visit visit) const {
+    for (size_t worker = 0; worker < workers_; ++worker)
+      visit(frame.scratch + shared_bytes_ + worker * own_bytes_);
+  }
+
   /// Calls `body(task, scratch)`. A run is cancelled between tasks, so one that can be long calls
   /// `count_work`.
   template <class Body>

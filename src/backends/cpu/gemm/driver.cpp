@@ -53,12 +53,9 @@ class GemmDriver {
       if (threads == 1) blocks_.columns = Parts(columns_, 1);
       gates_ = Gates(problem, blocks_, own_bytes);
     }
-    if (params.joined) {
-      // Each block joins its own rows.
-      blocks_.columns = Parts(columns_, ceil_div(static_cast<int64_t>(threads), blocks_.rows.count()),
-                              micro_kernel.tile_columns);
-      joined_ = JoinedRows(request, params, blocks_.rows.longest(), own_bytes);
-    }
+    if (params.joined) joined_ = JoinedRows(request, params, blocks_.rows.longest(), own_bytes);
+    reuses_rows_ = blocks_.columns.count() > 1 && (params.joined || params.weights.pairing);
+    if (reuses_rows_) last_row_ = ScratchArray<int64_t>(own_bytes, 1);
     if (is_indirect_) indirection_.reserve(blocks_.rows.longest(), own_bytes);
     kernel_->reserve(blocks_.rows.longest(), own_bytes, shared_bytes);
     parallel_for = ParallelFor(request, threads, own_bytes, shared_bytes);
@@ -67,6 +64,8 @@ class GemmDriver {
 
   void run(const Frame& frame) const {
     kernel_->begin(frame, parallel_for);
+    if (reuses_rows_)
+      parallel_for.for_each_scratch(frame, [&](std::byte* scratch) { *last_row_.in(scratch) = -1; });
     parallel_for.run(frame, groups_ * blocks_.count(), [&](int64_t task, std::byte* scratch) {
       const int64_t block = groups_ == 1 ? task : task / groups_;
       const Range rows = blocks_.rows_of(block), columns = blocks_.columns_of(block);
@@ -101,9 +100,11 @@ class GemmDriver {
         .gemm = {.m = rows.count, .n = columns.count, .depth = depth, .taps = indirection_.taps()},
         .column = group_start + columns.first,
         .next_column = group_start + (columns.end() < columns_ ? columns.end() : 0),
-        .row = rows.first};
+        .row = rows.first,
+        .repeats_rows = reuses_rows_ && std::exchange(*last_row_.in(scratch), rows.first) == rows.first};
     if constexpr (kIsFloat) {
-      block.gemm.a = joined_ ? joined_.of(frame, rows, scratch) : a;
+      if (joined_ && !block.repeats_rows) joined_.join(frame, rows, scratch);
+      block.gemm.a = joined_ ? joined_.rows(scratch) : a;
       block.gemm.a_stride = depth;
       block.gemm.indirection = indirection;
       multiply_floats(frame, block, group * columns_ + columns.first, scratch);
@@ -149,6 +150,9 @@ class GemmDriver {
   Gates gates_;
   JoinedRows joined_;
   GemmBlocks blocks_;
+  /// Whether a thread may keep what it has made of some rows for its next block, and if so the first of them.
+  bool reuses_rows_ = false;
+  ScratchArray<int64_t> last_row_;
   std::shared_ptr<BoundKernel> kernel_;
 };
 

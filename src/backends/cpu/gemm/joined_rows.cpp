@@ -77,7 +77,7 @@ JoinedRows::JoinedRows(const BindRequest& request, const GemmParams& params, int
     strides_.push_back(request.input_shape(piece.values).back());
 }
 
-const float* JoinedRows::of(const Frame& frame, Range rows, std::byte* scratch) const {
+void JoinedRows::join(const Frame& frame, Range rows, std::byte* scratch) const {
   int64_t column = 0;
   for (size_t i = 0; i < strides_.size(); column += data_.pieces[i++].count) {
     const JoinedData::Piece& piece = data_.pieces[i];
@@ -85,7 +85,6 @@ const float* JoinedRows::of(const Frame& frame, Range rows, std::byte* scratch) 
                                frame.input(data_.scale, column), frame.input(data_.shift, column),
                                rows_.in(scratch) + column, depth_, rows.count, piece.count);
   }
-  return rows_.in(scratch);
 }
 
 }  // namespace planish::cpu

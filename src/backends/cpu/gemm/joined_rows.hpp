@@ -12,7 +12,8 @@ class JoinedRows {
   JoinedRows(const BindRequest& request, const GemmParams& params, int64_t rows, size_t& own_bytes);
 
   explicit operator bool() const { return depth_ > 0; }
-  const float* of(const Frame& frame, Range rows, std::byte* scratch) const;
+  void join(const Frame& frame, Range rows, std::byte* scratch) const;
+  const float* rows(std::byte* scratch) const { return rows_.in(scratch); }
 
  private:
   JoinedData data_;

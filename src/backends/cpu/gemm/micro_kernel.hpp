@@ -69,6 +69,8 @@ struct GemmBlock {
   int64_t next_column = column;
   /// Its first row among the layer's.
   int64_t row = 0;
+  /// Whether the last block with this scratch memory, in this run, had the same rows.
+  bool repeats_rows = false;
   /// An int8 layer has one of these in place of `gemm.a` and `gemm.indirection`. Of `gemm` it has only the
   /// sizes.
   const uint8_t* int8_a = nullptr;
@@ -85,7 +87,7 @@ class BoundKernel {
   /// Whether it heeds `Gemm::is_live`.
   virtual bool skips_dead_rows() const { return false; }
   /// Nothing if blocks that suit float32 will do.
-  virtual std::optional<GemmBlocks> own_blocks(size_t /*threads*/) const { return std::nullopt; }
+  virtual std::optional<GemmBlocks> own_blocks(size_t /*threads*/) { return std::nullopt; }
   /// Adds its scratch memory, for blocks of up to `rows`, to that of each task and that which tasks share.
   virtual void reserve(int64_t /*rows*/, size_t& /*own_bytes*/, size_t& /*shared_bytes*/) {}
 

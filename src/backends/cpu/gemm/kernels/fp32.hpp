@@ -15,11 +15,13 @@ inline constexpr int64_t kSparseScratchBytes = 68 << 10;
 /// Pairing works on this many steps of the depth at a time.
 inline constexpr int64_t kPairedUnit = 8;
 inline constexpr int64_t kMaxPairedRows = 288;
+/// The scratch memory of a slice is a list of this size, and then the packed rows with this many to spare.
+inline constexpr int64_t kPairedListBytes = 6 << 10, kSparePairedRows = 12;
 /// A weight or a value that is this much smaller than the root mean square of its fellows counts as absent.
 inline constexpr float kFaint = 1.0F / 64;
 
-/// What lets a GEMM multiply in pairs: see paired-inl.hpp. `n` is then a multiple of `kPanel`, and `depth` of
-/// `kPairedUnit`.
+/// What lets a GEMM multiply in pairs: see paired-inl.hpp. `m` is then at most `kMaxPairedRows`, `n` a
+/// multiple of `kPanel`, and `depth` of `kPairedUnit`.
 struct Pairing {
   /// The size to which rows are scaled.
   float typical_weight = 0;
@@ -28,8 +30,12 @@ struct Pairing {
   /// [slices, columns]. A panel that starts with NaN is multiplied the plain way.
   const float* excess = nullptr;
   int64_t columns = 0;
-  /// Aligned room for one slice of the rows, rounded up to a multiple of 12. Null to pair nothing.
+  /// Null to pair nothing.
   std::byte* scratch = nullptr;
+  /// From one slice's scratch memory to the next's. With 0 they take turns in the same.
+  int64_t slice_stride = 0;
+  /// Whether that still holds these rows, from a GEMM of other columns.
+  bool is_packed = false;
 };
 
 /// c = clamp(a * b + bias + residual). Each sum runs in the same order whatever `m` and `n` are.

@@ -36,34 +36,30 @@ class PairedSlice {
         depth_(slice.taps * slice.depth),
         b_(gemm.b + slice.start(gemm) * kPanel),
         next_b_(next_b != nullptr ? next_b : b_),
-        packed_(reinterpret_cast<float*>(gemm.pairing.scratch)) {}
+        list_(*reinterpret_cast<List*>(gemm.pairing.scratch + slice.index * gemm.pairing.slice_stride)),
+        packed_(reinterpret_cast<float*>(&list_) + kPairedListBytes / sizeof(float)) {}
 
   void run() {
-    // With weights that stay in cache, a few rows at a time keep theirs in the first level.
-    const int64_t most = gemm_.b_is_cached ? kFewRows : kMaxPairedRows, groups = (gemm_.m + most - 1) / most;
-    const int64_t each = (((gemm_.m + groups - 1) / groups + kPairedRows - 1) / kPairedRows) * kPairedRows;
-    int32_t plain[kMaxPairedRows];
-    int64_t plain_count = 0;
-    for (int64_t first = 0; first < gemm_.m; first += each) {
-      const int64_t end = HWY_MIN(first + each, gemm_.m);
-      if (plain_count + each > kMaxPairedRows) run_plain(plain, std::exchange(plain_count, 0));
-      int64_t count = 0;
-      for (int64_t row = first; row < end; ++row) {
-        if (gemm_.is_live != nullptr && !gemm_.is_live[row]) continue;
-        if (pack_scaled(row, count)) {
-          ++count;
-        } else {
-          plain[plain_count++] = static_cast<int32_t>(row);
-        }
-      }
-      run_tiles(count, true, end);
-    }
-    run_plain(plain, plain_count);
+    if (!gemm_.pairing.is_packed) sort_rows();
+    run_tiles(0, list_.paired_count, true);
+    const RowList plain{list_.plain, list_.plain_count};
+    if (plain.count == 0 || (gemm_.sparse_scratch != nullptr && multiply_if_sparse(gemm_, slice_, plain)))
+      return;
+    // These get the very sums that the plain kernel makes.
+    const int64_t first = whole_tiles(list_.paired_count);
+    if (!std::exchange(list_.is_plain_packed, true)) pack_plain(plain, first);
+    run_tiles(first, plain.count, false);
   }
 
  private:
-  static constexpr int64_t kFewRows = 48;
-  static_assert(kFewRows % kPairedRows == 0 && kMaxPairedRows % kPairedRows == 0);
+  struct List {
+    /// The paired rows, and from the next whole tile on the others.
+    PairedRow rows[kMaxPairedRows + kPairedRows];
+    int32_t plain[kMaxPairedRows];
+    int64_t paired_count, plain_count;
+    bool is_plain_packed;
+  };
+  static_assert(sizeof(List) <= kPairedListBytes && 2 * kPairedRows <= kSparePairedRows);
 
   using Octet = hn::CappedTag<float, kPairedUnit>;
   using Eight = hn::Vec<Octet>;
@@ -144,42 +140,58 @@ class PairedSlice {
       sums.second += hn::IfThenElseZero(hn::Abs(scaled) > faint, hn::Set(kTag, 1));
     });
     if (4 * total(found[0].second + found[1].second) < static_cast<float>(depth_)) return false;
-    rows_[place] = {row * gemm_.c_stride, 1 / factor, total((found[0].first + found[1].first) * signs)};
+    list_.rows[place] = {row * gemm_.c_stride, 1 / factor, total((found[0].first + found[1].first) * signs)};
     return true;
   }
 
-  /// These get the very sums that the plain kernel makes.
-  void run_plain(const int32_t* rows, int64_t count) {
-    if (count == 0 || (gemm_.sparse_scratch != nullptr && multiply_if_sparse(gemm_, slice_, {rows, count})))
-      return;
-    for (int64_t place = 0; place < count; ++place) {
-      float* unused[2] = {packed_row(place), packed_row(place)};
-      for_each_octet(rows[place], unused, [&](Eight values, int64_t k, float* out) PLANISH_INLINE {
-        hn::Store(values, Octet(), out + k * kPairedRows);
-      });
-      rows_[place] = {rows[place] * gemm_.c_stride, 1, 0};
-    }
-    run_tiles(count, false, gemm_.m);
-  }
+  static int64_t whole_tiles(int64_t rows) { return (rows + kPairedRows - 1) / kPairedRows * kPairedRows; }
 
-  void run_tiles(int64_t count, bool are_scaled, int64_t next_row) {
-    if (count == 0) return;
-    const int64_t tiles = (count + kPairedRows - 1) / kPairedRows;
-    for (int64_t place = count; place < tiles * kPairedRows; ++place) {
+  void clear_rest_of_tile(int64_t end) const {
+    for (int64_t place = end; place < whole_tiles(end); ++place) {
       for (int64_t k = 0; k < depth_; k += kPairedUnit)
         hn::Store(hn::Zero(Octet()), Octet(), packed_row(place) + k * kPairedRows);
     }
+  }
+
+  void sort_rows() {
+    int64_t paired = 0, plain = 0;
+    for (int32_t row = 0; row < gemm_.m; ++row) {
+      if (gemm_.is_live != nullptr && !gemm_.is_live[row]) continue;
+      if (pack_scaled(row, paired)) {
+        ++paired;
+      } else {
+        list_.plain[plain++] = row;
+      }
+    }
+    clear_rest_of_tile(paired);
+    list_.paired_count = paired, list_.plain_count = plain, list_.is_plain_packed = false;
+  }
+
+  void pack_plain(RowList rows, int64_t first) {
+    for (int64_t i = 0; i < rows.count; ++i) {
+      float* places[2] = {packed_row(first + i), packed_row(first + i)};
+      for_each_octet(rows[i], places, [&](Eight values, int64_t k, float* out) PLANISH_INLINE {
+        hn::Store(values, Octet(), out + k * kPairedRows);
+      });
+      list_.rows[first + i] = {rows[i] * gemm_.c_stride, 1, 0};
+    }
+    clear_rest_of_tile(first + rows.count);
+  }
+
+  void run_tiles(int64_t place, int64_t count, bool are_scaled) const {
+    if (count == 0) return;
+    const int64_t tiles = whole_tiles(count) / kPairedRows;
     const bool is_first = slice_.start(gemm_) == 0;
     const float* const addend = is_first ? gemm_.residual : gemm_.c;
     const float* const excess = gemm_.pairing.excess + slice_.index * gemm_.pairing.columns;
-    PairedColumn column{.a = packed_,
-                        .rows = rows_,
+    PairedColumn column{.a = packed_row(place),
+                        .rows = list_.rows + place,
                         .count = count,
                         .depth = depth_,
                         .panel_stride = gemm_.taps * gemm_.depth * kPanel,
                         .clamp = slice_.is_last(gemm_) ? gemm_.clamp : Clamp()};
     // The tiles fetch the next panel; or if that is in cache, the next rows.
-    const bool fetches_rows = gemm_.b_is_cached && gemm_.indirection == nullptr && next_row < gemm_.m;
+    const bool fetches_rows = gemm_.b_is_cached && gemm_.indirection == nullptr;
     const int64_t lines = fetches_rows ? count * gemm_.a_stride * kPairedColumns / gemm_.n : depth_ * kPanel;
     column.ahead_step =
         (lines * int64_t{sizeof(float)} * kPairedUnit + tiles * depth_ - 1) / (tiles * depth_);
@@ -190,7 +202,7 @@ class PairedSlice {
       column.bias = is_first && gemm_.bias != nullptr ? gemm_.bias + first : nullptr;
       column.addend = addend != nullptr ? addend + first : nullptr;
       column.c = gemm_.c + first;
-      column.ahead = fetches_rows ? gemm_.a + next_row * gemm_.a_stride + first / kPairedColumns * lines
+      column.ahead = fetches_rows ? gemm_.a + gemm_.m * gemm_.a_stride + first / kPairedColumns * lines
                      : first + width < gemm_.n ? column.b + width / kPanel * column.panel_stride
                                                : next_b_;
       bool pairs = are_scaled;
@@ -203,8 +215,8 @@ class PairedSlice {
   DepthSlice slice_;
   int64_t depth_;
   const float *b_, *next_b_;
+  List& list_;
   float* packed_;
-  PairedRow rows_[kMaxPairedRows];
 };
 
 HWY_NOINLINE inline void multiply_in_pairs(const Gemm& gemm, const DepthSlice& slice, const float* next_b) {

@@ -47,6 +47,7 @@ class PairedKernel final : public Fp32Kernel {
       : Fp32Kernel(problem, expects_zeros(problem)),
         table_(problem.weights.pairing),
         rows_(problem.rows),
+        taps_(problem.taps),
         depth_(problem.taps * problem.depth),
         columns_(problem.weights.columns),
         is_padded_(problem.layer->live_rows) {}
@@ -55,37 +56,47 @@ class PairedKernel final : public Fp32Kernel {
 
   bool skips_dead_rows() const override { return true; }
 
-  /// Each block packs its rows anew, so it is as wide as the threads and prompt cancellation allow.
-  std::optional<GemmBlocks> own_blocks(size_t threads) const override {
-    constexpr int64_t kMaxColumns = 4096, kRowUnit = 4;
+  /// The packed rows stay in cache while a block's weights stream past, so blocks are wide.
+  std::optional<GemmBlocks> own_blocks(size_t threads) override {
+    constexpr int64_t kMaxColumns = 4096, kRowUnit = 4, kTasksPerThread = 6;
     const int64_t unit = paired_block_columns();
-    GemmBlocks blocks = GemmBlocks::for_caches(rows_, columns_, depth_, threads, unit);
     const auto team = static_cast<int64_t>(threads);
+    GemmBlocks blocks = GemmBlocks::for_caches(rows_, columns_, depth_, threads, unit);
     // About half of a padded batch is live.
-    const bool is_tall = is_padded_ && blocks.rows.count() >= 4 * team;
-    blocks.rows = Parts(rows_, blocks.rows.count() / (is_tall ? 2 : 1), kRowUnit);
-    const int64_t for_threads =
-        blocks.rows.count() >= 4 * team ? 1 : team / std::gcd(blocks.rows.count(), team);
-    blocks.columns = Parts(columns_, round_up(ceil_div(columns_, kMaxColumns), for_threads), unit);
+    const int64_t wanted = blocks.rows.count() / (is_padded_ && blocks.rows.count() >= 2 * team ? 2 : 1);
+    blocks.rows = Parts(rows_, std::max(wanted, ceil_div(rows_, kMaxPairedRows)), kRowUnit);
+    const int64_t for_threads = team == 1 ? 1 : ceil_div(kTasksPerThread * team, blocks.rows.count());
+    blocks.columns = Parts(columns_, std::max(ceil_div(columns_, kMaxColumns), for_threads), unit);
+    keeps_slices_ = blocks.columns.count() > 1;
     return blocks;
   }
 
   void reserve(int64_t rows, size_t& own_bytes, size_t& shared_bytes) override {
     Fp32Kernel::reserve(rows, own_bytes, shared_bytes);
-    packed_rows_ = ScratchArray<std::byte>(own_bytes, std::min(round_up(rows, 12), kMaxPairedRows) *
-                                                          std::min(depth_, kDepthBlock) * kFloatBytes);
+    int64_t slices = 0, deepest = 0;
+    for (DepthSlices walk(taps_, depth_ / taps_); !walk.is_done(); ++slices) {
+      const DepthSlice slice = walk.next();
+      deepest = std::max(deepest, slice.taps * slice.depth);
+    }
+    slice_bytes_ = kPairedListBytes + round_up((rows + kSparePairedRows) * deepest, kPanel) * kFloatBytes;
+    packed_rows_ = ScratchArray<std::byte>(own_bytes, slice_bytes_ * (keeps_slices_ ? slices : 1));
   }
 
   void multiply(const Frame& frame, GemmBlock& block, std::byte* scratch) const override {
-    block.gemm.pairing =
-        pairing_of(frame.input(table_), depth_, columns_, block.column, packed_rows_.in(scratch));
+    Pairing& pairing = block.gemm.pairing;
+    pairing = pairing_of(frame.input(table_), depth_, columns_, block.column, packed_rows_.in(scratch));
+    pairing.slice_stride = keeps_slices_ ? slice_bytes_ : 0;
+    pairing.is_packed = keeps_slices_ && block.repeats_rows;
     Fp32Kernel::multiply(frame, block, scratch);
   }
 
  private:
   InputRef table_;
-  int64_t rows_, depth_, columns_;
+  int64_t rows_, taps_, depth_, columns_;
   bool is_padded_;
+  /// Whether a thread's next block may have the same rows.
+  bool keeps_slices_ = false;
+  int64_t slice_bytes_ = 0;
   ScratchArray<std::byte> packed_rows_;
 };
 

@@ -46,7 +46,7 @@ class Int8Kernel final : public BoundKernel {
     return is_clipped_ ? "clipped int8 gemm" : "int8 gemm";
   }
 
-  std::optional<GemmBlocks> own_blocks(size_t thread_count) const override {
+  std::optional<GemmBlocks> own_blocks(size_t thread_count) override {
     const auto threads = static_cast<int64_t>(thread_count);
     const int64_t fitting =
         std::clamp(os::level2_cache_bytes() / 2 / row_stride_, 4 * kTileRows, kMaxInt8Rows);
