@@ -158,8 +158,10 @@ void Execution::run_step(Segment& segment, Step& step) {
     const Fence fence(segment, step);
     if (step.bound->call.run) {
       auto* const scratch = static_cast<std::byte*>(const_cast<void*>(segment.linked_arena));
-      return step.bound->call.run({inputs, outputs, scratch, &resources_.workers,
-                                   step.node->def->is_random ? next_seed(*step.node) : 0});
+      // A copy between devices has no definition.
+      const bool is_random = step.node->def != nullptr && step.node->def->is_random;
+      return step.bound->call.run(
+          {inputs, outputs, scratch, &resources_.workers, is_random ? next_seed(*step.node) : 0});
     }
     for (size_t i = 0; i < step.reference_outputs.size(); ++i) {
       if (step.node->outputs[i] == kNoValue) step.reference_outputs[i] = {};

@@ -299,15 +299,15 @@ TEST(CudaSteps, Attention) {
 
 TEST(CudaSteps, LeavesTheRestToTheCpu) {
   for (const Case& test : std::vector<Case>{
-           {"y = Relu(float32[n,6]); Exp(CumSum(y, {1})) + y, y", "map transfer* reference* transfer* map"},
+           {"y = Relu(float32[n,6]); Exp(CumSum(y, {1})) + y, y", "map transfer* scan* transfer* map"},
            {"x = float32[n,4]; y = Relu(x); Gather(y, Reshape(Slice(NonZero(y), {1}, {2}, {0}), {-1}), "
             "axis=1)",
             "map reference* copy gather"},
            {"x = float32[n,m]; Reshape(Relu(x), Shape(Transpose(x)), allowzero=1) * "
             "Sqrt(Cast(Gather(Shape(x), 1), to=1))",
             "map copy map"},
-           {"int64[2] + {1,2}", "reference*"},
-           {"Sinh(Cast(Relu(float32[n,4]), to=11))", "map transfer* reference* reference*"},
+           {"int64[2] + {1,2}", "elementwise*"},
+           {"Sinh(Cast(Relu(float32[n,4]), to=11))", "map transfer* cast* reference*"},
            {"LSTM(Relu(float32[2,n,4]), weights[1,12,4] - 1, weights[1,12,3] - 1, hidden_size=3)",
             "map transfer* gemm* recurrence*"},
        })
