@@ -273,7 +273,7 @@ Dim ceil_div(const Dim& a, const Dim& b) {
 Dim min(const Dim& a, const Dim& b) {
   if (at_least(b, a)) return a;
   if (at_least(a, b)) return b;
-  const Dim smaller = opaque_commuting("min", a, b, a.is_non_negative() && b.is_non_negative());
+  Dim smaller = opaque_commuting("min", a, b, a.is_non_negative() && b.is_non_negative());
   const Dim &cap = a.is_constant() ? a : b, &size = a.is_constant() ? b : a;
   if (smaller.is_unknown() || !cap.is_constant() || cap.value() < 1) return smaller;
   Atom atom = *Polynomial::only_atom(smaller);

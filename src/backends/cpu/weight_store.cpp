@@ -1,5 +1,6 @@
 #include "backends/cpu/weight_store.hpp"
 
+#include "backends/cpu/conv/kernels/windows.hpp"
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "base/dtype.hpp"
@@ -82,6 +83,8 @@ Tensor WeightStore::convolution(const Tensor& weights, int64_t groups) {
 Tensor WeightStore::depthwise(const Tensor& weights) {
   const int64_t channels = weights.dim(0);
   const int64_t taps = weights.size() / channels;
+  if (has_weights_in_panels(channels, weights.dim(1)))
+    return matrices(weights.data<float>(), taps, channels, 1, taps);
   Tensor packed = allocate({taps, channels});
   gemm_kernels().transpose(weights.data<float>(), taps, channels, taps, packed.data<float>(), channels);
   return packed;

@@ -54,7 +54,9 @@ class UnreadRows {
 
   void add_readers(ValueId id, size_t axis, size_t count) {
     Use& use = uses_.try_emplace(id, Use{axis}).first->second;
-    if (use.axis == axis && (use.readers += count) == builder_.reader_count(id)) ready_.push_back(id);
+    if (use.axis != axis) return;
+    use.readers += count;
+    if (use.readers == builder_.reader_count(id)) ready_.push_back(id);
   }
 
   void join(ValueId id, size_t axis) try {

@@ -29,7 +29,8 @@ POOLINGS = {
 POOLINGS_OF_PADDING = {
     "every token": "y = Identity(h2)",
     "plain mean": "y = ReduceMean(h2, second)",
-    "an inner layer too": "first = Gather <axis = 1> (h2, zero)  all = ReduceSum(h1, second)  y = Add(first, all)",
+    "an inner layer too": """first = Gather <axis = 1> (h2, zero)  all = ReduceSum(h1, second)
+        y = Add(first, all)""",
 }
 
 
@@ -87,7 +88,7 @@ def check(model, *runs):
 
 @pytest.mark.parametrize("pooling", POOLINGS)
 def test_masks_of_every_shape_and_depth_keep_their_answers(pooling):
-    # A row that is masked throughout adds its depth to every score, and so rounds them as the reference does not.
+    # A row that is masked throughout rounds its scores at the depth of the mask, unless that swallows them.
     runs = [padded(MASKS[:-1], depth) for depth in (-3, -1e4, -1e9)]
     runs += [padded(MASKS, depth, is_causal) for depth in (LOWEST, -np.inf) for is_causal in (False, True)]
     assert "live tokens" in check(encoder(POOLINGS[pooling]), *runs)

@@ -146,9 +146,10 @@ class StridedWinograd {
         winograd_kernels().store_pixel(own, columns_, position, to);
         epilogue_.finish(to.out + position, 1, columns_, columns_);
       }
-      if ((column += 2) < 2 * across_) continue;
-      column = x;
-      if ((row += 2) >= 2 * down_) row = y, ++image;
+      column += 2;
+      if (column < 2 * across_) continue;
+      column = x, row += 2;
+      if (row >= 2 * down_) row = y, ++image;
     }
   }
 

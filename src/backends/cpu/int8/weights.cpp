@@ -139,7 +139,7 @@ std::optional<Tensor> IntegerWeights::clip(Tensor& panels, int64_t groups) const
 }
 
 Tensor IntegerWeights::depthwise(WeightStore& store) const {
-  Tensor centred(DType::float32, {columns_, taps_});
+  Tensor centred(DType::float32, {columns_, 1, taps_});
   for (int64_t i = 0; i < centred.size(); ++i)
     centred.data<float>()[i] = static_cast<float>(values_[i] - zero_points_[i / taps_]);
   return store.depthwise(centred);

@@ -48,6 +48,9 @@ void depthwise_tile(const Depthwise& tile) {
   const int64_t channels = tile.channels;
   const int64_t outputs = tile.outputs;
   const int64_t kernel_rows = tile.kernel_rows;
+  const bool is_in_panels = has_weights_in_panels(channels, kMembers);
+  const int64_t tap_stride = is_in_panels ? kPanel : channels;
+  const int64_t panel_stride = kMembers * kernel_rows * kWidth * kPanel;
   float* const out = tile.out;
   const Clamp clamp = tile.clamp;
   const bool clamps = clamp.low != -kInfinity || clamp.high != kInfinity;
@@ -55,13 +58,15 @@ void depthwise_tile(const Depthwise& tile) {
     Vec sums[kDepthwiseWidth];
     PLANISH_UNROLL for (Vec& sum : sums) sum = load(tile.bias + channel);
     const int64_t position = tile.offset + channel;
+    const float* const first_weight =
+        tile.weights + (is_in_panels ? channel / kPanel * panel_stride + channel % kPanel : channel);
     const float* const* pixels = tile.pixels;
     for (int64_t row = 0; row < kernel_rows; ++row, pixels += kPixels) {
       for (int index = 0; index < kMembers; ++index) {
         const Member<kMembers> member(index);
-        const float* const weights = tile.weights + (index * kernel_rows + row) * kWidth * channels + channel;
+        const float* const weights = first_weight + (index * kernel_rows + row) * kWidth * tap_stride;
         Vec taps[kWidth];
-        PLANISH_UNROLL for (int tap = 0; tap < kWidth; ++tap) taps[tap] = io.load(weights + tap * channels);
+        PLANISH_UNROLL for (int tap = 0; tap < kWidth; ++tap) taps[tap] = io.load(weights + tap * tap_stride);
         PLANISH_UNROLL for (int pixel = 0; pixel < kPixels; ++pixel) {
           const Vec x = member.of(pixels[pixel], position, io);
           PLANISH_UNROLL for (int output = 0; output < kDepthwiseWidth; ++output) {

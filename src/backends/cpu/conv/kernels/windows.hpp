@@ -8,6 +8,11 @@ namespace planish::cpu {
 /// Outputs of a depthwise tile. It divides the widths that 224-pixel networks have.
 inline constexpr int64_t kDepthwiseWidth = 7;
 
+/// The many weights of a group would otherwise lie a whole pixel apart, and fall in few sets of the cache.
+constexpr bool has_weights_in_panels(int64_t channels, int64_t members) {
+  return members > 1 && channels % kPanel == 0;
+}
+
 /// Neighbouring outputs of a depthwise convolution, channels last; or of one whose groups have a few members.
 struct Depthwise {
   int64_t channels = 0;
@@ -18,7 +23,7 @@ struct Depthwise {
   const float* const* pixels = nullptr;
   /// Added to each of them, so that one list serves all the tiles inside a row.
   int64_t offset = 0;
-  /// [member][kernel_rows][width][channels].
+  /// [member][kernel_rows][width][channels], or that matrix in panels.
   const float* weights = nullptr;
   /// Padded to whole panels.
   const float* bias = nullptr;

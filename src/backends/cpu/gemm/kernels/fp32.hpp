@@ -106,7 +106,8 @@ class DepthSlices {
   DepthSlice next() {
     const DepthSlice slice{index_++, tap_, std::min(tap_block_, taps_ - tap_), offset_,
                            std::min(depth_block_, depth_ - offset_)};
-    if ((offset_ += depth_block_) >= depth_) offset_ = 0, tap_ += tap_block_;
+    offset_ += depth_block_;
+    if (offset_ >= depth_) offset_ = 0, tap_ += tap_block_;
     return slice;
   }
 

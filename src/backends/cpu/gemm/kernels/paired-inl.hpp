@@ -93,7 +93,7 @@ class PairedSlice {
 
   /// Judges by the first values, so that a row for the sparse kernel costs little here.
   HWY_INLINE bool has_many_zeros(int64_t row) const {
-    constexpr int64_t kSample = 64, kDensestPercent = 72;
+    constexpr int64_t kSample = 64, kDensestPercent = 60;
     const float* const values = values_of(row, 0);
     const int64_t length = HWY_MIN(kSample, slice_.depth);
     size_t zeros = 0;
