@@ -24,7 +24,8 @@ template auto fmt::detail::thousands_sep_impl<char>(locale_ref) -> thousands_sep
 template auto fmt::detail::decimal_point_impl<char>(locale_ref) -> char;
 ]])
 
-add_executable(arm_tests ${sources} ${tests} ${root}/tests/support/trial.cpp ${googletest}/src/gtest-all.cc
+add_executable(arm_tests ${sources} ${tests} ${root}/tests/support/formula.cpp ${root}/tests/support/sample_layer.cpp
+                         ${root}/tests/support/trial.cpp ${googletest}/src/gtest-all.cc
                          ${googletest}/src/gtest_main.cc ${CMAKE_BINARY_DIR}/fmt.cpp)
 target_compile_features(arm_tests PRIVATE cxx_std_20)
 

@@ -20,6 +20,11 @@ constexpr int64_t kLines = hn::MaxLanes(Doubles());
 constexpr int64_t kSlot = 2 * kLines;
 
 struct Numbers {
+  // An implicit constructor would not be compiled for the target, and so could not call those of NEON's
+  // vectors.
+  HWY_INLINE Numbers() : Numbers(hn::Zero(Doubles()), hn::Zero(Doubles())) {}
+  HWY_INLINE Numbers(Reals real_part, Reals imaginary_part) : real(real_part), imaginary(imaginary_part) {}
+
   static HWY_INLINE Numbers at(const double* slot) {
     return {hn::Load(Doubles(), slot), hn::Load(Doubles(), slot + kLines)};
   }
