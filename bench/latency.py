@@ -99,6 +99,9 @@ def ratio_to_fastest_peer(seconds: dict[str, float]) -> float | None:
 
 def measure(row: Row, settings: Settings, limits: Limits) -> Iterator[Latency]:
     """One result for each thread count, all from the same rounds."""
+    settings = replace(
+        settings, peers=[peer for peer in settings.peers if not row.peers or peer in row.peers]
+    )
     workload = row.workload()
     original = row.model.original
     reference = run_quantized_reference(workload, original.path()) if original else run_reference(workload)

@@ -39,6 +39,8 @@ def verdict(met: bool) -> str:
 def time_cell(row: Latency, runtime: str) -> str:
     if runtime in row.seconds:
         return duration(row.seconds[runtime])
+    if runtime not in row.failures:
+        return "-"
     uncounted = row.uncounted_seconds.get(runtime)
     return row.failures[runtime].summary + (f" ({duration(uncounted)})" if uncounted else "")
 

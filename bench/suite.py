@@ -24,6 +24,8 @@ class Row:
     target: float
     model: Model
     workload: Callable[[], Workload]
+    # Empty for all of them.
+    peers: tuple[str, ...] = ()
 
 
 def row(name: str, title: str, target: float, model: str | None = None, **sizes: int) -> Row:
@@ -118,8 +120,11 @@ GROUPS = {
         row("yolo11n-nms", "YOLO11n with NMS", DETECTOR),
     ],
     "packaged": [
-        row("whisper-merged", "Whisper-tiny's merged decoder, one token", 1.4),
-        *(row(entry.name, entry.title, NEVER_BEHIND) for entry in PACKAGED),
+        replace(
+            row("whisper-merged", "Whisper-tiny's merged decoder, one token", 1.4), peers=("onnxruntime",)
+        ),
+        # Their packages run them on ONNX Runtime, and one of them crashes OpenVINO.
+        *(replace(row(entry.name, entry.title, NEVER_BEHIND), peers=("onnxruntime",)) for entry in PACKAGED),
     ],
     # No kernel was tuned with these in view.
     "unseen": [
