@@ -49,13 +49,15 @@ def repeated_call(path: Path, inputs: Tensors) -> Workload:
     import onnx  # Here, to keep it out of the processes that measure memory.
 
     graph = onnx.load(path).graph
-    dims = {
-        dim.dim_param: size
+    sizes = {
+        (dim.dim_param, size)
         for value in graph.input
         if value.name in inputs
         for dim, size in zip(value.type.tensor_type.shape.dim, inputs[value.name].shape, strict=True)
         if dim.dim_param
     }
+    # Some files give one name, such as "?", to axes of different sizes.
+    dims = {name: size for name, size in sizes if sum(other == name for other, _ in sizes) == 1}
     return Workload(path, [inputs], [value.name for value in graph.output], dims)
 
 
