@@ -15,6 +15,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build ccache pkg-config python3-venv python3-dev
   libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
   libutf8proc-dev libre2-dev libstb-dev libjpeg-dev libexif-dev libarchive-dev libgtest-dev libgmock-dev
+  libboost-context-dev
 )
 ARM_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
 EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios linux-image-cloud-amd64 isolinux syslinux-common busybox-static)

@@ -1,7 +1,7 @@
 planish_find_package(GTest libgtest-dev CONFIG)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
-list(FILTER sources EXCLUDE REGEX "/backends/cuda/[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/tests/backends/cuda/")
 add_executable(planish_tests ${sources})
 target_include_directories(planish_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(planish_tests PRIVATE planish fmt::fmt GTest::gtest_main)
@@ -36,18 +36,5 @@ if(PLANISH_ORT_INCLUDE)
   set_target_properties(mock_tensorrt PROPERTIES CXX_VISIBILITY_PRESET default)
 endif()
 
-# `make test-cuda` builds and runs these. They need neither a GPU nor the CUDA toolkit.
-file(GLOB sources CONFIGURE_DEPENDS backends/cuda/*.cpp)
-add_executable(planish_cuda_tests EXCLUDE_FROM_ALL ${sources} support/formula.cpp)
-target_include_directories(planish_cuda_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(planish_cuda_tests PRIVATE planish fmt::fmt GTest::gtest_main)
-if(TARGET planish_cuda_libraries)
-  file(GLOB sources CONFIGURE_DEPENDS backends/cuda/*.cu)
-  target_sources(planish_cuda_tests PRIVATE ${sources})
-  set_source_files_properties(${sources} PROPERTIES LANGUAGE CXX)
-  target_link_libraries(planish_cuda_tests PRIVATE planish_cuda_libraries)
-endif()
-file(GLOB sources CONFIGURE_DEPENDS backends/cuda/*_test.*)
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS -O0)
-
+add_subdirectory(backends/cuda)
 add_subdirectory(fuzz)

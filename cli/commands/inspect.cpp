@@ -1,3 +1,4 @@
+#include <algorithm>
 #include "commands/commands.hpp"
 #include "describe.hpp"
 #include "model.hpp"
@@ -90,6 +91,32 @@ void add_placement(const std::vector<PlacedStep>& steps, std::string& text, Json
   members["steps"] = entries;
 }
 
+void add_traffic(const DeviceTraffic& traffic, std::string& text, Json& members) {
+  std::vector<std::string> shapes;
+  for (const Shape& shape : traffic.input_shapes) shapes.push_back(to_string(shape));
+  // A decoder's cache has many inputs of one shape.
+  shapes.erase(std::unique(shapes.begin(), shapes.end()), shapes.end());
+  Json counts{{"input_shapes", traffic.input_shapes},
+              {"launches", traffic.launches},
+              {"bytes_moved", traffic.bytes_moved},
+              {"waits", traffic.waits}};
+  Table table("ll");
+  table.add({"one run, at", joined(shapes)});
+  table.add({"launches", std::to_string(traffic.launches)});
+  table.add({"read and written", format_bytes(static_cast<int64_t>(traffic.bytes_moved))});
+  const auto add_copies = [&](const std::string& label, const std::string& key,
+                              const DeviceTraffic::Copies& copies) {
+    table.add({label, fmt::format("{}, {}", copies.count, format_bytes(static_cast<int64_t>(copies.bytes)))});
+    counts[key] = Json::object({{"count", copies.count}, {"bytes", copies.bytes}});
+  };
+  add_copies("copies to the GPU", "to_device", traffic.to_device);
+  add_copies("copies to the CPU", "to_cpu", traffic.to_cpu);
+  add_copies("copies on the GPU", "on_device", traffic.on_device);
+  table.add({"waits", std::to_string(traffic.waits)});
+  text += "\n" + table.text();
+  members["traffic"] = counts;
+}
+
 class Inspect final : public Command {
  public:
   Usage usage() override {
@@ -99,6 +126,7 @@ class Inspect final : public Command {
                        [this] { shows_graph_ = true; });
     usage.options.optional("--backend", "NAME", "List the steps that it would make, and where each runs",
                            store_in(backend_));
+    usage.options.optional("--precision", "NAME", "The precision of those steps", store_in(precision_));
     return usage;
   }
 
@@ -110,8 +138,7 @@ class Inspect final : public Command {
                 operators_text(info)},
                "\n");
     Json members = members_of(info);
-    if (!backend_.empty())
-      add_placement(placement(parse(source), {.dims = model_.dims(), .backend = {backend_}}), text, members);
+    if (!backend_.empty()) add_backend(parse(source), text, members);
     if (shows_graph_) {
       const std::string graph = to_string(parse(source));
       for (const std::string& line : split(graph, '\n')) text += "\n" + printable(line);
@@ -122,8 +149,22 @@ class Inspect final : public Command {
   }
 
  private:
+  void add_backend(const Network& network, std::string& text, Json& members) const {
+    const BuildOptions options{.dims = model_.dims(), .precision = precision_, .backend = {backend_}};
+    add_placement(placement(network, options), text, members);
+    if (backend_ != "cuda") return;
+    try {
+      add_traffic(device_traffic(network, options), text, members);
+    } catch (const Error& error) {
+      text += fmt::format("\nA run cannot be counted on made-up inputs; --dim may help: {}\n",
+                          printable(error.what()));
+      members["traffic"] = nullptr;
+    }
+  }
+
   ModelSettings model_;
   std::string backend_;
+  std::string precision_ = "fp32";
   bool shows_graph_ = false;
 };
 

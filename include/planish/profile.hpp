@@ -80,6 +80,29 @@ struct PlacedStep {
 /// shows.
 std::vector<PlacedStep> placement(const Network& network, const BuildOptions& options);
 
+/// What one run asks of a GPU, once its shapes are not new.
+struct DeviceTraffic {
+  struct Copies {
+    size_t count = 0;
+    size_t bytes = 0;
+  };
+
+  /// The shapes that were counted at, in the order of the inputs.
+  std::vector<Shape> input_shapes{};
+  /// Of kernels and of calls to libraries, whether or not a CUDA graph replays them.
+  size_t launches = 0;
+  /// That the device's steps read and write, weights included.
+  size_t bytes_moved = 0;
+  Copies to_device{}, to_cpu{}, on_device{};
+  /// How often the CPU waits for the device.
+  size_t waits = 0;
+};
+
+/// Counts a run of the CUDA backend without a GPU, with inputs and outputs in the CPU's memory, at the sizes
+/// in `options` or else at usual ones. The libraries are taken to accept every call, and computed values to
+/// be zero. Throws if the model refuses those inputs, or has a Loop.
+DeviceTraffic device_traffic(const Network& network, const BuildOptions& options);
+
 /// The ceilings of a roofline plot.
 struct MachineRates {
   /// Of an fp32 matrix product that stays in cache.

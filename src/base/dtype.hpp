@@ -33,4 +33,8 @@ void dispatch(DType dtype, Body&& body) {
   require(found, "does not take {} tensors", dtype);
 }
 
+inline bool is_8_bit(DType dtype) {
+  return dtype == DType::uint8 || dtype == DType::int8;
+}
+
 }  // namespace planish

@@ -20,14 +20,14 @@ Tensor sample_of(DType dtype, const Shape& shape) {
 
 }  // namespace
 
-std::vector<Value> sample_inputs(const Engine::Impl& engine) {
-  const Graph& graph = *engine.compiled.graph;
+std::vector<Value> sample_inputs(const Compiled& compiled, const BuildOptions& options) {
+  const Graph& graph = *compiled.graph;
   for_each_node(graph, [](const Node& node) { require(!node.is("Loop"), "a Loop might never end on one"); });
   std::vector<Value> inputs;
   std::map<std::string, int64_t> named_sizes;
   for (size_t i = 0; i < graph.inputs.size(); ++i) {
-    const TensorInfo& info = engine.compiled.inputs[i];
-    if (const auto profile = engine.options.shapes.find(info.name); profile != engine.options.shapes.end()) {
+    const TensorInfo& info = compiled.inputs[i];
+    if (const auto profile = options.shapes.find(info.name); profile != options.shapes.end()) {
       inputs.emplace_back(sample_of(info.dtype, profile->second[profile->second.size() / 2]));
       continue;
     }

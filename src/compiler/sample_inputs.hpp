@@ -4,8 +4,8 @@
 
 namespace planish {
 
-/// Made-up inputs at the engine's usual shapes, in its order. Throws if it cannot make any that are safe to
+/// Made-up inputs at the usual shapes, in the graph's order. Throws if it cannot make any that are safe to
 /// run.
-std::vector<Value> sample_inputs(const Engine::Impl& engine);
+std::vector<Value> sample_inputs(const Compiled& compiled, const BuildOptions& options);
 
 }  // namespace planish

@@ -187,7 +187,7 @@ void check_against_cpu(Engine::Impl& engine, FunctionRef<Network()> model) {
   CpuComparison::Trial trial{.options = {.workspace = engine.options.workspace}};
   std::string reason = "its results are empty";
   try {
-    trial.inputs = checking_memory([&] { return sample_inputs(engine); });
+    trial.inputs = checking_memory([&] { return sample_inputs(engine.compiled, engine.options); });
     if (comparison.passes(trial)) return;
   } catch (const Error& error) {
     const bool is_samples_fault = trial.expected.empty() || error.code() == ErrorCode::workspace_exceeded;

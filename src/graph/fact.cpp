@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/remote.hpp"
 
 namespace planish {
 
@@ -29,7 +30,7 @@ Fact Fact::of(const Value& value) {
       break;
     case Value::Kind::tensor:
       fact = tensor(value.tensor().dtype(), to_dims(value.tensor().shape()));
-      fact.constant = value.tensor();
+      if (!is_remote(value)) fact.constant = value.tensor();
       break;
     case Value::Kind::map:
       fact.kind = Kind::map;

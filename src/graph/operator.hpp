@@ -74,6 +74,10 @@ class Environment {
   /// Seeds one run of a random operator: new each time, and a fixed series under the node's or context's
   /// seed.
   virtual uint64_t next_seed(const Node& node) = 0;
+  /// The value itself, or a copy if it is remote, as a subgraph's result may be: see `base/remote.hpp`.
+  virtual Value on_cpu(Value value) { return value; }
+  /// A remote tensor of this shape that has the elements of remote parts, one after another.
+  virtual Tensor join_remote(std::span<const Value> /*parts*/, const Shape& /*shape*/) { return {}; }
 };
 
 /// What a reference kernel sees. The shape rule has already accepted these very inputs, unless the node has
@@ -126,7 +130,7 @@ inline constexpr std::string_view kAnyAttributes = "*";
 /// What passes and backends may assume of an operator. `OpDef::traits` is a sum of these.
 namespace trait {
 
-enum Flags : uint8_t {
+enum Flags : uint16_t {
   /// Each output element depends only on the matching elements of the inputs, after broadcasting.
   elementwise = 1,
   /// No model can count on the last bits of its result, so those of its inputs do not matter either.
@@ -144,6 +148,8 @@ enum Flags : uint8_t {
   /// Its results are copies of input elements, unless it has a `reduction`. Views and operators with
   /// `moved_inputs` need not say so.
   copies_elements = 128,
+  /// Its results are small however large its inputs are, as those of Tanh and of norms are.
+  bounded = 256,
 };
 
 }  // namespace trait
@@ -198,6 +204,9 @@ struct OpDef {
   size_t shape_input = SIZE_MAX;
   /// What fast elementwise kernels get as `alpha` and `beta`.
   std::array<FloatParameter, 2> parameters{};
+  /// Whether the kernel does no more with this input than hand it to subgraphs, so that it may stay on a
+  /// device.
+  bool (*hands_on)(const Node&, size_t input) = nullptr;
   /// For the functions' own use.
   const void* user = nullptr;
 

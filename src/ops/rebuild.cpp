@@ -25,8 +25,8 @@ bool same_knowledge(const Fact& a, const Fact& b) {
 }
 
 void absorb(Node& heir, const Node& gone) {
-  // A Transpose that a rewrite put beside a node has done none of that node's work.
-  if (gone.is("Transpose") && gone.origin && gone.origin->op != "Transpose") return;
+  // A Transpose or a Cast that a rewrite put beside a node has done none of that node's work.
+  if ((gone.is("Transpose") || gone.is("Cast")) && gone.origin && gone.origin->op != gone.op) return;
   const auto add = [&](const std::shared_ptr<const Origin>& origin) {
     if (!origin || origin == heir.origin || heir.absorbed.size() >= kMaxAbsorbed) return;
     if (std::ranges::find(heir.absorbed, origin) == heir.absorbed.end()) heir.absorbed.push_back(origin);

@@ -53,6 +53,8 @@ struct Call {
   std::vector<size_t> input_offsets{};
   /// Set where each output is one contiguous part of input 0, at these byte offsets; nothing need be run.
   std::vector<size_t> output_offsets{};
+  /// Set where a run may change to another kernel than `kernel`.
+  std::function<std::string()> latest_kernel{};
 };
 
 /// The fast kernel of a node whose output shapes only running can tell, such as NonZero. It takes its outputs

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/remote.hpp"
 #include "ops/evaluate.hpp"
 #include "passes/analysis/queries.hpp"
 #include "runtime/binding_memory.hpp"
@@ -9,9 +10,6 @@
 
 namespace planish {
 namespace {
-
-// A value this small that follows from shapes alone is computed when binding, and never again.
-constexpr size_t kMaxPrecomputedBytes = 4096;
 
 size_t byte_size(const Fact& fact) {
   if (fact.constant) return fact.constant.byte_size();
@@ -22,7 +20,7 @@ bool is_numeric(const Value& value) {
   return value.is_tensor() && value.tensor().dtype() != DType::string;
 }
 
-/// A slot whose value is in a device's memory holds only its type and shape.
+/// A remote tensor is not, and nor is one that is only being prepared for.
 bool is_at_hand(const Tensor& tensor) {
   return tensor.raw() != nullptr || tensor.size() == 0;
 }
@@ -48,7 +46,7 @@ size_t bytes_touched(const Node& node, std::span<const MemoryLayout::Place> oper
 class Binder {
  public:
   Binder(const Plan& plan, std::span<const Value> slots, size_t threads, bool may_read_contents,
-         BindingMemory& memory, DeviceQueue* queue)
+         BindingMemory& memory, DeviceTerms device)
       : plan_(plan),
         slots_(slots),
         threads_(threads),
@@ -57,7 +55,7 @@ class Binder {
         start_time_(memory.tick()),
         layout_(memory.step_count) {
     segment_->steps.reserve(memory.step_count);
-    if (queue != nullptr) transfers_.emplace(*queue, layout_, *segment_);
+    if (device.queue != nullptr) transfers_.emplace(device, layout_, *segment_);
   }
 
   std::unique_ptr<Segment> bind(size_t first) {
@@ -74,7 +72,8 @@ class Binder {
     for (const ValueId id : produced_) {
       if (plan_.last_reader(id) < end) continue;
       const Known& value = memory_[id];
-      const MemoryLayout::Place place = transfers_ ? transfers_->nearest(value.place) : value.place;
+      const MemoryLayout::Place place =
+          transfers_ ? transfers_->exported(value.place, is_in_remote_slot(value.place)) : value.place;
       if (layout_.device_of(place) != Device::cpu) {
         layout_.add_departure(port_for(id, value.fact), place);
         continue;
@@ -106,6 +105,10 @@ class Binder {
     put(id, layout_.add_slot(id, tensor.byte_size()), segment_->reads.size());
     segment_->reads.push_back(port_for(id, known.fact));
     return &known;
+  }
+
+  bool is_in_remote_slot(const MemoryLayout::Place& place) const {
+    return layout_.is_in_slot(place) && is_remote(slots_[layout_.slot_of(place)]);
   }
 
   void put(ValueId id, MemoryLayout::Place place, size_t port = SIZE_MAX) {
@@ -301,8 +304,8 @@ bool Segment::fits(std::span<const Value> slots) const {
 
 std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<const Value> slots,
                                       size_t threads, bool may_read_contents, BindingMemory& memory,
-                                      DeviceQueue* queue) {
-  return Binder(plan, slots, threads, may_read_contents, memory, queue).bind(first);
+                                      DeviceTerms device) {
+  return Binder(plan, slots, threads, may_read_contents, memory, device).bind(first);
 }
 
 Error run_error(const Node& node, const Error& error) {

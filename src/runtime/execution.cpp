@@ -6,6 +6,7 @@
 
 #include "base/cancellation.hpp"
 #include "base/poison.hpp"
+#include "base/remote.hpp"
 #include "ops/deferred.hpp"
 #include "runtime/state/kv_cache.hpp"
 
@@ -68,7 +69,7 @@ Execution::Execution(std::shared_ptr<const Plan> plan, Resources& resources)
       slots_(graph().values.size()),
       is_computed_(slots_.size()),
       destinations_(slots_.size()),
-      remotes_(resources.queue ? slots_.size() : 0),
+      departures_(resources.queue ? slots_.size() : 0),
       starts_(graph().nodes.size()),
       memory_(graph()) {
   for (ValueId id = 0; id < slots_.size(); ++id) slots_[id] = graph().fact(id).constant;
@@ -82,14 +83,18 @@ Execution::Execution(std::shared_ptr<const Plan> plan, Resources& resources)
 Segment* Execution::segment_at(size_t first, bool may_read_contents) {
   Start& start = starts_[first];
   if (start.is_dynamic) return nullptr;
+  if (start.fetches_small_inputs && may_read_contents) fetch_small_inputs(graph().nodes[first]);
   auto& segments = start.segments;
   auto found = std::ranges::find_if(segments, [&](const auto& segment) {
     const auto has_contents = [](const Segment::Port& port) { return static_cast<bool>(port.contents); };
     return (may_read_contents || std::ranges::none_of(segment->reads, has_contents)) && segment->fits(slots_);
   });
   if (found == segments.end()) {
-    std::unique_ptr<Segment> segment = bind_segment(*plan_, first, slots_, resources_.workers.count(),
-                                                    may_read_contents, memory_, resources_.queue.get());
+    std::unique_ptr<Segment> segment = bind_within_cap(first, may_read_contents);
+    if (!segment && may_read_contents && fetch_small_inputs(graph().nodes[first])) {
+      start.fetches_small_inputs = true;
+      segment = bind_within_cap(first, may_read_contents);
+    }
     if (!segment) {
       start.is_dynamic = may_read_contents;
       return nullptr;
@@ -185,7 +190,8 @@ void Execution::run_segment(Segment& segment) {
     }
     const Clock::time_point start = Clock::now();
     run_step(segment, step);
-    report({step.node, step.bound->call.kernel, !step.bound->call.run, step.bound->call.flops,
+    const Call& call = step.bound->call;
+    report({step.node, call.latest_kernel ? call.latest_kernel() : call.kernel, !call.run, call.flops,
             static_cast<double>(step.bytes_touched)},
            start);
     resources_.report->back().device = step.device;
@@ -211,7 +217,9 @@ void Execution::run_dynamic(size_t index) {
   std::vector<Value> inputs;
   inputs.reserve(node.inputs.size());
   for (const ValueId id : node.inputs) {
-    if (id != kNoValue) fetch(id);
+    if (id != kNoValue && is_remote(slots_[id]) &&
+        !(node.def->hands_on && node.def->hands_on(node, inputs.size())))
+      fetch(id);
     Value& input = inputs.emplace_back(id == kNoValue ? Value() : slots_[id]);
     if (may_keep_inputs && input.is_tensor() && !input.tensor().owner()) input = input.tensor().clone();
   }
@@ -258,6 +266,7 @@ void Execution::release_if_done(ValueId id, size_t next_node) {
 
 void Execution::release(ValueId id) {
   Value& value = slots_[id];
+  fetched_.erase(id);
   if (value.is_tensor()) {
     resources_.workspace.give_back(value.tensor().owner());
     value.tensor().point_at(nullptr);
@@ -284,6 +293,16 @@ void Execution::prepare() {
 }
 
 void Execution::run() {
+  try {
+    run_nodes();
+  } catch (...) {
+    undo_fetches();
+    throw;
+  }
+  undo_fetches();
+}
+
+void Execution::run_nodes() {
   for (size_t next = 0; next < starts_.size();) {
     if (Segment* const segment = segment_at(next, true)) {
       run_segment(*segment);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <map>
 
 #include "base/workers.hpp"
 #include "ops/evaluate.hpp"
@@ -18,7 +19,7 @@ struct Resources {
       : workers(options.threads, options.executor),
         workspace(options.workspace, options.allocator),
         seeds(std::make_shared<Seeds>(options.seed)),
-        queue(accelerator != nullptr ? accelerator->open_queue(options.stream) : nullptr),
+        queue(accelerator != nullptr ? accelerator->open_queue(options.stream, options.workspace) : nullptr),
         device_cap(options.workspace) {}
 
   /// Only one segment runs at a time, and none leaves anything in the arena, so one serves them all.
@@ -34,7 +35,7 @@ struct Resources {
   std::chrono::steady_clock::time_point run_start;
 
   /// Null without a device.
-  std::unique_ptr<DeviceQueue> queue;
+  std::shared_ptr<DeviceQueue> queue;
   size_t device_cap;
   std::shared_ptr<void> device_arena;
   size_t device_arena_bytes = 0;
@@ -56,18 +57,14 @@ class Execution final : public Environment {
     return std::ranges::count(memory_.preallocated, past, &PreallocatedCache::past) > 0;
   }
 
-  /// What the caller's device memory has to do with one value. While that holds the value, its slot has only
-  /// the type and shape, unless it has been fetched.
-  struct Remote {
-    const void* address = nullptr;
+  /// How a result that is computed on the device leaves its segment. By default it becomes a remote tensor.
+  struct Departure {
+    bool goes_to_cpu = false;
+    /// The caller's memory on the device, if any.
     std::span<std::byte> destination{};
   };
   /// Only with a device.
-  Remote& remote(ValueId id) { return remotes_[id]; }
-  /// Makes sure that the slot itself holds the value.
-  void fetch(ValueId id);
-  /// Drops what the last run fetched, or left in the caller's device memory.
-  void forget_remote_results();
+  Departure& departure(ValueId id) { return departures_[id]; }
 
   void prepare();
   void run();
@@ -75,6 +72,8 @@ class Execution final : public Environment {
   std::vector<Value> run_subgraph(const Graph& subgraph, std::vector<Value> inputs) override;
   Tensor allocate(DType dtype, Shape shape) override;
   uint64_t next_seed(const Node& node) override { return resources_.seeds->next(node); }
+  Value on_cpu(Value value) override;
+  Tensor join_remote(std::span<const Value> parts, const Shape& shape) override;
 
  private:
   /// What a deferred node stands for, on inputs of which these facts hold.
@@ -89,9 +88,19 @@ class Execution final : public Environment {
     std::vector<std::unique_ptr<Segment>> segments;
     std::vector<Expansion> expansions;
     bool is_dynamic = false;
+    /// Whether its node could not be bound while its small inputs were remote.
+    bool fetches_small_inputs = false;
   };
 
   Segment* segment_at(size_t first, bool may_read_contents);
+  std::unique_ptr<Segment> bind_within_cap(size_t first, bool may_read_contents);
+  /// Makes sure that the slot holds the value in the CPU's memory.
+  void fetch(ValueId id);
+  /// Returns whether there were any.
+  bool fetch_small_inputs(const Node& node);
+  /// Puts remote tensors back in the slots from which they were fetched.
+  void undo_fetches();
+  void run_nodes();
   void open_slot(const Segment::Port& port);
   void open_preallocated_slot(const Segment::Port& port, const Tensor& past);
   void link(Segment& segment);
@@ -116,7 +125,9 @@ class Execution final : public Environment {
   std::vector<Value> slots_;
   std::vector<bool> is_computed_;
   std::vector<std::span<std::byte>> destinations_;
-  std::vector<Remote> remotes_;
+  std::vector<Departure> departures_;
+  /// In this run: the remote tensors whose slots now hold copies.
+  std::map<ValueId, Tensor> fetched_;
   std::vector<Start> starts_;
   BindingMemory memory_;
   std::vector<std::unique_ptr<Execution>> bodies_;

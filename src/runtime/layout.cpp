@@ -169,7 +169,8 @@ void MemoryLayout::finish(Segment& segment) {
   add_crossings(segment.offload);
   segment.arena_bytes = place_buffers(false, align_up(scratch_bytes + kPoisonedGap));
   segment.arena_links.reserve(operands_.size());
-  segment.offload.arena_bytes = place_buffers(true, align_up(device_scratch_bytes, kDeviceAlignment));
+  segment.offload.scratch_bytes = align_up(device_scratch_bytes, kDeviceAlignment);
+  segment.offload.arena_bytes = place_buffers(true, segment.offload.scratch_bytes);
 
   segment.addresses.resize(operands_.size());
   for (size_t address = 0; address < operands_.size(); ++address) {

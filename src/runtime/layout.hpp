@@ -29,6 +29,7 @@ class MemoryLayout {
 
   Device device_of(const Place& place) const { return buffers_[place.buffer].device; }
   bool is_in_slot(const Place& place) const { return buffers_[place.buffer].home == Buffer::Home::read_slot; }
+  ValueId slot_of(const Place& place) const { return buffers_[place.buffer].slot; }
   /// Null unless it is a constant.
   const void* constant_at(const Place& place) const;
 

@@ -2,6 +2,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/memory.hpp"
+#include "base/remote.hpp"
 #include "runtime/execution.hpp"
 
 namespace planish {
@@ -24,21 +26,62 @@ std::byte* Resources::device_arena_of(size_t bytes) {
   return static_cast<std::byte*>(device_arena.get());
 }
 
-void Execution::fetch(ValueId id) {
-  if (remotes_.empty() || remotes_[id].address == nullptr || slots_[id].tensor().raw() != nullptr) return;
-  Tensor copy = allocate(slots_[id].tensor().dtype(), slots_[id].tensor().shape());
-  resources_.queue->fetch(copy.raw(), remotes_[id].address, copy.byte_size());
-  slots_[id] = std::move(copy);
+std::unique_ptr<Segment> Execution::bind_within_cap(size_t first, bool may_read_contents) {
+  const auto bind = [&](size_t max_scratch) {
+    return bind_segment(*plan_, first, slots_, resources_.workers.count(), may_read_contents, memory_,
+                        {resources_.queue.get(), max_scratch});
+  };
+  const size_t cap = resources_.device_cap;
+  std::unique_ptr<Segment> segment = bind(cap);
+  if (!segment || segment->offload.arena_bytes <= cap) return segment;
+  // Only now is it known how much the tensors leave for the libraries' algorithms.
+  const size_t tensor_bytes = segment->offload.arena_bytes - segment->offload.scratch_bytes;
+  return bind((cap - std::min(cap, tensor_bytes)) / kDeviceAlignment * kDeviceAlignment);
 }
 
-void Execution::forget_remote_results() {
-  for (const Ids* ids : {&graph().inputs, &graph().outputs}) {
-    for (const ValueId id : *ids) {
-      if (remotes_[id].address == nullptr) continue;
-      slots_[id].tensor().point_at(nullptr);
-      if (is_computed_[id]) remotes_[id].address = nullptr;
-    }
+Value Execution::on_cpu(Value value) {
+  if (!is_remote(value)) return value;
+  Tensor copy = allocate(value.tensor().dtype(), value.tensor().shape());
+  resources_.queue->fetch(Download{copy.raw(), value.tensor().owner().get(), copy.byte_size()});
+  return copy;
+}
+
+Tensor Execution::join_remote(std::span<const Value> parts, const Shape& shape) {
+  DeviceQueue& queue = *resources_.queue;
+  const DType dtype = parts.front().tensor().dtype();
+  std::shared_ptr<void> block = queue.pool().take(dense_bytes(dtype, shape));
+  auto* next = static_cast<std::byte*>(block.get());
+  for (const Value& part : parts) {
+    queue.send(next, part.tensor().owner().get(), queue.device(), part.tensor().byte_size());
+    next += part.tensor().byte_size();
   }
+  return {dtype, shape, nullptr, std::move(block)};
+}
+
+void Execution::fetch(ValueId id) {
+  if (!is_remote(slots_[id])) return;
+  fetched_[id] = slots_[id].tensor();
+  slots_[id] = on_cpu(slots_[id]);
+}
+
+bool Execution::fetch_small_inputs(const Node& node) {
+  const size_t before = fetched_.size();
+  for (const ValueId id : node.inputs) {
+    if (id != kNoValue && is_remote(slots_[id]) && !node.has_subgraphs() &&
+        slots_[id].tensor().byte_size() <= kMaxPrecomputedBytes)
+      fetch(id);
+  }
+  return fetched_.size() > before;
+}
+
+// The caller may change an input in the device's memory without setting it again.
+void Execution::undo_fetches() {
+  for (auto& [id, remote] : fetched_) {
+    if (is_computed_[id]) continue;
+    resources_.workspace.give_back(slots_[id].tensor().owner());
+    slots_[id] = std::move(remote);
+  }
+  fetched_.clear();
 }
 
 void Execution::link_device_arena(Segment& segment) {
@@ -49,16 +92,21 @@ void Execution::link_device_arena(Segment& segment) {
   for (Segment::CapturedGraph& captured : offload.captured_graphs) captured.replay = nullptr;
 }
 
-// The caller's device memory is copied like any other, so that a recording holds no address that may change.
+// Remote tensors are copied like any other, so that a recording holds no address that may change.
 void Execution::send_inputs(Segment& segment) {
-  for (const Segment::Link& link : segment.slot_links) fetch(link.slot);
+  for (const Segment::Link& link : segment.slot_links) {
+    // A slot that the segment is about to fill may still hold a remote tensor from the run before.
+    if (is_remote(slots_[link.slot]) && std::ranges::count(segment.reads, link.slot, &Segment::Port::id) > 0)
+      fetch(link.slot);
+  }
   link_device_arena(segment);
+  DeviceQueue& queue = *resources_.queue;
   for (const auto& [link, bytes] : segment.offload.arrivals) {
-    const void* const remote = remotes_[link.slot].address;
-    const auto* const source =
-        static_cast<const std::byte*>(remote != nullptr ? remote : slots_[link.slot].tensor().raw());
-    resources_.queue->send(segment.addresses[link.address], source + link.offset,
-                           remote != nullptr ? resources_.queue->device() : Device::cpu, bytes);
+    const auto fetched = fetched_.find(link.slot);
+    const Tensor& source = fetched != fetched_.end() ? fetched->second : slots_[link.slot].tensor();
+    const void* const start = is_remote(source) ? source.owner().get() : source.raw();
+    queue.send(segment.addresses[link.address], static_cast<const std::byte*>(start) + link.offset,
+               is_remote(source) ? queue.device() : Device::cpu, bytes);
   }
 }
 
@@ -79,26 +127,34 @@ void Execution::run_on_device(Segment& segment, Step& step) {
       std::ranges::lower_bound(offload.captured_graphs, index, {}, &Segment::CapturedGraph::first_step);
   if (captured == offload.captured_graphs.end() || captured->first_step != index) return;
   const auto enqueue_all = [&] { std::ranges::for_each(std::span(&step, captured->step_count), enqueue); };
-  if (!std::exchange(captured->has_run, true) || captured->step_count == 1) return enqueue_all();
+  if (!captured->has_run || captured->step_count == 1) {
+    // A step may have to wait the first time, which it cannot do in a capture.
+    enqueue_all();
+    captured->has_run = true;
+    return;
+  }
   if (!captured->replay) captured->replay = resources_.queue->record(enqueue_all);
   captured->replay ? captured->replay() : enqueue_all();
 }
 
 void Execution::collect_results(Segment& segment) {
+  DeviceQueue& queue = *resources_.queue;
+  std::vector<Download> downloads;
   for (const auto& [port, address] : segment.offload.departures) {
-    Remote& remote = remotes_[port.id];
-    Value& slot = slots_[port.id];
-    if (remote.destination.data() == nullptr || remote.destination.size() < port.bytes) {
+    const auto& [goes_to_cpu, destination] = departures_[port.id];
+    if (goes_to_cpu) {
       open_slot(port);
-      resources_.queue->fetch(slot.tensor().raw(), segment.addresses[address], port.bytes);
+      downloads.push_back({slots_[port.id].tensor().raw(), segment.addresses[address], port.bytes});
       continue;
     }
-    resources_.queue->send(remote.destination.data(), segment.addresses[address], resources_.queue->device(),
-                           port.bytes);
-    if (!slot.is_tensor()) slot = Tensor(port.dtype, {}, nullptr, nullptr);
-    slot.tensor().assign(port.dtype, port.shape, nullptr, nullptr);
-    remote.address = remote.destination.data();
+    release(port.id);
+    std::shared_ptr<const void> memory = destination.data() != nullptr && destination.size() >= port.bytes
+                                             ? borrowed_remote(destination.data())
+                                             : queue.pool().take(port.bytes);
+    queue.send(const_cast<void*>(memory.get()), segment.addresses[address], queue.device(), port.bytes);
+    slots_[port.id] = Tensor(port.dtype, port.shape, nullptr, std::move(memory));
   }
+  if (!downloads.empty()) queue.fetch(downloads);
 }
 
 }  // namespace planish

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/remote.hpp"
 #include "runtime/execution.hpp"
 #include "runtime/state/kv_cache.hpp"
 
@@ -29,7 +30,9 @@ class Runner::State {
     for (const auto& [input, output] : options.carried) {
       const ValueId past = plan->graph().inputs[input], present = plan->graph().outputs[output];
       if (can_be_preallocated(*plan, past, present)) execution.space(past, present);
+      outputs[output].is_carried = true;
     }
+    for (size_t index = 0; index < outputs.size(); ++index) route(index);
   }
 
   struct Output {
@@ -38,32 +41,40 @@ class Runner::State {
     /// Stands in for the slot where that is not the output's own memory.
     Value copy;
     bool is_copied = false;
+    bool is_carried = false;
     /// Of `destination`, now and in the last run.
     Device device = Device::cpu;
     Device delivered_to = Device::cpu;
   };
 
-  /// `remote` is where the input is, if that is on the device.
-  Value& input_slot(size_t index, const void* remote = nullptr) {
-    const ValueId id = execution.graph().inputs.at(index);
-    if (resources.queue) execution.remote(id).address = remote;
-    return execution.slot(id);
-  }
+  Value& input_slot(size_t index) { return execution.slot(execution.graph().inputs.at(index)); }
   Value& output_slot(size_t index) { return execution.slot(execution.graph().outputs.at(index)); }
 
+  /// Has the output computed where the caller wants it.
+  void route(size_t index) {
+    const Output& output = outputs[index];
+    const ValueId id = execution.graph().outputs[index];
+    const bool is_on_cpu = output.device == Device::cpu;
+    execution.set_destination(id, is_on_cpu ? output.destination : std::span<std::byte>());
+    if (!resources.queue) return;
+    execution.departure(id) = {is_on_cpu && !output.is_carried,
+                               is_on_cpu ? std::span<std::byte>() : output.destination};
+  }
+
   /// An output may be an input, a constant or another output, or have come from a step with no planned
-  /// memory.
-  void deliver(size_t index) {
+  /// memory. What is left to fetch from the device is added to `downloads`.
+  void deliver(size_t index, std::vector<Download>& downloads) {
     Output& output = outputs[index];
     const Value& value = output_slot(index);
     output.is_copied = false;
     output.delivered_to = output.device;
     if (!value.is_tensor()) return;
-    const ValueId id = execution.graph().outputs[index];
-    if (output.device == Device::cpu) execution.fetch(id);
     const Tensor& tensor = value.tensor();
     void* memory = output.destination.data();
-    if (memory != nullptr ? tensor.raw() == memory : tensor.owner() != nullptr) return;
+    const bool is_in_place = memory != nullptr   ? tensor.raw() == memory
+                             : is_remote(tensor) ? output.is_carried && tensor.owner().use_count() > 0
+                                                 : tensor.owner() != nullptr;
+    if (is_in_place) return;
     output.is_copied = true;
     if (memory == nullptr) {
       const bool is_reusable = output.copy.is_tensor() && output.copy.tensor().owner().use_count() == 1 &&
@@ -77,16 +88,18 @@ class Runner::State {
       if (!output.copy.is_tensor()) output.copy = tensor;
       output.copy.tensor().assign(tensor.dtype(), tensor.shape(), memory, nullptr);
     }
-    if (output.device == Device::cpu)
-      return copy_elements(tensor.dtype(), tensor.raw(), memory, tensor.size());
-    if (const void* const remote = execution.remote(id).address; remote == nullptr) {
-      resources.queue->send(memory, tensor.raw(), Device::cpu, tensor.byte_size());
-    } else if (remote != memory) {
-      resources.queue->send(memory, remote, output.device, tensor.byte_size());
+    const void* const source = is_remote(tensor) ? tensor.owner().get() : tensor.raw();
+    if (output.device != Device::cpu) {
+      if (source != memory)
+        resources.queue->send(memory, source, is_remote(tensor) ? output.device : Device::cpu,
+                              tensor.byte_size());
+    } else if (is_remote(tensor)) {
+      downloads.push_back({memory, source, tensor.byte_size()});
+    } else {
+      copy_elements(tensor.dtype(), source, memory, tensor.size());
     }
   }
 
-  /// First, since its accelerator must outlive the queue.
   std::shared_ptr<const Plan> plan;
   Resources resources;
   Execution execution;
@@ -99,11 +112,13 @@ Runner::Runner(std::shared_ptr<const Plan> plan, const RunnerOptions& options)
 Runner::~Runner() = default;
 
 void Runner::set_input(size_t index, const TensorView& view) {
-  const bool is_remote = view.device() != Device::cpu;
-  const void* const data = is_remote ? nullptr : view.raw();
-  Value& slot = state_->input_slot(index, is_remote ? view.raw() : nullptr);
+  Value& slot = state_->input_slot(index);
   if (!slot.is_tensor()) slot = Tensor(view.dtype(), {}, nullptr, nullptr);
   Tensor& tensor = slot.tensor();
+  if (view.device() != Device::cpu)
+    return tensor.assign(view.dtype(), view.shape(), nullptr,
+                         borrowed_remote(view.size() > 0 ? view.raw() : nullptr));
+  const void* const data = view.raw();
   if (tensor.dtype() == view.dtype() && std::ranges::equal(tensor.shape(), view.shape()))
     return tensor.point_at(data);
   tensor.assign(view.dtype(), view.shape(), data, nullptr);
@@ -116,13 +131,8 @@ void Runner::set_input(size_t index, Value value) {
 void Runner::set_output(size_t index, void* memory, size_t capacity_bytes, Device device) {
   const std::span destination(static_cast<std::byte*>(memory), memory != nullptr ? capacity_bytes : 0);
   state_->outputs.at(index).destination = destination;
-  const bool is_remote = memory != nullptr && device != Device::cpu;
-  state_->outputs[index].device = is_remote ? device : Device::cpu;
-  Execution& execution = state_->execution;
-  const ValueId id = execution.graph().outputs[index];
-  execution.set_destination(id, is_remote ? std::span<std::byte>() : destination);
-  if (state_->resources.queue)
-    execution.remote(id).destination = is_remote ? destination : std::span<std::byte>();
+  state_->outputs[index].device = memory != nullptr ? device : Device::cpu;
+  state_->route(index);
 }
 
 bool Runner::is_preallocated(size_t input) const {
@@ -131,11 +141,9 @@ bool Runner::is_preallocated(size_t input) const {
 
 std::vector<Value> Runner::inputs_on_cpu() {
   Execution& execution = state_->execution;
-  if (state_->resources.queue) execution.forget_remote_results();
   std::vector<Value> inputs;
   for (const ValueId id : execution.graph().inputs) {
-    execution.fetch(id);
-    const Value& value = execution.slot(id);
+    const Value value = execution.on_cpu(execution.slot(id));
     inputs.push_back(execution.is_preallocated(id) && value.is_tensor() ? dense_copy(value.tensor()) : value);
   }
   return inputs;
@@ -153,12 +161,11 @@ void Runner::run() {
     resources.report->clear();
     resources.run_start = std::chrono::steady_clock::now();
   }
-  if (resources.queue) {
-    resources.queue->begin_run();
-    state_->execution.forget_remote_results();
-  }
+  if (resources.queue) resources.queue->begin_run();
   state_->execution.run();
-  for (size_t index = 0; index < state_->outputs.size(); ++index) state_->deliver(index);
+  std::vector<Download> downloads;
+  for (size_t index = 0; index < state_->outputs.size(); ++index) state_->deliver(index, downloads);
+  if (!downloads.empty()) resources.queue->fetch(downloads);
   if (resources.queue) resources.queue->end_run();
 }
 
@@ -187,7 +194,12 @@ void Runner::set_report(std::vector<StepReport>* report) {
   state_->resources.report = report;
 }
 size_t Runner::workspace_bytes() const {
-  return state_->resources.workspace.bytes_in_use() + state_->resources.device_arena_bytes;
+  const Resources& resources = state_->resources;
+  return resources.workspace.bytes_in_use() + resources.device_arena_bytes +
+         (resources.queue ? resources.queue->pool().bytes_in_use() : 0);
+}
+const std::shared_ptr<DeviceQueue>& Runner::device_queue() const {
+  return state_->resources.queue;
 }
 size_t Runner::threads() const {
   return state_->resources.workers.count();

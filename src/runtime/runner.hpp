@@ -7,6 +7,7 @@
 
 namespace planish {
 
+class DeviceQueue;
 class Seeds;
 
 struct RunnerOptions {
@@ -17,7 +18,8 @@ struct RunnerOptions {
   size_t workspace = size_t{4} << 30;
   std::optional<uint64_t> seed{};
   void* stream = nullptr;
-  /// Inputs, each with the output that the caller feeds back to it. See `Runner::is_preallocated`.
+  /// Inputs, each with the output that the caller feeds back to it. See `Runner::is_preallocated`. Such an
+  /// output that is computed on a device stays there, as a remote tensor.
   std::vector<std::pair<size_t, size_t>> carried{};
 };
 
@@ -85,6 +87,8 @@ class Runner {
   /// Working memory now held.
   size_t workspace_bytes() const;
   size_t threads() const;
+  /// Null without a device. Remote tensors belong to the queue that made them.
+  const std::shared_ptr<DeviceQueue>& device_queue() const;
 
  private:
   class State;

@@ -12,6 +12,10 @@ namespace planish {
 class BindingMemory;
 class DeviceQueue;
 
+/// A value this small that follows from shapes alone is computed when binding, and never again. A shape rule
+/// may also read the contents of an input of this size.
+inline constexpr size_t kMaxPrecomputedBytes = 4096;
+
 /// A node bound for one set of input facts, wherever its values lie. Segments share it.
 struct BoundNode {
   std::vector<Fact> outputs;
@@ -73,7 +77,7 @@ struct Segment {
       Link link;
       size_t bytes;
     };
-    /// A result that leaves it after the last.
+    /// A result that leaves its arena after the last.
     struct Departure {
       Port port;
       size_t address;
@@ -84,7 +88,8 @@ struct Segment {
     std::vector<std::shared_ptr<void>> constants;
     std::vector<CapturedGraph> captured_graphs;
     std::vector<Link> arena_links;
-    size_t arena_bytes = 0;
+    /// Of the arena, which starts with the scratch memory.
+    size_t arena_bytes = 0, scratch_bytes = 0;
     const void* linked_arena = nullptr;
   };
 
@@ -111,11 +116,17 @@ struct Segment {
   Offload offload;
 };
 
+/// The device that a segment is bound for, if any.
+struct DeviceTerms {
+  DeviceQueue* queue = nullptr;
+  size_t max_scratch = SIZE_MAX;
+};
+
 /// Binds as many nodes from `first` on as it can, given the slots' values. Returns null if the first node is
 /// one that only running can tell the shapes of, or that handles strings, containers or subgraphs.
 std::unique_ptr<Segment> bind_segment(const Plan& plan, size_t first, std::span<const Value> slots,
                                       size_t threads, bool may_read_contents, BindingMemory& memory,
-                                      DeviceQueue* queue);
+                                      DeviceTerms device);
 
 /// Rethrows the error with the node's name. A node that is invalid only for these inputs gives
 /// `invalid_input`.

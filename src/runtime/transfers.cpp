@@ -28,7 +28,7 @@ const Node& copy_node(Device device) {
 }  // namespace
 
 Call Transfers::assign(const BindRequest& request, Device planned, Step& step, std::span<Place> inputs) {
-  DeviceCall bound = planned == Device::cpu ? DeviceCall() : queue_.bind(request);
+  DeviceCall bound = planned == Device::cpu ? DeviceCall() : queue_.bind(request, max_scratch_);
   if (bound.call.run) step.device = planned;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const bool is_read = step.device == Device::cpu || std::ranges::count(bound.read_inputs, i) > 0;
@@ -39,7 +39,8 @@ Call Transfers::assign(const BindRequest& request, Device planned, Step& step, s
   return std::move(bound.call);
 }
 
-Place Transfers::nearest(const Place& place) const {
+Place Transfers::exported(const Place& place, bool views_remote_tensor) {
+  if (views_remote_tensor) return brought_to(queue_.device(), place, {});
   const auto twin = twins_.find(key_of(place));
   return layout_.device_of(place) != Device::cpu && twin != twins_.end() ? twin->second : place;
 }
@@ -59,7 +60,7 @@ Place Transfers::brought_to(Device device, const Place& place, const Fact& fact)
 
 Place Transfers::add_copy(Device device, const Place& place, const Fact& fact) {
   const auto copy = [queue = &queue_, device, bytes = place.bytes](const Frame& frame) {
-    if (device == Device::cpu) return queue->fetch(frame.outputs[0], frame.inputs[0], bytes);
+    if (device == Device::cpu) return queue->fetch(Download{frame.outputs[0], frame.inputs[0], bytes});
     queue->send(frame.outputs[0], frame.inputs[0], Device::cpu, bytes);
   };
   const std::array operands{place, layout_.add_result(place.bytes, device)};

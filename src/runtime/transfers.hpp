@@ -14,8 +14,8 @@ class Transfers {
  public:
   using Place = MemoryLayout::Place;
 
-  Transfers(DeviceQueue& queue, MemoryLayout& layout, Segment& segment)
-      : queue_(queue), layout_(layout), segment_(segment) {}
+  Transfers(DeviceTerms device, MemoryLayout& layout, Segment& segment)
+      : queue_(*device.queue), max_scratch_(device.max_scratch), layout_(layout), segment_(segment) {}
 
   /// The constant at this place is the engine's, and not just this segment's.
   void note_weights(const Place& place) { weights_.insert(place.buffer); }
@@ -24,8 +24,9 @@ class Transfers {
   /// and the step must be the segment's next.
   Call assign(const BindRequest& request, Device planned, Step& step, std::span<Place> inputs);
 
-  /// Where the value is on the CPU's side, if it has been there; otherwise `place`.
-  Place nearest(const Place& place) const;
+  /// From where a value leaves the segment: the CPU's side if it has been there, and the device's if it is
+  /// only a view of a remote tensor.
+  Place exported(const Place& place, bool views_remote_tensor);
 
  private:
   Place brought_to(Device device, const Place& place, const Fact& fact);
@@ -33,6 +34,7 @@ class Transfers {
   void extend_capture();
 
   DeviceQueue& queue_;
+  size_t max_scratch_;
   MemoryLayout& layout_;
   Segment& segment_;
   std::set<size_t> weights_;

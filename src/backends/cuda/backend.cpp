@@ -22,7 +22,9 @@ constexpr const char* kTarget = "gpu";
 
 class CudaBackend final : public Backend {
  public:
-  CudaBackend(const Backend& host, Gpu& (*open)()) : host_(host), open_(open) { register_own_operators(); }
+  CudaBackend(const Backend& host, std::function<Gpu&()> open) : host_(host), open_(std::move(open)) {
+    register_own_operators();
+  }
 
   std::string_view name() const override { return "cuda"; }
   std::vector<std::string> targets() const override { return {kTarget}; }
@@ -90,7 +92,7 @@ class CudaBackend final : public Backend {
   }
 
   const Backend& host_;
-  Gpu& (*open_)();
+  std::function<Gpu&()> open_;
 };
 
 Gpu& load_module() {
@@ -116,8 +118,8 @@ Gpu& open_gpu() {
   return gpu;
 }
 
-std::unique_ptr<Backend> make_backend(const Backend& host, Gpu& (*open)()) {
-  return std::make_unique<CudaBackend>(host, open);
+std::unique_ptr<Backend> make_backend(const Backend& host, std::function<Gpu&()> open) {
+  return std::make_unique<CudaBackend>(host, std::move(open));
 }
 
 }  // namespace planish::cuda

@@ -14,6 +14,6 @@ Gpu& open_gpu();
 
 /// `host` runs the steps that have no kernel here. Lowering needs no GPU, so `open` is put off until one is
 /// needed.
-std::unique_ptr<Backend> make_backend(const Backend& host, Gpu& (*open)() = open_gpu);
+std::unique_ptr<Backend> make_backend(const Backend& host, std::function<Gpu&()> open = open_gpu);
 
 }  // namespace planish::cuda

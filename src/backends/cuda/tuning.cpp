@@ -5,19 +5,19 @@
 #include <deque>
 #include <map>
 
-#include "backends/cuda/queue.hpp"
-#include "backends/cuda/steps/chain.hpp"
+#include "backends/cuda/recipe_call.hpp"
 #include "passes/analysis/typical_shapes.hpp"
 
 namespace planish::cuda {
 namespace {
 
-/// Of several launches as one graph, which is how they will run.
-double seconds_for(DeviceQueue& queue, const Call& call, Frame frame) {
+/// Of several launches as one graph, which is how they will run. Nothing if the library turns the call down.
+std::optional<double> seconds_for(Queue& queue, RecipeCall call, Frame frame) {
   constexpr int kLaunches = 8, kTrials = 3;
-  const std::shared_ptr<void> scratch = queue.allocate(call.scratch_bytes);
+  if (!call) return std::nullopt;
+  const std::shared_ptr<void> scratch = queue.pool().take(call.scratch_bytes());
   frame.scratch = static_cast<std::byte*>(scratch.get());
-  call.run(frame);
+  if (!call.run(frame)) return std::nullopt;
   const auto launch_all = [&] {
     for (int i = 0; i < kLaunches; ++i) call.run(frame);
   };
@@ -33,8 +33,8 @@ double seconds_for(DeviceQueue& queue, const Call& call, Frame frame) {
   return best.count();
 }
 
-std::optional<Tuning> quickest_way(RecipeQueue& queue, const BindRequest& request, const LayerParams& layer) {
-  constexpr size_t kChoices = 6;
+std::optional<Tuning> quickest_way(Queue& queue, const BindRequest& request, const LayerParams& layer) {
+  constexpr size_t kTimedRanks = 6;
   std::vector<std::shared_ptr<void>> memory;
   const auto zeros_for = [&](const Fact& fact) {
     const Tensor zeros = Tensor::zeros(fact.dtype, to_shape(*fact.shape));
@@ -47,14 +47,14 @@ std::optional<Tuning> quickest_way(RecipeQueue& queue, const BindRequest& reques
   const Recipes recipes = recipes_for(request);
   std::optional<Tuning> way;
   double best = 0;
-  for (size_t i = 0; i < recipes.size(); ++i) {
-    for (size_t choice = 0; recipes[i].kernel.starts_with("cu") && choice < kChoices; ++choice) {
-      const Call call = queue.prepare(recipes[i], choice).call;
-      if (!call.run) continue;
-      const double seconds = seconds_for(queue, call, {inputs.data(), &output, nullptr, nullptr});
-      if (way && seconds >= best) continue;
-      way = Tuning{i, choice, request.input_shape(layer.data), request.input_shape(layer.weights)};
-      best = seconds;
+  for (size_t i = 0; i + 1 < recipes.size(); ++i) {
+    for (size_t rank = 0; rank < kTimedRanks; ++rank) {
+      const std::optional<double> seconds =
+          seconds_for(queue, {queue, recipes, {{i, {.rank = rank, .may_compile = true}}}, SIZE_MAX},
+                      {inputs.data(), &output, nullptr, nullptr});
+      if (!seconds || (way && *seconds >= best)) continue;
+      way = Tuning{i, rank, request.input_shape(layer.data), request.input_shape(layer.weights)};
+      best = *seconds;
     }
   }
   return way;
@@ -63,7 +63,7 @@ std::optional<Tuning> quickest_way(RecipeQueue& queue, const BindRequest& reques
 }  // namespace
 
 void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
-  const std::unique_ptr<RecipeQueue> queue = queue_without_engine(gpu);
+  Queue queue(gpu);
   const std::vector<Shape> shapes = typical_shapes_of(graph, options.typical_inputs);
   const auto is_unsized = [&](ValueId id) {
     return id != kNoValue && (shapes[id].empty() || element_count(shapes[id]) == 0);
@@ -83,7 +83,7 @@ void tune(Graph& graph, const LowerOptions& options, Gpu& gpu) {
     std::vector<const Fact*> inputs;
     for (const ValueId id : node.inputs) inputs.push_back(fact_of(id));
     const BindRequest request{node, inputs, {fact_of(node.output()), 1}, 1};
-    if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(*queue, request, *layer);
+    if (!known_ways.contains(problem)) known_ways[problem] = quickest_way(queue, request, *layer);
     layer->tuning = known_ways[problem];
     set_params(node, *layer);
   }

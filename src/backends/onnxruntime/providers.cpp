@@ -5,6 +5,7 @@
 #include <cctype>
 
 #include "base/fail.hpp"
+#include "runtime/names.hpp"
 
 namespace planish::ort {
 namespace {
@@ -61,6 +62,18 @@ std::optional<std::string> provider_of(std::string_view backend) {
   if (backend == "tensorrt") return "tensorrt";
   if (!backend.starts_with(kPrefix)) return std::nullopt;
   return short_name(backend.substr(kPrefix.size()));
+}
+
+const char* name_to_append(std::string_view provider) {
+  static const std::vector<std::string> kNames{"AZURE",         "CoreML",   "DML",    "JS",   "MIGraphX",
+                                               "NvTensorRtRtx", "OpenVINO", "QNN",    "SNPE", "VitisAI",
+                                               "WebGPU",        "WEBNN",    "XNNPACK"};
+  const auto found = std::ranges::find(kNames, short_name(provider), short_name);
+  if (found != kNames.end()) return found->c_str();
+  fail(ErrorCode::backend_unavailable,
+       "ONNX Runtime cannot add {} by its name, so Planish cannot use it; it can use CPU, CUDA, TensorRT and "
+       "{}",
+       provider, quoted_list(kNames));
 }
 
 ProviderOptions tensorrt_options(const BuildOptions& options, const std::vector<TensorInfo>& inputs) {

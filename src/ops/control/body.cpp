@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/cancellation.hpp"
+#include "base/remote.hpp"
 #include "ops/control/facts.hpp"
 #include "ops/movement/common.hpp"
 
@@ -129,8 +130,14 @@ Tensor copy_of_part(const Tensor& whole, size_t axis, int64_t start, std::option
                     Environment& environment) {
   Shape shape = whole.shape();
   shape[axis] = length.value_or(1);
-  Tensor part = environment.allocate(whole.dtype(), shape);
-  read_part(whole, axis, start, part);
+  Tensor part;
+  if (is_remote(whole)) {
+    const size_t offset = start * (whole.byte_size() / whole.dim(0));
+    part = Tensor(whole.dtype(), shape, nullptr, offset_by(whole.owner(), offset));
+  } else {
+    part = environment.allocate(whole.dtype(), shape);
+    read_part(whole, axis, start, part);
+  }
   if (!length) shape.erase(shape.begin() + static_cast<ptrdiff_t>(axis));
   return part.reshaped(std::move(shape));
 }
@@ -154,10 +161,12 @@ Tensor concatenated(std::span<const Value> parts, int64_t axis, bool is_new_axis
     require(shape == whole, "cannot join {} and {} on {}axis {}", first.shape(), part.shape(),
             is_new_axis ? "a new " : "", joint);
   }
+  if (joint == 0 && std::ranges::all_of(parts, [](const Value& part) { return is_remote(part); }))
+    return environment.join_remote(parts, whole);
   Tensor result = environment.allocate(first.dtype(), whole);
   int64_t start = 0;
   for (const Value& value : parts) {
-    const Tensor part = value.tensor().reshaped(shape_of(value.tensor()));
+    const Tensor part = environment.on_cpu(value).tensor().reshaped(shape_of(value.tensor()));
     write_part(part, joint, start, result);
     start += part.shape()[joint];
   }

@@ -33,7 +33,8 @@ Fact stacked_fact(const InferContext& ctx, size_t body_output, int64_t axis, con
 std::vector<Value> run_with_captures(const KernelContext& ctx, const Graph& subgraph,
                                      std::vector<Value> inputs);
 
-/// A range of a tensor along an axis; with no length, one slice without that axis.
+/// A range of a tensor along an axis; with no length, one slice without that axis. A remote
+/// tensor must be cut along its first axis, and gives a view.
 Tensor copy_of_part(const Tensor& whole, size_t axis, int64_t start, std::optional<int64_t> length,
                     Environment& environment);
 

@@ -136,7 +136,7 @@ void run_loop(KernelContext& ctx) {
     collections.take();
     std::ranges::move(state, std::back_inserter(inputs));
     std::vector<Value> results = run_with_captures(ctx, body, std::move(inputs));
-    condition = to_int(results.front().tensor()) != 0;
+    condition = to_int(ctx.environment().on_cpu(results.front()).tensor()) != 0;
     std::ranges::move(std::span(results).subspan(carried.first_output, carried.count), state.begin());
     scanned.add(results);
   }
@@ -160,7 +160,9 @@ OpList loop_operators() {
        .infer = infer_loop,
        .run = run_loop,
        .specialise = specialise_loop,
-       .takes_containers = true},
+       .takes_containers = true,
+       .hands_on = [](const Node& node,
+                      size_t input) { return input > kCondition || !has_control(node, input); }},
   };
 }
 

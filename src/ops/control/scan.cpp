@@ -86,6 +86,13 @@ void infer_scan(InferContext& ctx) {
   }
 }
 
+/// Slices along the first axis are views.
+bool scan_hands_on(const Node& node, size_t input) {
+  const ScanLayout layout(node);
+  const size_t states = layout.state.count;
+  return input < states || input >= states + layout.scanned || layout.input_axes[input - states] == 0;
+}
+
 void run_scan(KernelContext& ctx) {
   const ScanLayout layout(ctx.node());
   const InputFacts facts(ctx);
@@ -189,7 +196,8 @@ void run_sequence_map(KernelContext& ctx) {
     std::vector<Value> inputs;
     for (const Value& input : own) inputs.push_back(input.is_tensor() ? input : input.items()[turn]);
     std::vector<Value> results = run_with_captures(ctx, ctx.attrs().get_graph("body"), std::move(inputs));
-    for (size_t i = 0; i < outputs.size(); ++i) outputs[i].push_back(std::move(results[i]));
+    for (size_t i = 0; i < outputs.size(); ++i)
+      outputs[i].push_back(ctx.environment().on_cpu(std::move(results[i])));
   }
   for (size_t i = 0; i < outputs.size(); ++i) ctx.set_output(i, Value::sequence(std::move(outputs[i])));
 }
@@ -213,7 +221,8 @@ OpList scan_operators() {
        .infer = infer_scan,
        .run = run_scan,
        .specialise = specialise_scan,
-       .takes_containers = true},
+       .takes_containers = true,
+       .hands_on = scan_hands_on},
       {.name = "SequenceMap",
        .since = 17,
        .inputs = {1, kAnyCount},

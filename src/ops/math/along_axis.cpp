@@ -178,7 +178,7 @@ OpList along_axis_operators() {
        .attributes = "axis",
        .infer = infer_along_axis,
        .run = run_softmax,
-       .traits = trait::inexact | trait::keeps_range,
+       .traits = trait::inexact | trait::keeps_range | trait::bounded,
        .map_axis = keeps_other_axes<-1>},
       {.name = "LogSoftmax", .attributes = "axis", .expand = upgrade_softmax},
       {.name = "LogSoftmax",

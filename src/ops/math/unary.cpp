@@ -57,9 +57,9 @@ constexpr auto kFunctions = std::to_array<Formula>({
     {"Atan", 7, std::atan},
     {"Atanh", 9, std::atanh},
     {"Ceil", 1, std::ceil, trait::discontinuous},
-    {"Cos", 7, std::cos},
+    {"Cos", 7, std::cos, trait::bounded},
     {"Cosh", 9, std::cosh},
-    {"Erf", 9, std::erf, trait::inexact, Takes::numbers},
+    {"Erf", 9, std::erf, trait::inexact | trait::bounded, Takes::numbers},
     {"Exp", 1, std::exp, trait::inexact},
     {"Expm1", 29, std::expm1},
     {"Floor", 1, std::floor, trait::discontinuous},
@@ -69,14 +69,14 @@ constexpr auto kFunctions = std::to_array<Formula>({
     {"Mish", 18, [](double x) { return x * std::tanh(softplus(x)); }, trait::inexact | trait::keeps_range},
     {"Reciprocal", 1, [](double x) { return 1 / x; }},
     {"Round", 11, std::nearbyint, trait::discontinuous},
-    {"Sigmoid", 1, sigmoid, trait::inexact | trait::keeps_range},
-    {"Sin", 7, std::sin},
+    {"Sigmoid", 1, sigmoid, trait::inexact | trait::keeps_range | trait::bounded},
+    {"Sin", 7, std::sin, trait::bounded},
     {"Sinh", 9, std::sinh},
     {"Softplus", 1, softplus, trait::inexact},
     {"Softsign", 1, [](double x) { return x / (1 + std::abs(x)); }},
     {"Sqrt", 1, std::sqrt},
     {"Tan", 7, std::tan},
-    {"Tanh", 1, std::tanh, trait::inexact | trait::keeps_range},
+    {"Tanh", 1, std::tanh, trait::inexact | trait::keeps_range | trait::bounded},
 });
 
 void run_function(KernelContext& ctx) {
@@ -123,7 +123,12 @@ double thresholded_relu(double x, double alpha, double /*unused*/) {
 constexpr auto kActivations = std::to_array<Activation>({
     {"Celu", 12, celu, "alpha", {{{"alpha", 1}}}},
     {"Elu", 1, elu, "alpha", {{{"alpha", 1}}}, trait::keeps_range},
-    {"HardSigmoid", 1, hard_sigmoid, "alpha beta", {{{"alpha", 0.2F}, {"beta", 0.5F}}}, trait::keeps_range},
+    {"HardSigmoid",
+     1,
+     hard_sigmoid,
+     "alpha beta",
+     {{{"alpha", 0.2F}, {"beta", 0.5F}}},
+     trait::keeps_range | trait::bounded},
     {"LeakyRelu", 1, leaky_relu, "alpha", {{{"alpha", 0.01F}}}, trait::keeps_range},
     {"Selu", 6, selu, "alpha gamma", {{{"alpha", 1.67326319F}, {"gamma", 1.05070102F}}}},
     {"Shrink", 9, shrink, "lambd bias", {{{"lambd", 0.5F}, {"bias", 0}}}, 0, Takes::numbers},
@@ -238,7 +243,7 @@ void run_is_inf(KernelContext& ctx) {
 
 OpList unary_operators() {
   OpList operators{
-      {.name = "Abs", .infer = infer_abs, .run = run_abs, .traits = trait::elementwise},
+      {.name = "Abs", .infer = infer_abs, .run = run_abs, .traits = trait::elementwise | trait::keeps_range},
       {.name = "BitwiseNot",
        .since = 18,
        .infer = infer_unary<Takes::integers>,
@@ -263,7 +268,7 @@ OpList unary_operators() {
        .infer = infer_test,
        .run = run_is_nan,
        .traits = trait::elementwise | trait::ignores_rounding},
-      {.name = "Neg", .infer = infer_neg, .run = run_neg, .traits = trait::elementwise},
+      {.name = "Neg", .infer = infer_neg, .run = run_neg, .traits = trait::elementwise | trait::keeps_range},
       {.name = "Not", .infer = infer_unary<Takes::booleans>, .run = run_not, .traits = trait::elementwise},
       {.name = "Relu",
        .infer = infer_unary<Takes::numbers>,

@@ -24,15 +24,31 @@ Dims appended_shape(Dims past, const Dims& recent) {
 
 }  // namespace
 
+Dims StridedInput::shape_from(Dims stored) const {
+  if (heads) {
+    require(!stored.empty() && heads->first + heads->count * heads->depth <= stored.back().value(),
+            "the heads lie outside {}", stored);
+    stored.back() = heads->count;
+    stored.emplace_back(heads->depth);
+  }
+  stored = permuted(stored, permutation);
+  if (part >= 0) stored.erase(stored.begin());
+  return stored;
+}
+
 void infer_attention(InferContext& ctx) {
   const auto params = params_of<AttentionParams>(ctx.node());
   ctx.require_same_dtype({params.queries.values.index, params.keys.values.index, params.values.values.index});
+  infer_mixed_attention(ctx);
+}
+
+void infer_mixed_attention(InferContext& ctx) {
+  const auto params = params_of<AttentionParams>(ctx.node());
   const auto shape_of = [&](const StridedInput& input, InputRef past, size_t joined_output) {
     Dims shape = past ? appended_shape(ctx.shape(past), ctx.shape(input.values)) : ctx.shape(input.values);
     if (past) ctx.set_shape(joined_output, shape);
+    shape = input.shape_from(std::move(shape));
     if (params.group > 1 && &input != &params.queries) shape.at(1) = shape.at(1) * params.group;
-    shape = permuted(shape, input.permutation);
-    if (input.part >= 0) shape.erase(shape.begin());
     return shape;
   };
   const Dims keys = shape_of(params.keys, params.past_keys, 1);

@@ -5,6 +5,12 @@
 
 namespace planish {
 
+/// `count` heads that lie side by side in a range of a tensor's last axis.
+struct HeadColumns {
+  int64_t first = 0, count = 0, depth = 0;
+  PLANISH_FIELDS(first, count, depth)
+};
+
 /// An input that a kernel reads as if it had been transposed first.
 struct StridedInput {
   InputRef values;
@@ -12,7 +18,12 @@ struct StridedInput {
   Ints permutation{};
   /// If not negative, the input is the part of this index along the first axis, after the permutation.
   int64_t part = -1;
-  PLANISH_FIELDS(values, permutation, part)
+  /// Before the permutation, the last axis gives way to two: these heads, and their depth.
+  std::optional<HeadColumns> heads{};
+  PLANISH_FIELDS(values, permutation, part, heads)
+
+  /// The shape that the kernel sees, from that of `values`.
+  Dims shape_from(Dims stored) const;
 };
 
 /// Softmax(queries * keys * scale + mask) * values.
@@ -36,6 +47,8 @@ struct AttentionParams {
 };
 
 void infer_attention(InferContext& ctx);
+/// The same for a kernel that takes keys and values of another type than the queries.
+void infer_mixed_attention(InferContext& ctx);
 
 /// The parameters of the attention that ends in this node, if there is one.
 std::optional<AttentionParams> match_attention(const Builder& builder, const Node& node);
@@ -48,5 +61,17 @@ bool read_through_transpose(const Builder& builder, StridedInput& input, bool ne
 /// all but the keys.
 Ids absorb_transposes(Builder& builder, const Node& node, BackendOp<AttentionParams> op,
                       bool needs_dense_rows);
+
+/// Whether a view of the first shape as the second only cuts its last axis into heads of a fixed size.
+bool splits_into_heads(const Dims& rows, const Dims& heads);
+
+/// Makes the input skip a view into heads of a Slice or Split of the last axis, and returns whether it did.
+bool read_head_columns(const Builder& builder, StridedInput& input);
+
+/// For a backend's rule: lets attention read each key and value head several times, in place of an Expand.
+Ids share_heads(Builder& builder, const Node& node, BackendOp<AttentionParams> op);
+
+/// For a backend's rule: lets attention read equal parts of one tensor, in place of a Gather or a Split.
+Ids read_packed_heads(Builder& builder, const Node& node, BackendOp<AttentionParams> op);
 
 }  // namespace planish

@@ -35,6 +35,7 @@ struct Operation {
   Function function = function_named("Identity");
   float alpha = 0;
   float beta = 0;
+  bool operator==(const Operation&) const = default;
   PLANISH_FIELDS(function, alpha, beta)
 };
 

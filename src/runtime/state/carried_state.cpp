@@ -4,6 +4,8 @@
 #include <utility>
 
 #include "base/fail.hpp"
+#include "base/remote.hpp"
+#include "runtime/accelerator.hpp"
 #include "runtime/names.hpp"
 #include "runtime/signature.hpp"
 #include "runtime/state/kv_cache.hpp"
@@ -68,7 +70,8 @@ bool alike(const Value& a, const Value& b) {
 
 /// Makes `spare` a tensor of the type and shape of `value`, if it is not one already.
 Tensor& shaped_like(Value& spare, const Value& value) {
-  if (!alike(spare, value)) spare = Tensor(value.tensor().dtype(), value.tensor().shape());
+  if (!alike(spare, value) || is_remote(spare))
+    spare = Tensor(value.tensor().dtype(), value.tensor().shape());
   return spare.tensor();
 }
 
@@ -116,11 +119,20 @@ std::vector<std::pair<size_t, size_t>> CarriedState::pairs() const {
   return indices;
 }
 
+Value CarriedState::dense_copy_of(const Slot& slot) const {
+  if (!is_remote(slot.value))
+    return slot.is_preallocated ? dense_copy(slot.value.tensor()) : deep_copy(slot.value);
+  const Tensor& remote = slot.value.tensor();
+  Tensor copy(remote.dtype(), remote.shape());
+  queue_->fetch(Download{copy.raw(), remote.owner().get(), copy.byte_size()});
+  return copy;
+}
+
 const Value* CarriedState::fed_by(size_t output_index) const {
   const auto slot = std::ranges::find(slots_, output_index, &Slot::output);
   if (slot == slots_.end()) return nullptr;
-  if (!slot->is_preallocated) return &slot->value;
-  if (slot->dense.is_none()) slot->dense = dense_copy(slot->value.tensor());
+  if (!slot->is_preallocated && !is_remote(slot->value)) return &slot->value;
+  if (slot->dense.is_none()) slot->dense = dense_copy_of(*slot);
   return &slot->dense;
 }
 
@@ -130,21 +142,23 @@ void CarriedState::feed(Runner& runner, const Views& others) {
       slot.value = initial_value(slot.input, others);
       slot.is_preallocated = false;
     }
+    if (is_remote(slot.value) && queue_ != runner.device_queue()) slot.value = dense_copy_of(slot);
     if (slot.value.is_tensor() && slot.is_preallocated != runner.is_preallocated(slot.input)) {
       slot.value = (slot.is_preallocated ? dense_copy : preallocated_copy)(slot.value.tensor());
       slot.is_preallocated = !slot.is_preallocated;
     }
     slot.dense = {};
     if (slot.was_handed_over) slot.spare = {};
-    if (slot.value.is_tensor() && !slot.was_handed_over && !slot.is_preallocated) {
+    if (slot.value.is_tensor() && !slot.was_handed_over && !is_remote(slot.value) && !slot.is_preallocated) {
       runner.set_input(slot.input, slot.value.tensor().view());
     } else {
       runner.set_input(slot.input, slot.value);
     }
-    if (!slot.is_fixed || slot.is_preallocated) continue;
+    if (!slot.is_fixed || slot.is_preallocated || runner.device_queue()) continue;
     Tensor& next = shaped_like(slot.spare, slot.value);
     runner.set_output(slot.output, next.raw(), next.byte_size());
   }
+  queue_ = runner.device_queue();
 }
 
 /// Operators refuse batches of different sizes, except that they broadcast a batch of 1, which would give one
@@ -172,8 +186,11 @@ void CarriedState::advance(Runner& runner, const Views& others) {
   for (Slot& slot : slots_) {
     const Value& next = runner.output(slot.output);
     check_batch(slot, next, others);
-    slot.was_handed_over = slot.is_preallocated || !alike(next, slot.value);
-    if (slot.was_handed_over) {
+    slot.was_handed_over = slot.is_preallocated || is_remote(next) || !alike(next, slot.value);
+    if (is_remote(next)) {
+      check_input_type(engine_.inputs()[slot.input], next.tensor().dtype(), next.tensor().shape());
+      slot.spare = next;
+    } else if (slot.was_handed_over) {
       check_input(engine_.inputs()[slot.input], next);
       slot.spare = slot.is_preallocated ? next : runner.take_output(slot.output);
     } else if (Tensor& spare = shaped_like(slot.spare, next); spare.raw() != next.tensor().raw()) {
@@ -189,8 +206,7 @@ void CarriedState::advance(Runner& runner, const Views& others) {
 
 Outputs CarriedState::get() const {
   const auto copy_of = [&](const Slot& slot) -> Value {
-    if (slot.is_afresh) return initial_value(slot.input, {});
-    return slot.is_preallocated ? dense_copy(slot.value.tensor()) : deep_copy(slot.value);
+    return slot.is_afresh ? initial_value(slot.input, {}) : dense_copy_of(slot);
   };
   std::vector<Outputs::Entry> entries;
   entries.reserve(slots_.size());

@@ -9,7 +9,7 @@ namespace planish {
 
 /// The inputs that a context keeps from run to run. A value whose size is steady goes back and forth between
 /// two buffers; one that changes size is handed from output to input without a copy; and a
-/// decoder's cache grows where it lies.
+/// decoder's cache grows where it lies. What a device computes stays there.
 class CarriedState {
  public:
   /// The first two must outlive it. Throws `invalid_option` for a pair that cannot be.
@@ -45,12 +45,14 @@ class CarriedState {
     /// The axes that had the size of their namesakes among the other inputs, in the run that gave the value.
     std::bitset<kMaxRank> batch_axes{};
     Value value{};
-    /// Of a preallocated value, made when it is asked for.
+    /// Of a preallocated or remote value, made when it is asked for.
     mutable Value dense{};
     /// The value before, which outputs of the last run may be views of; and then the place for the next.
     Value spare{};
   };
 
+  /// A copy in the CPU's memory.
+  Value dense_copy_of(const Slot& slot) const;
   void check_batch(const Slot& slot, const Value& next,
                    const std::vector<std::optional<TensorView>>& others) const;
   /// The input's default, or else zeros.
@@ -59,6 +61,8 @@ class CarriedState {
   const Engine& engine_;
   const std::map<std::string, Tensor>& defaults_;
   std::vector<Slot> slots_;
+  /// Of the remote values. It outlives its runner, so that they can be fetched for the next.
+  std::shared_ptr<DeviceQueue> queue_;
 };
 
 }  // namespace planish

@@ -1,10 +1,10 @@
-// The onnx package's cases, lowered and run on PlainGpu, against the reference kernels.
+// The onnx package's cases, lowered and run on the emulator, against the reference kernels.
 #include <gtest/gtest.h>
 
 #include <algorithm>
 #include <filesystem>
 
-#include "backends/cuda/plain_gpu.hpp"
+#include "backends/cuda/emulator/emulator.hpp"
 #include "base/fail.hpp"
 #include "compiler/compare.hpp"
 #include "compiler/compile.hpp"
@@ -52,13 +52,13 @@ TEST(CudaCases, AgreeWithTheReferenceKernels) {
       const std::vector<Value> inputs = case_inputs(entry.path(), network.inputs().size());
       const Compiled source = normalised(network, {});
       const std::vector<Value> expected = case_outputs(for_reference(source), nullptr, inputs);
-      PlainGpu::instance().counts = {};
-      const Backend& backend = PlainGpu::backend();
+      emulator::counts() = {};
+      const Backend& backend = find_backend("cuda");
       const std::vector<Value> outputs =
           case_outputs(lowered(optimised(source, {}), {}, backend, "gpu"), &backend, inputs);
       for (size_t i = 0; i < expected.size(); ++i)
         EXPECT_EQ(compare_values(outputs[i], expected[i], std::nullopt).mismatch, "") << "output " << i;
-      launched += PlainGpu::instance().counts.launches > 0 ? 1 : 0;
+      launched += emulator::counts().launches > 0 ? 1 : 0;
     }
   }
   EXPECT_GT(launched, 500);

@@ -29,7 +29,8 @@ std::vector<Call> calls_for(const std::string& formula, const std::string& preci
     for (const ValueId id : node.inputs) inputs.push_back(id != kNoValue ? &graph.fact(id) : nullptr);
     for (const Recipe& recipe : recipes_for({node, inputs, {&graph.fact(node.output()), 1}, 1})) {
       for (const Launch& launch : recipe.launches) {
-        if (const auto* call = std::get_if<Call>(&launch.work)) calls.push_back(*call);
+        if (const auto* call = std::get_if<Call>(std::get_if<LibraryCall>(&launch.work)))
+          calls.push_back(*call);
       }
     }
   }
@@ -49,9 +50,10 @@ void expect_accepted(const std::vector<std::string>& formulas) {
 }
 
 TEST_F(CudaDescriptors, CublasTakesProducts) {
-  expect_accepted<LibraryMatMul>({
+  expect_accepted<LibraryGemm>({
       "Gelu(MatMul(float32[2,3,20], weights[20,8]) + weights[8] + float32[2,3,8], approximate=tanh)",
       "MatMul(float32[3,5], float32[2,5,1]), MatMul(float32[4,1,3,5], float32[2,5,4])",
+      "Relu(MatMul(float32[2,20], weights[20,8])), MatMulInteger(int8[3,8], Cast(weights[8,5], to=3))",
   });
 }
 
@@ -78,7 +80,22 @@ TEST_F(CudaDescriptors, CudnnTakesConvolutions) {
       "Conv(float32[1,3,8,8], weights[4,3,3,3], weights[4], strides={2,2}, pads={0,0,1,1})",
       "Conv(float32[1,1,9], weights[1,1,3]) + Conv(float32[1,2,9], weights[1,2,3], weights[1])",
       "Conv(float32[2,2,4,3,4], weights[3,2,2,2,3], weights[3], pads={0,1,0,1,0,0})",
+      "MatMul(Clip(MatMul(float32[2,3,20], weights[20,8]), 0, 6), weights[8,8])",
+      "x = float32[1,8,5,5]; w = weights[8,8,3,3]; Gelu(Conv(x, w)), Gelu(Conv(x, w), approximate=tanh)",
   });
+}
+
+TEST_F(CudaDescriptors, CudnnTakesAttention) {
+  if (cudnn_needs_a_missing_driver()) GTEST_SKIP() << "this cuDNN cannot start without an NVIDIA driver";
+  for (const std::string precision : {"fp16", "bf16"}) {
+    const std::vector<LibraryAttention> calls = calls_for<LibraryAttention>(
+        "x = Transpose(float32[1,20,4,64], perm={0,2,1,3}); MatMul(Softmax(MatMul(x, "
+        "Transpose(float32[1,4,30,64], "
+        "perm={0,1,3,2})) * 0.125), float32[1,4,30,32])",
+        precision);
+    ASSERT_EQ(calls.size(), 1);
+    check_description(calls[0]);
+  }
 }
 
 TEST_F(CudaDescriptors, CudnnRefusesAWrongOne) {

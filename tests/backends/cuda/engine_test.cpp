@@ -1,77 +1,21 @@
-// Engines and contexts on PlainGpu: what is copied, waited for, recorded and refused.
-#include <gtest/gtest.h>
-
-#include <cstring>
-
-#include "backends/cuda/choosy_gpu.hpp"
-#include "backends/cuda/plain_gpu.hpp"
-#include "compiler/compare.hpp"
-#include "compiler/self_check.hpp"
-#include "formats/engine/compiled.hpp"
-#include "support/networks.hpp"
+// Engines and contexts on the emulator: what is copied, waited for, recorded and refused.
+#include "backends/cuda/emulated_engine.hpp"
+#include "compiler/engine_impl.hpp"
+#include "support/formula.hpp"
 
 namespace planish::testing {
 namespace {
 
-class CudaEngine : public ::testing::Test {
- protected:
-  CudaEngine() { gpu.settings = {}; }
-  ~CudaEngine() override {
-    gpu.settings = {};
-    ChoosyGpu::accepts = nullptr;
-  }
-
-  /// Through a compiled section, as a loaded engine comes.
-  static EngineDraft draft_of(const Network& network, const BuildOptions& options = {}) {
-    const Backend& backend = PlainGpu::backend();
-    const Rope section = write_compiled(lowered(normalised(network, options), options, backend, "gpu"));
-    std::string bytes(section.size(), 0);
-    section.copy_to(reinterpret_cast<std::byte*>(bytes.data()));
-    return std::make_shared<Engine::Impl>(read_compiled(Bytes::of(bytes)), options, &backend);
-  }
-
-  /// As `build` leaves it.
-  static Engine checked_engine(std::string_view formula, const BuildOptions& options = {}) {
-    Network network = network_of(formula);
-    const EngineDraft draft = draft_of(network, options);
-    draft->network = [network] { return network; };
-    check_against_cpu(*draft, draft->network);
-    return Engine(draft);
-  }
-
-  static Engine engine_of(std::string_view formula, const BuildOptions& options = {}) {
-    return Engine(draft_of(network_of(formula), options));
-  }
-
-  /// The operators of a lowered graph, each with the type that it gives.
-  static std::string typed_steps(std::string_view formula, const BuildOptions& options) {
-    const EngineDraft engine = draft_of(network_of(formula), options);
-    std::string steps;
-    for (const Node& node : engine->compiled.graph->nodes)
-      steps += text("{}:{} ", node.op, engine->compiled.graph->fact(node.output()).dtype);
-    return steps;
-  }
-
-  float* on_device(const Floats& values) {
-    void* const memory = held.emplace_back(gpu.allocate(values.size() * sizeof(float))).get();
-    return static_cast<float*>(std::memcpy(memory, values.data(), values.size() * sizeof(float)));
-  }
-
-  static std::optional<ErrorCode> code_of(FunctionRef<void()> work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      return error.code();
-    }
-    return std::nullopt;
-  }
-
-  PlainGpu& gpu = PlainGpu::instance();
-  std::vector<std::shared_ptr<void>> held;
-  const Shape four{4};
-  /// PlainGpu takes any stream.
-  void* const stream = this;
-};
+/// The operators of a lowered graph, each with the type that it gives.
+std::string typed_steps(std::string_view formula, BuildOptions options) {
+  options.backend = {"cuda"};
+  options.disable = {"cuda-self-check"};
+  const Engine engine = build(network_of(formula), options);
+  const Graph& graph = *engine.impl().compiled.graph;
+  std::string steps;
+  for (const Node& node : graph.nodes) steps += text("{}:{} ", node.op, graph.fact(node.output()).dtype);
+  return steps;
+}
 
 TEST_F(CudaEngine, ReplaysARepeatedBindingWithoutWaiting) {
   Context context = engine_of("Softmax(Relu(float32[n])) * 4").context({.stream = stream});
@@ -82,30 +26,31 @@ TEST_F(CudaEngine, ReplaysARepeatedBindingWithoutWaiting) {
     context.set_input(0, run % 2 == 0 ? TensorView(values, four)
                                       : TensorView(on_device(values), DType::float32, four, Device::cuda));
     context.set_output(0, results.emplace_back(on_device(Floats(4))), 4 * sizeof(float), Device::cuda);
-    if (run == 3) gpu.counts = {};
+    if (run == 3) counts = {};
     context.run();
   }
-  EXPECT_EQ(gpu.counts.replays, 2);
-  EXPECT_EQ(gpu.counts.launches, 0);
-  EXPECT_EQ(gpu.counts.waits, 0);
+  EXPECT_EQ(counts.replays, 2);
+  EXPECT_EQ(counts.launches, 0);
+  EXPECT_EQ(counts.waits, 0);
   EXPECT_EQ(context.output(0).device(), Device::cuda);
   EXPECT_EQ(context.output(0).raw(), results.back());
   EXPECT_EQ(code_of([&] { context.take_output(0); }), ErrorCode::invalid_input);
-  gpu.finish();
-  for (const float* result : results) EXPECT_EQ(Floats(result, result + 4), Floats(4, 1));
+  EXPECT_EQ(floats_at(results.back(), 4), Floats(4, 0));
+  cudaStreamSynchronize(stream);
+  for (const float* result : results) EXPECT_EQ(floats_at(result, 4), Floats(4, 1));
 }
 
 TEST_F(CudaEngine, LaunchesStepByStepWhileCapturesAreSpoilt) {
   Context context = engine_of("Softmax(Relu(float32[n])) * 4").context();
-  gpu.counts = {};
+  counts = {};
   for (int64_t run = 0; run < 4; ++run) {
-    gpu.settings.spoils_captures = run < 3;
+    settings.spoils_captures = run < 3;
     Floats values(4), expected(4);
     values[run] = 1000;
     expected[run] = 4;
     EXPECT_EQ(floats_of(context.run({{"x0", TensorView(values, four)}})[0].view()), expected);
   }
-  EXPECT_EQ(gpu.counts.replays, 1);
+  EXPECT_EQ(counts.replays, 1);
 }
 
 TEST_F(CudaEngine, TakesInputsAndOutputsOnEitherSide) {
@@ -115,7 +60,7 @@ TEST_F(CudaEngine, TakesInputsAndOutputsOnEitherSide) {
       "x = float32[n]; y = Relu(x); x, y, y, Reshape(x, {2,2}), CumSum(x, {0}), Gather(y, NonZero(x)), "
       "Cast(NonZero(y), to=1)");
   const Engine reference = build(network, {.optimize = false});
-  Context context = Engine(draft_of(network)).context();
+  Context context = build(network, {.backend = {"cuda"}}).context();
   for (unsigned sides = 0; sides < 256; sides += 5) {
     const Floats values{static_cast<float>(sides), -2, 0, 4};
     const Outputs expected = reference.run({{network.inputs()[0].name, TensorView(values, four)}});
@@ -128,7 +73,9 @@ TEST_F(CudaEngine, TakesInputsAndOutputsOnEitherSide) {
     context.run();
     for (size_t i = 0; i < expected.size(); ++i) {
       EXPECT_EQ(context.output(i).device(), (sides >> i & 1) != 0 ? Device::cuda : Device::cpu);
-      EXPECT_EQ(floats_of(context.output(i)), floats_of(expected[i].view()))
+      const TensorView output = context.output(i);
+      EXPECT_EQ(output.device() == Device::cpu ? floats_of(output) : floats_at(output.raw(), output.size()),
+                floats_of(expected[i].view()))
           << "output " << i << " with sides " << sides;
     }
   }
@@ -145,11 +92,11 @@ TEST_F(CudaEngine, UploadsWeightsOnceAndKeepsToTheWorkspace) {
     engine.context().run({{"x0", TensorView(values.data(), {batch, 100})}});
   };
   run_at(1);
-  gpu.counts = {};
+  counts = {};
   run_at(2);
-  EXPECT_LT(gpu.counts.allocated_bytes, 100 * 100);
+  EXPECT_LT(counts.allocated_bytes, 100 * 100 * sizeof(float));
   EXPECT_EQ(code_of([&] { run_at(30); }), ErrorCode::workspace_exceeded);
-  gpu.settings.largest_allocation = 100;
+  settings.largest_allocation = 100;
   EXPECT_EQ(code_of([&] { run_at(1); }), ErrorCode::out_of_memory);
 }
 
@@ -163,47 +110,56 @@ TEST_F(CudaEngine, ReportsAnIndexOutOfRangeAndCarriesOn) {
   EXPECT_EQ(run_with(-5), std::nullopt);
 }
 
+TEST_F(CudaEngine, WaitsForItsStreamBeforeFreeing) {
+  float* const result = on_device(Floats(4000));
+  {
+    Context context =
+        engine_of("MatMul(Relu(float32[n,4]), weights[4,4] * 0) + 1").context({.stream = stream});
+    context.set_output(0, result, 4000 * sizeof(float), Device::cuda);
+    // Each run outgrows the arena while the one before is still queued.
+    for (const int64_t rows : {1, 100, 1000}) {
+      context.set_input(
+          0, TensorView(on_device(Floats(rows * 4)), DType::float32, Shape{rows, 4}, Device::cuda));
+      context.run();
+    }
+  }
+  EXPECT_EQ(cudaStreamSynchronize(stream), cudaSuccess);
+  EXPECT_EQ(floats_at(result, 4000), Floats(4000, 1));
+}
+
+TEST_F(CudaEngine, ItsOwnStreamFollowsTheLegacyOne) {
+  Context context = engine_of("Relu(float32[4])").context();
+  float *const input = on_device(Floats(4)), *const source = on_device(Floats(4, 2));
+  cudaMemcpyAsync(input, source, 4 * sizeof(float), cudaMemcpyDefault, cudaStreamLegacy);
+  context.set_input(0, TensorView(input, DType::float32, four, Device::cuda));
+  context.run();
+  EXPECT_EQ(floats_of(context.output(0)), Floats(4, 2));
+}
+
+TEST_F(CudaEngine, FetchesMoreThanItsPinnedMemoryHolds) {
+  const Engine engine = engine_of("x = float32[n]; Expand(x, {3000000,1}), x * 2, Expand(x + 1, {100000,1})");
+  const Floats values{1, 2, 3, 4};
+  const Outputs outputs = engine.run({{"x0", TensorView(values, four)}});
+  EXPECT_EQ(floats_of(outputs[1].view()), (Floats{2, 4, 6, 8}));
+  for (const size_t output : {0, 2}) {
+    size_t i = 0;
+    const auto is_right = [&](float value) { return value == values[i++ % 4] + (output == 2 ? 1 : 0); };
+    EXPECT_TRUE(std::ranges::all_of(outputs[output].values<float>(), is_right));
+  }
+}
+
 TEST_F(CudaEngine, NarrowsOnlyWhatIsSafe) {
   const BuildOptions half{.precision = "fp16"};
   EXPECT_EQ(typed_steps("Softmax(MatMul(float32[n,8], weights[8,8]) * 2)", half),
-            "Cast:float16 MatMul:float16 Mul:float16 Softmax:float16 Cast:float32 ");
-  EXPECT_EQ(typed_steps("y = MatMul(float32[n,8], weights[8,8]); y * y", half),
-            "Cast:float16 MatMul:float16 Map:float32 ");
+            "Cast:float16 MatMul:float32 Softmax:float32 ");
+  EXPECT_EQ(typed_steps("y = MatMul(float32[n,8], weights[8,8]); MatMul(y * y, weights[8,8])", half),
+            "Cast:float16 MatMul:float32 Mul:float32 MatMul:float32 ");
+  EXPECT_EQ(typed_steps("MatMul(Relu(MatMul(float32[n,8], weights[8,8])), weights[8,8])", half),
+            "Cast:float16 MatMul:float16 MatMul:float32 ");
   EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8] * 100000)", half), "MatMul:float32 ");
-  EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8]) + 0.000000001", half),
-            "Cast:float16 MatMul:float16 Map:float32 ");
+  EXPECT_EQ(typed_steps("MatMul(Relu(MatMul(float32[n,8], weights[8,8])) + 0.000000001, weights[8,8])", half),
+            "Cast:float16 MatMul:float16 Map:float16 MatMul:float32 ");
   EXPECT_EQ(typed_steps("MatMul(float32[n,8], weights[8,8])", {}), "MatMul:float32 ");
-}
-
-TEST_F(CudaEngine, UsesTunedAlgorithmsOnlyAtTheirShape) {
-  std::vector<size_t> asked;
-  ChoosyGpu::accepts = [&](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
-  Context context = engine_of("MatMul(float32[n,2], weights[2,2])",
-                              {.shapes = {{"x0", {{2, 2}, {2, 2}, {2, 2}}}}, .tune = true})
-                        .context();
-  ChoosyGpu::accepts = [&](const cuda::LibraryOptions&, size_t choice) {
-    return asked.emplace_back(choice) == 0;
-  };
-  const Floats values(6, 1);
-  context.run({{"x0", TensorView(values.data(), {2, 2})}});
-  EXPECT_TRUE(asked.empty());
-  context.run({{"x0", TensorView(values, {3, 2})}});
-  EXPECT_EQ(asked, std::vector<size_t>{0});
-}
-
-TEST_F(CudaEngine, LeavesATunedAlgorithmWhenOnlyTheSecondMatrixChanges) {
-  ChoosyGpu::accepts = [](const cuda::LibraryOptions&, size_t choice) { return choice == 4; };
-  Context context = engine_of("MatMul(float32[2,2], float32[2,n])",
-                              {.shapes = {{"x1", {{2, 2}, {2, 2}, {2, 2}}}}, .tune = true})
-                        .context();
-  std::vector<size_t> asked;
-  ChoosyGpu::accepts = [&](const cuda::LibraryOptions&, size_t choice) {
-    asked.push_back(choice);
-    return true;
-  };
-  const Floats values(6, 1);
-  context.run({{"x0", TensorView(values.data(), {2, 2})}, {"x1", TensorView(values, {2, 3})}});
-  EXPECT_EQ(asked, std::vector<size_t>{0});
 }
 
 TEST_F(CudaEngine, ChecksItselfAgainstTheCpu) {
@@ -215,7 +171,7 @@ TEST_F(CudaEngine, ChecksItselfAgainstTheCpu) {
   EXPECT_EQ(outcome(layer, {.precision = "bf16"}), std::nullopt);
   EXPECT_EQ(outcome(layer + " + RandomNormal(shape={8})"), std::nullopt);
   EXPECT_EQ(outcome("Floor(" + layer + " * 1000)", {.precision = "bf16"}), std::nullopt);
-  gpu.settings.error = 0.5;
+  settings.cublas[0].error = 0.5;
   EXPECT_EQ(outcome(layer), ErrorCode::backend_unavailable);
   EXPECT_EQ(outcome(layer, {.disable = {"cuda-self-check"}}), std::nullopt);
   // No output of these can be compared, so the layer itself is.
@@ -231,9 +187,9 @@ TEST_F(CudaEngine, ChecksItsFirstRunIfTheSampleIsRefused) {
   const Floats values{1, 2, 3, 4};
   const auto launches_for = [&](int64_t rows) {
     context.set_input(0, TensorView(on_device(values), DType::float32, Shape{rows, 2}, Device::cuda));
-    gpu.counts = {};
+    counts = {};
     context.run();
-    return gpu.counts.launches;
+    return counts.launches;
   };
   // Neither inputs that are wrong nor those that give nothing settle it.
   EXPECT_EQ(code_of([&] { launches_for(1); }), ErrorCode::invalid_input);
@@ -245,7 +201,7 @@ TEST_F(CudaEngine, ChecksItsFirstRunIfTheSampleIsRefused) {
 }
 
 TEST_F(CudaEngine, NeverAnswersAfterFailingTheCheckOfItsFirstRun) {
-  gpu.settings.error = 0.5;
+  settings.cublas[0].error = 0.5;
   const Floats values{1, 2, 3, 4};
   const std::vector<Input> inputs{{"x0", TensorView(values, {2, 2})}};
   const Engine alone = checked_engine(kRefusesSample, {.backend = {"cuda"}});
@@ -259,7 +215,7 @@ TEST_F(CudaEngine, NeverAnswersAfterFailingTheCheckOfItsFirstRun) {
             floats_of(build(network_of(kRefusesSample)).run(inputs)[0].view()));
   EXPECT_EQ(listed.backend(), "cpu");
   EXPECT_EQ(listed.fallback_events().at(0).code, ErrorCode::backend_unavailable);
-  gpu.settings.error = 0;
+  settings.cublas[0].error = 0;
   EXPECT_EQ(code_of([&] { alone.context().run(inputs); }), ErrorCode::backend_unavailable);
 }
 

@@ -4,15 +4,12 @@
 #include "backends/cpu/conv/geometry.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/int8/kernels/int8.hpp"
+#include "base/dtype.hpp"
 
 namespace planish::cpu {
 
 /// `zero_point` is a byte of that type, and may be null.
 QuantParams quant_params_of(DType dtype, float scale, const void* zero_point);
-
-inline bool is_8_bit(DType dtype) {
-  return dtype == DType::uint8 || dtype == DType::int8;
-}
 
 /// Whether a QuantizeLinear or DequantizeLinear goes between float32 and bytes, in float32 arithmetic, with
 /// one scale and zero point. `result` is the type of its output.

@@ -1,5 +1,5 @@
 // Pooling, depthwise convolution, and by the direct method the convolutions that cuDNN is not given. A thread
-// makes one to four channels of one pixel.
+// makes one or eight channels of one pixel.
 #pragma once
 
 #include "backends/cuda/kernels/elementwise.hpp"
@@ -7,7 +7,7 @@
 namespace planish::cuda {
 
 /// The input that this tap reads for this output, or -1.
-PLANISH_ANYWHERE int32_t tap_source(const WindowAxis& axis, int32_t output, int32_t tap, bool is_transposed) {
+PLANISH_DEVICE int32_t tap_source(const WindowAxis& axis, int32_t output, int32_t tap, bool is_transposed) {
   int32_t source = output * axis.stride + tap * axis.dilation - axis.pad;
   if (is_transposed) {
     source = output + axis.pad - tap * axis.dilation;
@@ -17,14 +17,15 @@ PLANISH_ANYWHERE int32_t tap_source(const WindowAxis& axis, int32_t output, int3
 }
 
 /// Taps that lie in the input or its pads; with `ceil_mode` a window may pass those.
-PLANISH_ANYWHERE int32_t taps_within_pads(const WindowAxis& axis, int32_t output) {
+PLANISH_DEVICE int32_t taps_within_pads(const WindowAxis& axis, int32_t output) {
   const int32_t room = axis.pad + axis.input + axis.end_pad - output * axis.stride;
   return smaller(larger((room + axis.dilation - 1) / axis.dilation, 0), axis.kernel);
 }
 
 /// One output pixel.
 struct Pixel {
-  PLANISH_ANYWHERE Pixel(const SlidingWindow& of, uint32_t index) : sliding(of) {
+  PLANISH_DEVICE Pixel(const SlidingWindow& of, uint32_t index) : sliding(of) {
+    PLANISH_UNROLL
     for (int axis = 2; axis >= 0; --axis) {
       place[axis] = static_cast<int32_t>(index % sliding.axes[axis].output);
       index /= sliding.axes[axis].output;
@@ -34,7 +35,7 @@ struct Pixel {
 
   /// Calls `visit(tap, pixel)` for each tap that lies in the input.
   template <class Visit>
-  PLANISH_ANYWHERE void for_each_tap(bool is_transposed, Visit visit) const {
+  PLANISH_DEVICE void for_each_tap(bool is_transposed, Visit visit) const {
     const WindowAxis &depth = sliding.axes[0], &height = sliding.axes[1], &width = sliding.axes[2];
     for (int32_t d = 0; d < depth.kernel; ++d) {
       const int32_t z = tap_source(depth, place[0], d, is_transposed);
@@ -56,8 +57,8 @@ struct Pixel {
 };
 
 template <int kCount>
-PLANISH_ANYWHERE void finish_sums(const SlidingWindow& sliding, const Operands& operands, uint32_t position,
-                                  Pack<float, kCount> sums) {
+PLANISH_DEVICE void finish_sums(const SlidingWindow& sliding, const Operands& operands, uint32_t position,
+                                Pack<float, kCount> sums) {
   const auto add = [&](const void* addend, uint32_t offset) {
     if (addend == nullptr) return;
     const auto values = load_lanes<float, kCount>(sliding.dtype, addend, offset);
@@ -65,14 +66,14 @@ PLANISH_ANYWHERE void finish_sums(const SlidingWindow& sliding, const Operands& 
   };
   add(operands.inputs[kBias], position % sliding.output_channels);
   add(operands.inputs[kResidual], position);
-  for (float& sum : sums.lanes) sum = apply(sliding.activation, sum);
+  activate(sliding.activation, sums);
   store_lanes(sliding.dtype, operands.output, position, sums);
 }
 
 /// For windows that keep each channel to itself.
 template <int kCount>
-PLANISH_ANYWHERE void slide_over_channels(const SlidingWindow& sliding, const Operands& operands,
-                                          uint32_t position) {
+PLANISH_DEVICE void slide_over_channels(const SlidingWindow& sliding, const Operands& operands,
+                                        uint32_t position) {
   using Kind = SlidingWindow::Kind;
   const uint32_t channel = position % sliding.channels;
   const Pixel pixel(sliding, position / sliding.channels);
@@ -103,7 +104,7 @@ PLANISH_ANYWHERE void slide_over_channels(const SlidingWindow& sliding, const Op
   finish_sums(sliding, operands, position, sums);
 }
 
-PLANISH_ANYWHERE void convolve(const SlidingWindow& sliding, const Operands& operands, uint32_t position) {
+PLANISH_DEVICE void convolve(const SlidingWindow& sliding, const Operands& operands, uint32_t position) {
   const uint32_t filter = position % sliding.output_channels;
   const uint32_t depth = sliding.channels / sliding.groups;
   const uint32_t first_channel = filter / (sliding.output_channels / sliding.groups) * depth;
@@ -121,15 +122,15 @@ PLANISH_ANYWHERE void convolve(const SlidingWindow& sliding, const Operands& ope
 }
 
 PLANISH_ANYWHERE uint32_t item_count(const SlidingWindow& sliding) {
-  uint32_t count = sliding.batch * sliding.output_channels / (sliding.has_lanes ? kLanes : 1);
+  uint32_t count = sliding.batch * sliding.output_channels / (sliding.has_vectors ? kVector : 1);
   for (const WindowAxis& axis : sliding.axes) count *= axis.output;
   return count;
 }
 
-PLANISH_ANYWHERE void compute(const SlidingWindow& sliding, const Operands& operands, uint32_t item) {
+PLANISH_DEVICE void compute(const SlidingWindow& sliding, const Operands& operands, uint32_t item) {
   if (sliding.kind >= SlidingWindow::Kind::convolution) return convolve(sliding, operands, item);
-  sliding.has_lanes ? slide_over_channels<kLanes>(sliding, operands, item * kLanes)
-                    : slide_over_channels<1>(sliding, operands, item);
+  sliding.has_vectors ? slide_over_channels<kVector>(sliding, operands, item * kVector)
+                      : slide_over_channels<1>(sliding, operands, item);
 }
 
 }  // namespace planish::cuda

@@ -1,8 +1,6 @@
-// Everything that a GPU can be asked to do, as plain data. Sizes, offsets and strides count elements, and fit
+// What our own kernels can be asked to do, as plain data. Sizes, offsets and strides count elements, and fit
 // in 31 bits, since division is several times slower in 64.
 #pragma once
-
-#include <variant>
 
 #include "passes/fusion/operation.hpp"
 #include "planish/dtype.hpp"
@@ -20,11 +18,14 @@ inline constexpr int kMaxInputs = 6;
 inline constexpr int kMaxInstructions = 12;
 /// Neighbouring elements that one thread takes, where sizes allow, so that it loads them at once.
 inline constexpr int kLanes = 4;
+/// The same in the kernels that matter most: 16 bytes of a 16-bit float.
+inline constexpr int kVector = 8;
 
 /// Where one launch finds its tensors. Inputs that are left out are null.
 struct Operands {
   const void* inputs[kMaxInputs]{};
   void* output = nullptr;
+  void* second_output = nullptr;
   /// For a library.
   void* workspace = nullptr;
   /// Set to 1 by a kernel that meets an index out of range.
@@ -68,12 +69,46 @@ struct Map {
   bool has_lanes = false;
 };
 
+/// A chain of floats that needs no interpreter: after(before(x) * factor + addends), a vector at a time.
+struct MultiplyAdd {
+  /// For its grid and types.
+  Map map{};
+  /// Indices of inputs.
+  int8_t x = kNoArgument, factor = kNoArgument, addends[2]{kNoArgument, kNoArgument};
+  Operation before{}, after{};
+};
+
 /// Copies tensor 0 of the grid to tensor 1, in units of 1 to 16 bytes.
 struct Copy {
   Grid grid{};
   int32_t from = 0;
   int32_t to = 0;
   int32_t unit = 1;
+};
+
+/// A copy that reads dense rows and writes dense columns. The grid runs over the other axes.
+struct Transposition {
+  Copy matrices{};
+  int32_t rows = 0, columns = 0;
+  /// From one row to the next in the source, and from one column to the next in the result.
+  int32_t row_stride = 0, column_stride = 0;
+};
+
+/// Joins the inputs' rows, end to end. Lengths count units.
+struct Concatenation {
+  uint32_t rows = 0;
+  /// Where each input's part of a row starts, and then where the last one ends.
+  uint32_t starts[kMaxInputs + 1]{};
+  int32_t input_count = 0;
+  int32_t unit = 1;
+};
+
+/// Gives each pixel of an image 4 or 8 neighbouring channels, of which the extra ones are zero.
+struct ChannelPadding {
+  Grid pixels{};
+  int32_t channel_stride = 0;
+  int32_t channels = 0, padded_channels = 0;
+  DType input_type = DType::undefined, output_type = DType::undefined;
 };
 
 /// Each output unit comes from tensor 0 of the grid, moved along some axes by a tuple that starts at
@@ -103,9 +138,9 @@ struct Blend {
   DType output_type = DType::undefined;
 };
 
-/// Works on each line along the middle axis. A norm's inputs 1 and 2 are its scale and bias.
+/// Works on each line along the middle axis. A group norm's inputs 1 and 2 are its scale and bias.
 struct Rows {
-  enum class Kind : uint8_t { sum, mean, max, min, softmax, log_softmax, layer_norm, rms_norm };
+  enum class Kind : uint8_t { sum, mean, max, min, softmax, log_softmax, group_norm };
 
   Kind kind = Kind::sum;
   DType dtype = DType::undefined;
@@ -115,6 +150,18 @@ struct Rows {
   /// neighbouring elements.
   uint32_t groups = 1;
   uint32_t repeats = 1;
+};
+
+/// Layer or RMS normalisation of the dense rows of x + residual. That sum is the second output, if there is
+/// one.
+struct RowNorm {
+  static constexpr int kX = 0, kResidual = 1, kScale = 2, kBias = 3;
+
+  uint32_t rows = 0, length = 0;
+  DType input_types[4]{};
+  DType output_type = DType::undefined, sum_type = DType::undefined;
+  float epsilon = 0;
+  bool subtracts_mean = true;
 };
 
 /// Tap k of window i lies at `i * stride + k * dilation - pad`: in the input, or if transposed in the output.
@@ -145,7 +192,7 @@ struct SlidingWindow {
   /// Depth, height and width.
   WindowAxis axes[3]{};
   Operation activation{};
-  bool has_lanes = false;
+  bool has_vectors = false;
 };
 
 /// Softmax(q * k * scale + mask) * v, for each position of a grid whose tensors are those four and the
@@ -161,61 +208,68 @@ struct Attention {
     int32_t columns = 0;
     int32_t row_stride = 0;
     int32_t column_stride = 0;
-    bool has_lanes = false;
+    int32_t start = 0;
+    DType dtype = DType::undefined;
+    /// Whether its rows are dense, and made of whole, aligned vectors.
+    bool has_vectors = false;
   };
 
   Grid grid{};
   Matrix matrices[5]{};
-  DType dtype = DType::undefined;
-  DType mask_type = DType::undefined;
   float scale = 1;
   bool zeroes_nan = false;
 };
 
-/// What a library is to add and apply to its sums, and how it may multiply.
-struct LibraryOptions {
-  DType dtype = DType::undefined;
-  bool has_bias = false;
-  bool has_residual = false;
-  /// Identity; or in a 16-bit type, Clip from 0 up for a convolution and GeluTanh for a MatMul.
-  Function activation = "Identity"_fn;
-  bool allows_tf32 = false;
+/// Attention for a few queries, with a block of threads for each query and each chunk of the keys. With more
+/// than one chunk, the output is a record in float32 for each block.
+struct SplitAttention {
+  static constexpr int kChunkKeys = 128;
+  /// A record has the chunk's largest score, the sum of its weights relative to that, and its weighted
+  /// values.
+  static constexpr int kPeak = 0, kTotal = 1, kSums = 2;
+
+  Attention attention{};
+  int32_t chunks = 1;
 };
 
-/// In cuBLASLt's terms, which are column-major: D = scale * A * B + C, and the bias runs down D's columns.
-/// Row-major data times weights is the same memory with the two swapped, so A is the weights and B the data.
-struct LibraryMatMul {
-  /// Columns are dense and follow one another.
+/// Makes the result of a `SplitAttention` from its records, which are input 0.
+struct MergeChunks {
+  SplitAttention split{};
+};
+
+/// In cuBLASLt's terms, which are column-major: D = scale * A * B. Row-major data times weights is the same
+/// memory with the two swapped, so A is the weights and B the data.
+struct Gemm {
+  /// As it is stored. Columns are dense and follow one another.
   struct Matrix {
     int64_t rows = 0;
     int64_t columns = 0;
     int64_t batch_stride = 0;
+    bool operator==(const Matrix&) const = default;
   };
 
-  LibraryOptions options{};
   Matrix a{}, b{}, d{};
+  bool transposes_a = false;
   int32_t batch = 1;
   float scale = 1;
+  /// One float type; or a 16-bit float with a float32 result; or int8 with an int32 result.
+  DType dtype = DType::undefined, result_type = DType::undefined;
+  bool operator==(const Gemm&) const = default;
 };
 
-/// The same MatMul by a kernel of ours, with nothing added or applied.
-struct DirectMatMul : LibraryMatMul {};
+/// Takes the zero points out of the int32 sums of an int8 GEMM. Given a scale, it goes on in float32.
+struct IntegerEpilogue {
+  /// The terms are the sum of each column of the weights, and then each column's zero point.
+  static constexpr int kSums = 0, kTerms = 1, kBias = 2, kResidual = 3, kZeroPoint = 4, kScale = 5;
 
-/// In cuDNN's terms: sizes are listed as batch, channels and then space, whatever the strides.
-struct LibraryConvolution {
-  struct Layout {
-    int64_t sizes[5]{};
-    int64_t strides[5]{};
-  };
-
-  LibraryOptions options{};
-  /// 2 or 3.
-  int64_t spatial_rank = 2;
-  Layout image{}, weights{}, bias{}, result{};
-  int64_t strides[3]{}, dilations[3]{}, pads[3]{}, end_pads[3]{};
+  uint32_t rows = 0, columns = 0;
+  /// Of the sums. If the weights have zero points, the column after the last is the sum of the data's row.
+  uint32_t pitch = 0;
+  /// 128 if the data and its zero point were uint8, and that has been taken from the data.
+  int32_t data_shift = 0;
+  bool has_weight_zero_points = false;
+  bool has_scale_per_column = false;
+  Operation activation{};
 };
-
-using Work = std::variant<Map, Copy, Gather, Blend, Rows, SlidingWindow, Attention, DirectMatMul,
-                          LibraryMatMul, LibraryConvolution>;
 
 }  // namespace planish::cuda

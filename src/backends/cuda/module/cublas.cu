@@ -1,6 +1,7 @@
 // MatMul on cuBLASLt.
 #include <cublasLt.h>
 
+#include <algorithm>
 #include <numeric>
 #include <vector>
 
@@ -14,47 +15,59 @@ constexpr uint64_t kMaxWorkspace = 32 << 20;
 constexpr int64_t kAlignment = 256;
 
 cudaDataType_t type_of(DType dtype) {
+  if (dtype == DType::int8) return CUDA_R_8I;
+  if (dtype == DType::int32) return CUDA_R_32I;
   return dtype == DType::float16 ? CUDA_R_16F : dtype == DType::bfloat16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
+int64_t size_of(DType dtype) {
+  return dtype == DType::int8 ? 1 : dtype == DType::float16 || dtype == DType::bfloat16 ? 2 : 4;
 }
 
 template <class Object, class Attribute, class T>
 void set(cublasStatus_t (*setter)(Object*, Attribute, const void*, size_t),
          const std::shared_ptr<Object>& object, Attribute attribute, T value) {
-  check(setter(object.get(), attribute, &value, sizeof(value)), "describe a product");
+  check(setter(object.get(), attribute, &value, sizeof(value)), "describe a GEMM");
 }
 
 using Layout = Owned<cublasLtMatrixLayout_t>;
 using Description = Owned<cublasLtMatmulDesc_t>;
 using Preference = Owned<cublasLtMatmulPreference_t>;
 
-Layout layout_of(const LibraryMatMul& product, const LibraryMatMul::Matrix& matrix) {
+Layout layout_of(const Gemm& gemm, const Gemm::Matrix& matrix, DType dtype) {
   cublasLtMatrixLayout_t made = nullptr;
-  check(cublasLtMatrixLayoutCreate(&made, type_of(product.options.dtype), matrix.rows, matrix.columns,
-                                   matrix.rows),
+  check(cublasLtMatrixLayoutCreate(&made, type_of(dtype), matrix.rows, matrix.columns, matrix.rows),
         "describe a matrix");
   const Layout layout = owned(made, cublasLtMatrixLayoutDestroy, "destroy a descriptor");
-  if (product.batch > 1) {
-    set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t{product.batch});
+  if (gemm.batch > 1) {
+    set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, int32_t{gemm.batch});
     set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
         int64_t{matrix.batch_stride});
   }
   return layout;
 }
 
-cublasLtEpilogue_t epilogue_of(const LibraryOptions& options) {
-  if (options.activation == "GeluTanh"_fn)
-    return options.has_bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+uint32_t epilogue_of(const LibraryOptions& options) {
+  const Function function = options.activation.function;
+  const uint32_t bias = options.has_bias ? CUBLASLT_EPILOGUE_BIAS : 0;
+  if (function == "GeluTanh"_fn) return CUBLASLT_EPILOGUE_GELU | bias;
+  if (function == "Clip"_fn) return CUBLASLT_EPILOGUE_RELU | bias;
   return options.has_bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
-Description description_of(const LibraryOptions& options) {
+Description description_of(const LibraryGemm& call) {
+  const auto& [options, gemm] = call;
+  const bool is_integral = gemm.dtype == DType::int8;
+  const cublasComputeType_t arithmetic = is_integral           ? CUBLAS_COMPUTE_32I
+                                         : options.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                                               : CUBLAS_COMPUTE_32F;
   cublasLtMatmulDesc_t made = nullptr;
-  check(cublasLtMatmulDescCreate(
-            &made, options.allows_tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F, CUDA_R_32F),
-        "describe a product");
+  check(cublasLtMatmulDescCreate(&made, arithmetic, is_integral ? CUDA_R_32I : CUDA_R_32F),
+        "describe a GEMM");
   const Description description = owned(made, cublasLtMatmulDescDestroy, "destroy a descriptor");
-  set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_EPILOGUE,
-      uint32_t{epilogue_of(options)});
+  set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(options));
+  set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_TRANSA,
+      int32_t{gemm.transposes_a ? CUBLAS_OP_T : CUBLAS_OP_N});
   // The heuristics read no bias, but take its alignment from its address.
   if (options.has_bias)
     set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
@@ -62,33 +75,56 @@ Description description_of(const LibraryOptions& options) {
   return description;
 }
 
-Preference preference_for(const LibraryMatMul& product) {
+Preference preference_for(const Gemm& gemm, uint64_t max_workspace) {
   cublasLtMatmulPreference_t made = nullptr;
-  check(cublasLtMatmulPreferenceCreate(&made), "describe a product");
+  check(cublasLtMatmulPreferenceCreate(&made), "describe a GEMM");
   const Preference preference = owned(made, cublasLtMatmulPreferenceDestroy, "destroy a descriptor");
   const auto prefer = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
     set(cublasLtMatmulPreferenceSetAttribute, preference, attribute, value);
   };
-  const auto alignment_of = [&](const LibraryMatMul::Matrix& matrix) {
-    const int64_t size = product.options.dtype == DType::float32 ? 4 : 2;
-    return static_cast<uint32_t>(std::gcd(kAlignment, product.batch > 1 ? matrix.batch_stride * size : 0));
+  const auto alignment_of = [&](const Gemm::Matrix& matrix, DType dtype) {
+    return static_cast<uint32_t>(
+        std::gcd(kAlignment, gemm.batch > 1 ? matrix.batch_stride * size_of(dtype) : 0));
   };
-  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMaxWorkspace);
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, std::min(max_workspace, kMaxWorkspace));
   // The other schemes keep partial sums in the output's type.
   prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(product.a));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(product.b));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(product.d));
-  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(product.d));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment_of(gemm.a, gemm.dtype));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment_of(gemm.b, gemm.dtype));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment_of(gemm.d, gemm.result_type));
+  prefer(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment_of(gemm.d, gemm.result_type));
   return preference;
+}
+
+struct Layouts {
+  explicit Layouts(const Gemm& gemm)
+      : a(layout_of(gemm, gemm.a, gemm.dtype)),
+        b(layout_of(gemm, gemm.b, gemm.dtype)),
+        d(layout_of(gemm, gemm.d, gemm.result_type)) {}
+
+  Layout a, b, d;
+};
+
+/// The heuristics do not see all that the launch does, such as the addresses.
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE ||
+         status == CUBLAS_STATUS_ARCH_MISMATCH;
+}
+
+std::string name_of(const cublasLtMatmulAlgo_t& algorithm) {
+  int32_t id = 0;
+  size_t written = 0;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&algorithm, CUBLASLT_ALGO_CONFIG_ID, &id, sizeof(id), &written),
+        "name an algorithm");
+  return "algorithm " + std::to_string(id);
 }
 
 }  // namespace
 
-void check_description(const LibraryMatMul& product) {
-  description_of(product.options);
-  preference_for(product);
-  for (const LibraryMatMul::Matrix& matrix : {product.a, product.b, product.d}) layout_of(product, matrix);
+void check_description(const LibraryGemm& call) {
+  description_of(call);
+  preference_for(call.gemm, kMaxWorkspace);
+  const Layouts layouts(call.gemm);
 }
 
 CublasHandle open_cublas() {
@@ -97,37 +133,43 @@ CublasHandle open_cublas() {
   return owned(handle, cublasLtDestroy, "stop");
 }
 
-Routine prepare_product(const CublasHandle& handle, const LibraryMatMul& product, size_t choice,
-                        const cudaStream_t& stream) {
-  const LibraryOptions options = product.options;
-  const Description description = description_of(options);
-  const Layout a = layout_of(product, product.a), b = layout_of(product, product.b),
-               d = layout_of(product, product.d);
+Routine prepare_call(const CublasHandle& handle, const LibraryGemm& call, const AlgorithmChoice& choice,
+                     const cudaStream_t& stream) {
+  if (choice.is_fallback) return {};
+  const Description description = description_of(call);
+  const Layouts layouts(call.gemm);
 
-  std::vector<cublasLtMatmulHeuristicResult_t> offers(choice + 1);
+  std::vector<cublasLtMatmulHeuristicResult_t> offers(choice.rank + 1);
   int count = 0;
-  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-      handle.get(), description.get(), a.get(), b.get(), d.get(), d.get(), preference_for(product).get(),
-      static_cast<int>(offers.size()), offers.data(), &count);
-  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
-  check(status, "choose an algorithm");
+  const cublasStatus_t found = cublasLtMatmulAlgoGetHeuristic(
+      handle.get(), description.get(), layouts.a.get(), layouts.b.get(), layouts.d.get(), layouts.d.get(),
+      preference_for(call.gemm, choice.max_workspace).get(), static_cast<int>(offers.size()), offers.data(),
+      &count);
+  if (is_refusal(found)) return {};
+  check(found, "choose an algorithm");
   const cublasLtMatmulHeuristicResult_t offer = offers.back();
   if (static_cast<size_t>(count) < offers.size() || offer.state != CUBLAS_STATUS_SUCCESS) return {};
 
-  const float alpha = product.scale;
   const auto launch = [=, &stream](const Operands& operands) {
+    const auto& [options, gemm] = call;
     if (options.has_bias)
       set(cublasLtMatmulDescSetAttribute, description, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
           operands.inputs[kBias]);
-    const float beta = options.has_residual ? 1 : 0;
-    check(cublasLtMatmul(handle.get(), description.get(), &alpha, operands.inputs[kWeights], a.get(),
-                         operands.inputs[kData], b.get(), &beta,
-                         options.has_residual ? operands.inputs[kResidual] : operands.output, d.get(),
-                         operands.output, d.get(), &offer.algo, operands.workspace, offer.workspaceSize,
-                         stream),
-          "multiply");
+    const auto multiply = [&](auto alpha, decltype(alpha) beta) {
+      return cublasLtMatmul(handle.get(), description.get(), &alpha, operands.inputs[kWeights],
+                            layouts.a.get(), operands.inputs[kData], layouts.b.get(), &beta,
+                            options.has_residual ? operands.inputs[kResidual] : operands.output,
+                            layouts.d.get(), operands.output, layouts.d.get(), &offer.algo,
+                            operands.workspace, offer.workspaceSize, stream);
+    };
+    const cublasStatus_t status = gemm.dtype == DType::int8
+                                      ? multiply(int32_t{1}, 0)
+                                      : multiply(gemm.scale, options.has_residual ? 1 : 0);
+    if (is_refusal(status)) return false;
+    check(status, "multiply");
+    return true;
   };
-  return {launch, offer.workspaceSize};
+  return {launch, offer.workspaceSize, name_of(offer.algo)};
 }
 
 }  // namespace planish::cuda

@@ -1,6 +1,4 @@
 // The module's entry, and the CUDA runtime's side of it: the device, its memory, streams and graphs.
-#include <utility>
-
 #include "backends/cuda/module/failure.hpp"
 #include "backends/cuda/module/routines.hpp"
 #include "base/release.hpp"
@@ -19,18 +17,14 @@ class CudaStream final : public Stream {
   // A stream with the default flags waits for the legacy stream, where callers who name none do their work.
   explicit CudaStream(void* callers)
       : own_(callers == nullptr ? new_stream(cudaStreamDefault) : nullptr),
-        current_(callers == nullptr ? own_.get() : static_cast<cudaStream_t>(callers)) {}
+        usual_(callers == nullptr ? own_.get() : static_cast<cudaStream_t>(callers)) {}
 
-  Routine prepare(const Work& work, size_t choice) override {
-    if (const auto* product = std::get_if<LibraryMatMul>(&work)) {
-      if (!cublas_) cublas_ = open_cublas();
-      return prepare_product(cublas_, *product, choice, current_);
-    }
-    if (const auto* convolution = std::get_if<LibraryConvolution>(&work)) {
-      if (!cudnn_) cudnn_ = open_cudnn();
-      return prepare_convolution(cudnn_, *convolution, choice, current_);
-    }
-    return prepare_kernel(work, current_);
+  Routine prepare(const Work& work, const AlgorithmChoice& choice) override {
+    const auto* const library_call = std::get_if<LibraryCall>(&work);
+    if (library_call == nullptr) return prepare_kernel(work, current_);
+    return std::visit(
+        [&](const auto& call) { return prepare_call(handle_for(call), call, choice, current_); },
+        *library_call);
   }
 
   void copy(void* to, const void* from, size_t bytes) override {
@@ -38,6 +32,8 @@ class CudaStream final : public Stream {
   }
 
   void wait() override { check(cudaStreamSynchronize(current_), "finish its work"); }
+
+  void wait_quietly() noexcept override { check_release(cudaStreamSynchronize(usual_), "finish its work"); }
 
   std::function<void()> record(FunctionRef<void()> work) override {
     const Owned<cudaGraph_t> captured = capture(work);
@@ -50,18 +46,23 @@ class CudaStream final : public Stream {
   }
 
  private:
+  const CublasHandle& handle_for(const LibraryGemm& /*call*/) {
+    return cublas_ ? cublas_ : cublas_ = open_cublas();
+  }
+  const CudnnHandle& handle_for(const auto& /*call*/) { return cudnn_ ? cudnn_ : cudnn_ = open_cudnn(); }
+
   /// On a stream of its own, since the legacy stream cannot be captured and the caller may be using theirs.
   Owned<cudaGraph_t> capture(FunctionRef<void()> work) {
     if (!capturing_) capturing_ = new_stream(cudaStreamNonBlocking);
     check(cudaStreamBeginCapture(capturing_.get(), cudaStreamCaptureModeRelaxed), "begin a capture");
-    const cudaStream_t usual = std::exchange(current_, capturing_.get());
+    current_ = capturing_.get();
     std::exception_ptr failure;
     try {
       work();
     } catch (...) {
       failure = std::current_exception();
     }
-    current_ = usual;
+    current_ = usual_;
     cudaGraph_t made = nullptr;
     const cudaError_t status = cudaStreamEndCapture(capturing_.get(), &made);
     Owned<cudaGraph_t> graph = made != nullptr ? owned(made, cudaGraphDestroy, "destroy a graph") : nullptr;
@@ -74,7 +75,8 @@ class CudaStream final : public Stream {
 
   Owned<cudaStream_t> own_;
   Owned<cudaStream_t> capturing_;
-  cudaStream_t current_;
+  cudaStream_t usual_;
+  cudaStream_t current_ = usual_;
   CublasHandle cublas_;
   CudnnHandle cudnn_;
 };

@@ -1,8 +1,9 @@
 // Gives the kernel bodies their threads. This is the only file that nvcc compiles.
-#include <mma.h>
-
-#include "backends/cuda/kernels/attention.hpp"
+#include "backends/cuda/kernels/attention/split.hpp"
+#include "backends/cuda/kernels/attention/tiled.hpp"
 #include "backends/cuda/kernels/matmul.hpp"
+#include "backends/cuda/kernels/movement.hpp"
+#include "backends/cuda/kernels/row_norm.hpp"
 #include "backends/cuda/kernels/rows.hpp"
 #include "backends/cuda/kernels/window.hpp"
 #include "backends/cuda/module/routines.hpp"
@@ -10,170 +11,128 @@
 namespace planish::cuda {
 namespace {
 
-constexpr uint32_t kWarp = 32;
-constexpr uint32_t kThreads = 256;
-constexpr uint32_t kAttentionThreads = 128;
-constexpr uint32_t kEveryLane = 0xffffffff;
-
 // Without __grid_constant__, indexing a parameter at run time makes each thread copy all of it.
+template <class Job, auto kBody, uint32_t kMaxBlockSize>
+__global__ void __launch_bounds__(kMaxBlockSize)
+    kernel(const __grid_constant__ Job job, const __grid_constant__ Operands operands) {
+  kBody(job, operands);
+}
+
 template <class Job>
-__global__ void __launch_bounds__(kThreads)
-    compute_items(const __grid_constant__ Job job, const __grid_constant__ Operands operands) {
+PLANISH_DEVICE void compute_item(const Job& job, const Operands& operands) {
   const uint32_t item = blockIdx.x * kThreads + threadIdx.x;
   if (item < item_count(job)) compute(job, operands, item);
 }
 
-struct WarpTeam {
-  static constexpr uint32_t size = kWarp;
-  uint32_t rank;
-
-  template <class Join>
-  __device__ float combine(float value, Join join) const {
-    for (uint32_t distance = kWarp / 2; distance > 0; distance /= 2)
-      value = join(value, __shfl_xor_sync(kEveryLane, value, distance));
-    return value;
-  }
-};
-
-struct BlockTeam {
-  static constexpr uint32_t size = kThreads;
-  uint32_t rank;
-
-  template <class Join>
-  __device__ float combine(float value, Join join) const {
-    __shared__ float partial[size / kWarp];
-    value = WarpTeam{rank % kWarp}.combine(value, join);
-    if (rank % kWarp == 0) partial[rank / kWarp] = value;
-    __syncthreads();
-    value = partial[0];
-    for (uint32_t warp = 1; warp < size / kWarp; ++warp) value = join(value, partial[warp]);
-    __syncthreads();
-    return value;
-  }
-};
-
 /// A team is inside the tensor or outside it as a whole, so none waits for a member that has left.
 template <class Team>
-__global__ void __launch_bounds__(kThreads)
-    compute_lines(const __grid_constant__ Rows rows, const __grid_constant__ Operands operands) {
-  const uint32_t line = blockIdx.x * (kThreads / Team::size) + threadIdx.x / Team::size;
-  const Team team{threadIdx.x % Team::size};
+PLANISH_DEVICE void compute_line(const Rows& rows, const Operands& operands) {
+  const Team team;
+  const uint32_t line = blockIdx.x * (kThreads / team.size) + threadIdx.x / team.size;
   if (line < item_count(rows)) Line<Team>(rows, operands, line, team).compute();
-}
-
-template <class Element, class RightLayout>
-__device__ void multiply_fragments(const TileProduct& product) {
-  namespace wmma = nvcuda::wmma;
-  const auto* const left = static_cast<const Element*>(product.left.memory);
-  const auto* const right = static_cast<const Element*>(product.right.memory);
-  const int32_t across = product.columns / kFragment;
-  for (int32_t item = threadIdx.x / kWarp; item < kTileQueries / kFragment * across;
-       item += kAttentionThreads / kWarp) {
-    const int32_t row = item / across * kFragment, column = item % across * kFragment;
-    float* const corner = static_cast<float*>(product.sums.memory) + row * product.sums.pitch + column;
-    wmma::fragment<wmma::accumulator, kFragment, kFragment, kFragment, float> sums;
-    wmma::load_matrix_sync(sums, corner, product.sums.pitch, wmma::mem_row_major);
-    for (int32_t i = 0; i < product.depth; i += kFragment) {
-      wmma::fragment<wmma::matrix_a, kFragment, kFragment, kFragment, Element, wmma::row_major> a;
-      wmma::fragment<wmma::matrix_b, kFragment, kFragment, kFragment, Element, RightLayout> b;
-      const int32_t start =
-          product.is_right_transposed ? column * product.right.pitch + i : i * product.right.pitch + column;
-      wmma::load_matrix_sync(a, left + row * product.left.pitch + i, product.left.pitch);
-      wmma::load_matrix_sync(b, right + start, product.right.pitch);
-      wmma::mma_sync(sums, a, b, sums);
-    }
-    wmma::store_matrix_sync(corner, sums, product.sums.pitch, wmma::mem_row_major);
-  }
-  __syncthreads();
-}
-
-template <class Element>
-struct ThreadBlock {
-  template <class Body>
-  __device__ void each(int32_t count, const Body& body) const {
-    for (int32_t item = threadIdx.x; item < count; item += kAttentionThreads) body(item);
-    __syncthreads();
-  }
-
-  __device__ void multiply(const TileProduct& product) const {
-    if constexpr (std::is_same_v<Element, float>) {
-      multiply_plainly(*this, product);
-    } else if (product.is_right_transposed) {
-      multiply_fragments<Element, nvcuda::wmma::col_major>(product);
-    } else {
-      multiply_fragments<Element, nvcuda::wmma::row_major>(product);
-    }
-  }
-};
-
-template <class Element, DType kType>
-__global__ void __launch_bounds__(kAttentionThreads)
-    attend(const __grid_constant__ Attention attention, const __grid_constant__ Operands operands) {
-  extern __shared__ __align__(32) char shared[];
-  // Takes the test of the type out of every access to a tile.
-  __builtin_assume(attention.dtype == kType);
-  const ThreadBlock<Element> block;
-  AttentionBlock<ThreadBlock<Element>>(attention, operands, blockIdx.x, block, shared).compute();
-}
-
-template <class Job>
-Routine routine_of(void (*kernel)(Job, Operands), const Job& job, uint32_t blocks, uint32_t threads,
-                   const cudaStream_t& stream, size_t shared_bytes = 0) {
-  return {[=, &stream](const Operands& operands) {
-    const void* arguments[]{&job, &operands};
-    check(cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, threads,
-                           const_cast<void**>(arguments), shared_bytes, stream),
-          "launch a kernel");
-  }};
 }
 
 uint32_t blocks_for(uint32_t items, uint32_t per_block) {
   return (items + per_block - 1) / per_block;
 }
 
-template <class Job>
-Routine prepare(const Job& job, const cudaStream_t& stream) {
-  return routine_of(compute_items<Job>, job, blocks_for(item_count(job), kThreads), kThreads, stream);
-}
+/// Chooses the kernel for each kind of work, and the shape of its launch.
+class Launcher {
+ public:
+  explicit Launcher(const cudaStream_t& stream) : stream_(stream) {}
 
-Routine prepare(const Rows& rows, const cudaStream_t& stream) {
-  // Where neighbouring lines interleave, a thread for each reads memory best, given enough to fill the GPU.
-  constexpr uint32_t kEnoughThreads = 1 << 15;
-  const uint32_t lines = item_count(rows), length = rows.lines.length;
-  if (length <= kWarp / 4 || (rows.lines.inner > 1 && (lines >= kEnoughThreads || length <= 2 * kWarp))) {
-    return prepare<Rows>(rows, stream);
+  template <class Job>
+  Routine operator()(const Job& job) const {
+    return routine<compute_item<Job>>(job, blocks_for(item_count(job), kThreads));
   }
-  if (length > 8 * kThreads) return routine_of(compute_lines<BlockTeam>, rows, lines, kThreads, stream);
-  return routine_of(compute_lines<WarpTeam>, rows, blocks_for(lines, kThreads / kWarp), kThreads, stream);
-}
 
-Routine prepare(const Attention& attention, const cudaStream_t& stream) {
-  const auto kernel = attention.dtype == DType::float16    ? attend<__half, DType::float16>
-                      : attention.dtype == DType::bfloat16 ? attend<__nv_bfloat16, DType::bfloat16>
-                                                           : attend<float, DType::float32>;
-  // The limit belongs to the kernel, which other threads may be launching, so it is always set to the most.
-  Attention deepest = attention;
-  for (Attention::Matrix& matrix : deepest.matrices) matrix.columns = Attention::kMaxDepth;
-  check(
-      cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel), cudaFuncAttributeMaxDynamicSharedMemorySize,
-                           AttentionTiles(deepest, nullptr).bytes),
-      "reserve shared memory for attention");
-  return routine_of(kernel, attention, block_count(attention), kAttentionThreads, stream,
-                    AttentionTiles(attention, nullptr).bytes);
-}
+  Routine operator()(const Rows& rows) const {
+    // Where neighbouring lines interleave, a thread for each reads memory best, given enough to fill the GPU.
+    constexpr uint32_t kEnoughThreads = 1 << 15;
+    const uint32_t lines = item_count(rows), length = rows.lines.length;
+    if (length <= kWarp / 4 || (rows.lines.inner > 1 && (lines >= kEnoughThreads || length <= 2 * kWarp)))
+      return operator()<Rows>(rows);
+    if (length > 8 * kThreads)
+      return routine<compute_line<BlockTeam>>(rows, lines, sizeof(BlockTeam::Memory));
+    return routine<compute_line<WarpTeam>>(rows, blocks_for(lines, kThreads / kWarp));
+  }
 
-Routine prepare(const LibraryMatMul&, const cudaStream_t&) {
-  return {};
-}
+  Routine operator()(const RowNorm& norm) const {
+    return norm.length % kVector == 0 ? normalising<kVector>(norm) : normalising<1>(norm);
+  }
 
-Routine prepare(const LibraryConvolution&, const cudaStream_t&) {
-  return {};
-}
+  Routine operator()(const Transposition& job) const {
+    const int32_t unit = job.matrices.unit;
+    return unit == 8   ? transposing<uint64_t>(job)
+           : unit == 4 ? transposing<uint32_t>(job)
+           : unit == 2 ? transposing<uint16_t>(job)
+                       : transposing<uint8_t>(job);
+  }
+
+  Routine operator()(const Attention& attention) const {
+    const DType dtype = attention.matrices[Attention::kResult].dtype;
+    return dtype == DType::float16    ? attending<__half>(attention)
+           : dtype == DType::bfloat16 ? attending<__nv_bfloat16>(attention)
+                                      : attending<float>(attention);
+  }
+
+  Routine operator()(const SplitAttention& split) const {
+    return routine<attend_to_chunk, kChunkThreads>(split, query_count(split.attention) * split.chunks,
+                                                   sizeof(ChunkMemory));
+  }
+
+  Routine operator()(const LibraryCall& /*call*/) const { return {}; }
+
+ private:
+  template <auto kBody, uint32_t kMaxBlockSize = kThreads, class Job>
+  Routine routine(const Job& job, uint32_t blocks, size_t shared_bytes = 0,
+                  uint32_t threads = kMaxBlockSize) const {
+    constexpr size_t kSharedBytesUnasked = 48 << 10;
+    const auto function = kernel<Job, kBody, kMaxBlockSize>;
+    if (shared_bytes > kSharedBytesUnasked) {
+      check(cudaFuncSetAttribute(reinterpret_cast<const void*>(function),
+                                 cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(shared_bytes)),
+            "reserve shared memory");
+    }
+    return {[=, &stream = stream_](const Operands& operands) {
+      const cudaLaunchConfig_t config{blocks, threads, shared_bytes, stream, nullptr, 0};
+      check(cudaLaunchKernelEx(&config, function, job, operands), "launch a kernel");
+      return true;
+    }};
+  }
+
+  template <int kCount>
+  Routine normalising(const RowNorm& norm) const {
+    const uint32_t threads = smaller(blocks_for(norm.length / kCount, kWarp) * kWarp, kMaxThreads);
+    return routine<normalise_row<kCount>, kMaxThreads>(norm, norm.rows, sizeof(BlockTeam::Memory), threads);
+  }
+
+  template <class Unit>
+  Routine transposing(const Transposition& job) const {
+    const uint32_t tiles = job.matrices.grid.count * tile_count(job.rows) * tile_count(job.columns);
+    return routine<transpose_tile<Unit>>(job, tiles, sizeof(TransposedTile<Unit>));
+  }
+
+  /// With the narrowest tiles that hold a head.
+  template <class Element, int kDepth = 32>
+  Routine attending(const Attention& attention) const {
+    if constexpr (kDepth < Attention::kMaxDepth) {
+      const auto& matrices = attention.matrices;
+      if (larger(matrices[Attention::kKeys].columns, matrices[Attention::kValues].columns) > kDepth)
+        return attending<Element, 2 * kDepth>(attention);
+    }
+    using Tiles = AttentionTiles<Element, kDepth>;
+    return routine<attend_in_tiles<Tiles>, kTileThreads>(
+        attention, attention.grid.count * query_tiles(attention), sizeof(Tiles));
+  }
+
+  const cudaStream_t& stream_;
+};
 
 }  // namespace
 
 Routine prepare_kernel(const Work& work, const cudaStream_t& stream) {
-  return std::visit([&](const auto& job) { return prepare(job, stream); }, work);
+  return std::visit(Launcher(stream), work);
 }
 
 }  // namespace planish::cuda

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/cuda/kernels/elementwise.hpp"
+#include "backends/cuda/kernels/functions.hpp"
 #include "base/dtype.hpp"
 
 namespace planish::cuda {
@@ -10,7 +10,39 @@ namespace {
 
 bool is_loadable(DType dtype) {
   return is_gpu_float(dtype) || dtype == DType::int64 || dtype == DType::int32 || dtype == DType::uint8 ||
-         dtype == DType::boolean;
+         dtype == DType::int8 || dtype == DType::boolean;
+}
+
+/// The form that the kernel without an interpreter takes, if the chain has it.
+std::optional<MultiplyAdd> as_multiply_add(const Map& map) {
+  const auto is_float_or_unused = [](DType dtype) {
+    return is_gpu_float(dtype) || dtype == DType::undefined;
+  };
+  if (map.grid.sizes[map.grid.rank - 1] % kVector != 0 || !is_gpu_float(map.output_type) ||
+      !std::ranges::all_of(map.input_types, is_float_or_unused))
+    return std::nullopt;
+  MultiplyAdd chain{map, map.instructions[0].arguments[0]};
+  std::vector<Instruction> left;
+  for (int i = 0; i < map.instruction_count; ++i) {
+    Instruction instruction = map.instructions[i];
+    auto& [first, second, third] = instruction.arguments;
+    // Only Add and Mul are taken with two arguments, and those commute.
+    if (second == kLastResult) std::swap(first, second);
+    if ((i > 0 && first != kLastResult) || second == kLastResult || third != kNoArgument) return std::nullopt;
+    if (instruction.operation.function != "Identity"_fn) left.push_back(instruction);
+  }
+  auto next = left.begin();
+  const auto take_unary = [&] {
+    return next != left.end() && next->arguments[1] == kNoArgument ? next++->operation : Operation();
+  };
+  const auto take_operand_of = [&](Function function) {
+    return next != left.end() && next->operation.function == function ? next++->arguments[1] : kNoArgument;
+  };
+  chain.before = take_unary();
+  chain.factor = take_operand_of("Mul"_fn);
+  for (int8_t& addend : chain.addends) addend = take_operand_of("Add"_fn);
+  chain.after = take_unary();
+  return next == left.end() ? std::optional(chain) : std::nullopt;
 }
 
 }  // namespace
@@ -53,7 +85,7 @@ bool Chain::fits(const Program& program) {
   return operand_count <= kMaxInputs && program.instructions.size() <= kMaxInstructions;
 }
 
-Map Chain::over(std::span<const Fact* const> operands, const Fact& result) const {
+Work Chain::over(std::span<const Fact* const> operands, const Fact& result) const {
   require(fits(program), "the program is no chain");
   const Shape shape = to_shape(*result.shape);
   Map map{.output_type = result.dtype, .is_integral = is_integral};
@@ -71,6 +103,7 @@ Map Chain::over(std::span<const Fact* const> operands, const Fact& result) const
   }
   map.grid = grid_of(shape, strides);
   map.has_lanes = !is_integral && map.grid.sizes[map.grid.rank - 1] % kLanes == 0;
+  if (const std::optional<MultiplyAdd> plain = as_multiply_add(map)) return *plain;
   return map;
 }
 

@@ -13,7 +13,7 @@ struct Chain {
   static bool fits(const Program& program);
 
   /// `operands` are the facts of the program's. Those that it does not read may be null.
-  Map over(std::span<const Fact* const> operands, const Fact& result) const;
+  Work over(std::span<const Fact* const> operands, const Fact& result) const;
 
   Program program;
   /// Whether it computes in int64 rather than float32.

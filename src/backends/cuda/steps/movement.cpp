@@ -1,5 +1,6 @@
 // Operators that only move data, in any element type.
 #include <algorithm>
+#include <numeric>
 
 #include "backends/cuda/steps/recipe.hpp"
 #include "ops/movement/common.hpp"
@@ -27,6 +28,23 @@ bool pair_units(Grid& grid, int32_t& unit, int count) {
   grid.count /= 2;
   unit *= 2;
   return true;
+}
+
+/// A copy that writes along one axis and reads along another, if both are long enough to fill half a tile.
+std::optional<Transposition> as_transposition(const Copy& copy) {
+  constexpr uint32_t kShortestSide = 16;
+  const Grid& grid = copy.grid;
+  const int written = grid.rank - 1;
+  const auto read = std::find(grid.strides[0], grid.strides[0] + written, 1) - grid.strides[0];
+  if (read == written || grid.strides[1][written] != 1 || std::abs(grid.strides[0][written]) <= 1 ||
+      std::min(grid.sizes[read], grid.sizes[written]) < kShortestSide || copy.unit == kWidestUnit)
+    return std::nullopt;
+  Transposition tiled{copy, static_cast<int32_t>(grid.sizes[written]), static_cast<int32_t>(grid.sizes[read]),
+                      grid.strides[0][written], grid.strides[1][read]};
+  Grid& matrices = tiled.matrices.grid;
+  matrices.count /= grid.sizes[read] * grid.sizes[written];
+  matrices.sizes[read] = matrices.sizes[written] = 1;
+  return tiled;
 }
 
 DType dtype_of(const BindRequest& request) {
@@ -68,29 +86,52 @@ Recipes describe_slice(const BindRequest& request) {
   return read_through(request, request.output_shape(), box.strides, box.offset);
 }
 
-bool has_every_output(const InferContext& ctx) {
-  return std::ranges::count(ctx.node().outputs, kNoValue) == 0;
+void infer_copy(InferContext& ctx) {
+  ctx.set_shape(0, ops::kCopy.params(ctx.node()).shape_from(ctx.shape(0)));
+}
+
+Recipes describe_copy(const BindRequest& request) {
+  const StridedLayout layout(request, ops::kCopy.params(request.node));
+  return read_through(request, layout.shape, layout.strides, layout.start);
 }
 
 Recipes describe_split(const BindRequest& request) {
-  const size_t axis = split_parts(request.facts()).axis;
-  const Ints whole = strides_of(request.input_shape(0));
+  const auto [axis, lengths] = split_parts(request.facts());
+  Shape part = request.input_shape(0);
+  const Ints whole = strides_of(part);
   Recipe recipe{"copy"};
   int64_t start = 0;
-  for (size_t i = 0; i < request.outputs.size(); ++i) {
-    const Shape part = request.output_shape(i);
-    if (element_count(part) == 0) continue;
-    recipe.launches.push_back({copy_of(dtype_of(request), part, whole, strides_of(part), start),
-                               {Operand::input(0)},
-                               Operand::output(i)});
+  for (size_t i = 0; i < lengths.size(); ++i) {
+    part[axis] = lengths[i].value();
+    if (request.node.outputs[i] != kNoValue && element_count(part) > 0) {
+      recipe.launches.push_back({copy_of(dtype_of(request), part, whole, strides_of(part), start),
+                                 {Operand::input(0)},
+                                 Operand::output(i)});
+    }
     start += part[axis] * whole[axis];
   }
   return {recipe};
 }
 
+Recipes concatenate_at_once(const BindRequest& request, size_t axis) {
+  Concatenation joined{.rows = static_cast<uint32_t>(product(request.output_shape(), 0, axis)),
+                       .input_count = static_cast<int32_t>(request.inputs.size()),
+                       .unit = kWidestUnit};
+  Ints row_bytes;
+  for (size_t i = 0; i < request.inputs.size(); ++i) {
+    row_bytes.push_back(
+        static_cast<int64_t>(dense_bytes(dtype_of(request), request.input_shape(i)) / joined.rows));
+    joined.unit = static_cast<int32_t>(std::gcd(row_bytes.back(), joined.unit));
+  }
+  for (size_t i = 0; i < row_bytes.size(); ++i)
+    joined.starts[i + 1] = joined.starts[i] + static_cast<uint32_t>(row_bytes[i] / joined.unit);
+  return {{"copy", {{joined, inputs_of(request)}}}};
+}
+
 Recipes describe_concat(const BindRequest& request) {
   const Ints whole = strides_of(request.output_shape());
   const size_t axis = normalise_axis(request.node.attrs.get_int("axis"), whole.size());
+  if (request.inputs.size() <= kMaxInputs) return concatenate_at_once(request, axis);
   Recipe recipe{"copy"};
   int64_t start = 0;
   for (size_t i = 0; i < request.inputs.size(); ++i) {
@@ -186,7 +227,7 @@ Recipes describe_gather_tuples(const BindRequest& request) {
 
 }  // namespace
 
-Copy copy_of(DType dtype, IntSpan shape, const Ints& from_strides, const Ints& to_strides, int64_t from,
+Work copy_of(DType dtype, IntSpan shape, const Ints& from_strides, const Ints& to_strides, int64_t from,
              int64_t to) {
   Copy copy{grid_of(shape, {from_strides, to_strides}), static_cast<int32_t>(from), static_cast<int32_t>(to),
             static_cast<int32_t>(element_size(dtype))};
@@ -194,20 +235,18 @@ Copy copy_of(DType dtype, IntSpan shape, const Ints& from_strides, const Ints& t
     copy.from /= 2;
     copy.to /= 2;
   }
+  if (const std::optional<Transposition> tiled = as_transposition(copy)) return *tiled;
   return copy;
 }
 
 StepKinds movement_steps() {
-  return {{"Transpose", describe_transpose, true},
-          {"Expand", describe_expand, true},
-          {"Tile", describe_tile, true},
-          {"Slice", describe_slice, true},
-          {"Split", describe_split, true, nullptr, has_every_output},
-          {"Concat", describe_concat, true},
-          {"Pad", describe_pad, true, nullptr, only_adds_a_constant},
-          {"Gather", describe_gather, true},
-          {"GatherElements", describe_gather_elements, true},
-          {"GatherND", describe_gather_tuples, true}};
+  return {
+      {"Transpose", describe_transpose, true},   {ops::kCopy, describe_copy, true, infer_copy},
+      {"Expand", describe_expand, true},         {"Tile", describe_tile, true},
+      {"Slice", describe_slice, true},           {"Split", describe_split, true},
+      {"Concat", describe_concat, true},         {"Pad", describe_pad, true, nullptr, only_adds_a_constant},
+      {"Gather", describe_gather, true},         {"GatherElements", describe_gather_elements, true},
+      {"GatherND", describe_gather_tuples, true}};
 }
 
 }  // namespace planish::cuda

@@ -5,6 +5,7 @@
 
 #include "backends/cuda/steps/chain.hpp"
 #include "base/memory.hpp"
+#include "ops/support/permuted.hpp"
 #include "runtime/accelerator.hpp"
 
 namespace planish::cuda {
@@ -20,14 +21,18 @@ using Kinds = std::unordered_map<const OpDef*, StepKind>;
 const Kinds& kinds() {
   static const Kinds kKinds = [] {
     Kinds table;
-    for (const StepKinds& family : {StepKinds{kChain}, movement_steps(), layer_steps(), row_steps()}) {
+    for (const StepKinds& family : {StepKinds{kChain}, movement_steps(), matmul_steps(), window_steps(),
+                                    attention_steps(), row_steps()}) {
       for (const StepKind& kind : family) {
         const size_t split = kind.qualified_op.find("::");
         const std::string_view domain = kind.infer != nullptr ? kind.qualified_op.substr(0, split) : "";
         const std::string_view op = kind.qualified_op.substr(kind.infer != nullptr ? split + 2 : 0);
         if (kind.infer != nullptr)
-          register_operators(
-              {{.domain = domain, .name = op, .inputs = {1, kMaxInputs}, .infer = kind.infer}});
+          register_operators({{.domain = domain,
+                               .name = op,
+                               .inputs = {1, kAnyCount},
+                               .outputs = {1, 2},
+                               .infer = kind.infer}});
         table.emplace(find_newest_operator(domain, op), kind);
       }
     }
@@ -69,7 +74,7 @@ Operand Recipe::add_table(Tensor table) {
 
 Operand Recipe::add_scratch(int64_t count, DType dtype) {
   if (count > kMaxElements) throw Undetermined{};
-  const Operand place{Operand::In::scratch, scratch_bytes};
+  const Operand place{Operand::In::scratch, 0, scratch_bytes};
   scratch_bytes += align_up(static_cast<size_t>(count) * element_size(dtype), kDeviceAlignment);
   return place;
 }
@@ -85,7 +90,7 @@ bool has_kernel(const InferContext& ctx) {
 Recipes recipes_for(const BindRequest& request) {
   const Node& node = request.node;
   const StepKind* const kind = kind_of(request.facts());
-  if (kind == nullptr || node.output() == kNoValue) return {};
+  if (kind == nullptr || (node.output() == kNoValue && !node.is("Split"))) return {};
   try {
     const auto is_small_enough = [](const Fact& fact) { return is_indexable(&fact); };
     if (!std::ranges::all_of(request.inputs, is_indexable) ||
@@ -119,6 +124,20 @@ Grid grid_of(IntSpan shape, const std::vector<Ints>& strides) {
   }
   grid.rank = std::max(grid.rank, 1);
   return grid;
+}
+
+StridedLayout::StridedLayout(const BindRequest& request, const StridedInput& input) {
+  const Shape stored = request.input_shape(input.values);
+  shape = to_shape(input.shape_from(to_dims(stored)));
+  strides = strides_of(stored);
+  if (input.heads) {
+    strides.insert(strides.end() - 1, input.heads->depth);
+    start = input.heads->first;
+  }
+  strides = permuted(strides, input.permutation);
+  if (input.part < 0) return;
+  start += input.part * strides.front();
+  strides.erase(strides.begin());
 }
 
 std::vector<Operand> inputs_of(const BindRequest& request) {

@@ -1,7 +1,7 @@
 // Turns a node with concrete shapes into launches. It is plain code that needs no GPU.
 #pragma once
 
-#include "backends/cuda/kernels/work.hpp"
+#include "backends/cuda/gpu.hpp"
 #include "backends/cuda/operators.hpp"
 #include "ops/registry.hpp"
 #include "runtime/backend.hpp"
@@ -13,8 +13,9 @@ struct Operand {
   enum class In : uint8_t { nothing, input, output, table, scratch };
 
   In in = In::nothing;
-  /// In scratch memory, an offset in bytes.
   size_t index = 0;
+  /// In bytes.
+  size_t offset = 0;
 
   static Operand input(size_t i) { return {In::input, i}; }
   static Operand input(InputRef ref) { return ref ? input(ref.index) : Operand(); }
@@ -25,6 +26,7 @@ struct Launch {
   Work work;
   std::vector<Operand> inputs;
   Operand output = Operand::output();
+  Operand second_output{};
 };
 
 /// One way to do a node.
@@ -37,11 +39,14 @@ struct Recipe {
   double flops = 0;
   std::vector<Tensor> tables{};
   size_t scratch_bytes = 0;
+  /// As in `AlgorithmChoice`.
+  bool may_compile = false;
 };
 
 using Recipes = std::vector<Recipe>;
 
-/// The best first. A library may turn down any but the last. None if the node is left to the CPU.
+/// The best first. All but the last call a library, which may turn them down; the last reads every input that
+/// they do. None if the node is left to the CPU.
 Recipes recipes_for(const BindRequest& request);
 
 /// Whether there are recipes for this node, at most sizes.
@@ -66,7 +71,9 @@ struct StepKind {
 using StepKinds = std::vector<StepKind>;
 
 StepKinds movement_steps();
-StepKinds layer_steps();
+StepKinds matmul_steps();
+StepKinds window_steps();
+StepKinds attention_steps();
 StepKinds row_steps();
 
 bool is_gpu_float(DType dtype);
@@ -74,8 +81,17 @@ bool is_gpu_float(DType dtype);
 /// With as few axes as will do. Throws `Undetermined` if that is too many.
 Grid grid_of(IntSpan shape, const std::vector<Ints>& strides);
 
+/// Where the elements of an input lie, as its kernel sees them.
+struct StridedLayout {
+  StridedLayout(const BindRequest& request, const StridedInput& input);
+
+  Shape shape;
+  Ints strides;
+  int64_t start = 0;
+};
+
 /// Strides and offsets count elements.
-Copy copy_of(DType dtype, IntSpan shape, const Ints& from_strides, const Ints& to_strides, int64_t from = 0,
+Work copy_of(DType dtype, IntSpan shape, const Ints& from_strides, const Ints& to_strides, int64_t from = 0,
              int64_t to = 0);
 
 /// The inputs that a request has, as operands.

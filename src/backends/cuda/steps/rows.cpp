@@ -65,34 +65,33 @@ Recipes describe_softmax(const BindRequest& request) {
              inputs_of(request)}}}};
 }
 
-/// In one type, and without its statistics.
-bool is_plain_norm(const InferContext& ctx) {
-  for (size_t i = 1; i < ctx.input_count(); ++i) {
-    if (ctx.has_input(i) && ctx.dtype(i) != ctx.dtype(0)) return false;
+void infer_norm(InferContext& ctx) {
+  const NormParams norm = ops::kNorm.params(ctx.node());
+  const Dims& shape = ctx.shape(norm.data);
+  require(!norm.residual || may_match(shape, ctx.shape(norm.residual)), "the residual must be {}", shape);
+  for (size_t i = 0; i < ctx.output_count(); ++i) {
+    ctx.set_dtype(i, i == 0 ? norm.result_type : norm.sum_type);
+    ctx.set_shape(i, shape);
   }
-  return !ctx.has_output(1) && !ctx.has_output(2);
 }
 
-constexpr StepKind norm_step(std::string_view op, Recipes (*describe)(const BindRequest&)) {
-  return {.qualified_op = op, .describe = describe, .suits = is_plain_norm};
-}
-
-Recipes normalise(const BindRequest& request, Rows rows) {
-  rows.dtype = request.inputs[0]->dtype;
-  rows.epsilon = request.node.attrs.get_float("epsilon", 1e-5F);
-  return {{"norm", {{rows, inputs_of(request)}}}};
-}
-
-template <Kind kKind>
-Recipes describe_row_norm(const BindRequest& request) {
-  const Shape shape = request.input_shape(0);
-  const size_t axis = axis_of(request);
-  Ints along_row = broadcast_strides(shape, shape);
-  std::fill_n(along_row.begin(), axis, 0);
-  for (size_t i = 1; i < request.inputs.size(); ++i) {
-    if (request.has_input(i) && broadcast_strides(request.input_shape(i), shape) != along_row) return {};
+Recipes describe_norm(const BindRequest& request) {
+  const NormParams params = ops::kNorm.params(request.node);
+  const Shape shape = request.output_shape();
+  const Lines lines = lines_of(shape, params.axis, shape.size());
+  RowNorm norm{lines.outer,    lines.length,         {}, params.result_type, params.sum_type,
+               params.epsilon, params.subtracts_mean};
+  std::vector<Operand> inputs;
+  for (const InputRef input : {params.data, params.residual, params.scale, params.bias}) {
+    norm.input_types[inputs.size()] = request.input_type(input);
+    inputs.push_back(Operand::input(input));
   }
-  return normalise(request, {.kind = kKind, .lines = lines_of(shape, axis, shape.size())});
+  const Operand sum = request.node.output(1) != kNoValue ? Operand::output(1) : Operand();
+  return {{"norm", {{norm, inputs, Operand::output(), sum}}}};
+}
+
+bool has_one_type(const InferContext& ctx) {
+  return ctx.dtype(1) == ctx.dtype(0) && ctx.dtype(2) == ctx.dtype(0);
 }
 
 Recipes describe_group_norm(const BindRequest& request) {
@@ -100,10 +99,13 @@ Recipes describe_group_norm(const BindRequest& request) {
   const int64_t groups =
       request.node.is("GroupNormalization") ? request.node.attrs.get_int("num_groups") : shape[1];
   const Shape grouped{shape[0], groups, shape[1] / groups, product(shape, 2, shape.size())};
-  return normalise(request, {.kind = Kind::layer_norm,
-                             .lines = lines_of(grouped, 2, 4),
-                             .groups = static_cast<uint32_t>(groups),
-                             .repeats = static_cast<uint32_t>(grouped[3])});
+  const Rows rows{Kind::group_norm,
+                  request.inputs[0]->dtype,
+                  lines_of(grouped, 2, 4),
+                  request.node.attrs.get_float("epsilon", 1e-5F),
+                  static_cast<uint32_t>(groups),
+                  static_cast<uint32_t>(grouped[3])};
+  return {{"norm", {{rows, inputs_of(request)}}}};
 }
 
 /// One axis at a time, with float32 in between.
@@ -147,10 +149,9 @@ StepKinds row_steps() {
           {"GlobalMaxPool", describe_global_pool<Kind::max>},
           {"Softmax", describe_softmax<Kind::softmax>},
           {"LogSoftmax", describe_softmax<Kind::log_softmax>},
-          norm_step("LayerNormalization", describe_row_norm<Kind::layer_norm>),
-          norm_step("RMSNormalization", describe_row_norm<Kind::rms_norm>),
-          norm_step("InstanceNormalization", describe_group_norm),
-          norm_step("GroupNormalization", describe_group_norm),
+          {ops::kNorm, describe_norm, false, infer_norm},
+          {"InstanceNormalization", describe_group_norm, false, nullptr, has_one_type},
+          {"GroupNormalization", describe_group_norm, false, nullptr, has_one_type},
           {"Resize", describe_resize}};
 }
 

@@ -51,8 +51,9 @@ void append_provider(const Library& library, OrtSessionOptions* session, const S
     library.check(api.UpdateCUDAProviderOptions(options.get(), &key, &never_unasked, 1));
     library.check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()));
   } else if (settings.provider != kCpuProvider) {
-    library.check(api.SessionOptionsAppendExecutionProvider(
-        session, settings.provider.c_str(), given.keys.data(), given.values.data(), given.keys.size()));
+    library.check(api.SessionOptionsAppendExecutionProvider(session, name_to_append(settings.provider),
+                                                            given.keys.data(), given.values.data(),
+                                                            given.keys.size()));
   }
 }
 

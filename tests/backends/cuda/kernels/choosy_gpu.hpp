@@ -4,7 +4,7 @@
 
 namespace planish::testing {
 
-/// Passes work on to another GPU, real or plain, but for the library calls that `accepts` turns down. That
+/// Passes work on to another GPU, real or emulated, but for the library calls that `accepts` turns down. That
 /// brings out the recipes and kernels behind them, which the libraries seldom leave anything to.
 class ChoosyGpu final : public cuda::Gpu {
  public:
@@ -16,7 +16,9 @@ class ChoosyGpu final : public cuda::Gpu {
   void check_thread() override { inner_.check_thread(); }
 
   /// While this is empty, every call is passed on.
-  static inline std::function<bool(const cuda::LibraryOptions&, size_t choice)> accepts;
+  static inline std::function<bool(const cuda::LibraryOptions&)> accepts;
+  /// Sees all work first, and may change it.
+  static inline std::function<void(cuda::Work&)> tamper;
 
  private:
   cuda::Gpu& inner_;

@@ -1,28 +1,26 @@
-#include "backends/cuda/choosy_gpu.hpp"
+#include "backends/cuda/kernels/choosy_gpu.hpp"
 
 #include <utility>
 
 namespace planish::testing {
 namespace {
 
-const cuda::LibraryOptions* library_options_of(const cuda::Work& work) {
-  if (const auto* product = std::get_if<cuda::LibraryMatMul>(&work)) return &product->options;
-  if (const auto* convolution = std::get_if<cuda::LibraryConvolution>(&work)) return &convolution->options;
-  return nullptr;
-}
-
 class ChoosyStream final : public cuda::Stream {
  public:
   explicit ChoosyStream(std::unique_ptr<cuda::Stream> inner) : inner_(std::move(inner)) {}
 
-  cuda::Routine prepare(const cuda::Work& work, size_t choice) override {
-    const cuda::LibraryOptions* const options = library_options_of(work);
-    if (options != nullptr && ChoosyGpu::accepts && !ChoosyGpu::accepts(*options, choice)) return {};
+  cuda::Routine prepare(const cuda::Work& given, const cuda::AlgorithmChoice& choice) override {
+    cuda::Work work = given;
+    if (ChoosyGpu::tamper) ChoosyGpu::tamper(work);
+    const auto* const call = std::get_if<cuda::LibraryCall>(&work);
+    const cuda::LibraryOptions* const options = call != nullptr ? options_of(*call) : nullptr;
+    if (options != nullptr && ChoosyGpu::accepts && !ChoosyGpu::accepts(*options)) return {};
     return inner_->prepare(work, choice);
   }
 
   void copy(void* to, const void* from, size_t bytes) override { inner_->copy(to, from, bytes); }
   void wait() override { inner_->wait(); }
+  void wait_quietly() noexcept override { inner_->wait_quietly(); }
   std::function<void()> record(FunctionRef<void()> work) override { return inner_->record(work); }
 
  private:

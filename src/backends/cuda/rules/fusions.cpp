@@ -1,7 +1,8 @@
 // What the GPU allows of the fusions that backends share.
 #include <algorithm>
+#include <cmath>
 
-#include "backends/cuda/lowering.hpp"
+#include "backends/cuda/rules/rules.hpp"
 #include "backends/cuda/steps/chain.hpp"
 #include "ops/support/input_facts.hpp"
 
@@ -34,16 +35,39 @@ bool may_inline(const Builder& builder, ValueId value, const Node& root) {
 
 }  // namespace
 
+ValueId before_widening(const Builder& builder, ValueId id) {
+  const Node* const cast = builder.producer(id);
+  const bool widens = cast != nullptr && cast->is("Cast") && builder.dtype(id) == DType::float32 &&
+                      is_gpu_float(builder.dtype(cast->inputs[0]));
+  return widens ? cast->inputs[0] : id;
+}
+
+ValueId bias_vector(Builder& builder, ValueId bias, ValueId sums) {
+  if (product(builder.shape(bias)) != builder.shape(sums).back()) return kNoValue;
+  return builder.op("Reshape", {bias, builder.add_ints({-1})});
+}
+
 Ids fuse_epilogue(Builder& builder, const Node& node) {
   return fuse_post_op(builder, node, [&](const Node& producer, PostOps next) -> Ids {
     std::optional<LayerParams> layer = weighted_layer(&producer);
     if (!layer || !has_function(next.activation.function) || !forgives_precision(builder, node)) return {};
-    // No library takes it, so it does better as the start of a chain.
-    if (next.activation.function == "Affine"_fn) return {};
-    if (next.bias) {
-      if (product(builder.shape(next.bias.id)) != builder.shape(producer.output()).back()) return {};
-      next.bias = builder.op("Reshape", {next.bias.id, builder.add_ints({-1})});
+    if (const auto& [function, factor, addend] = next.activation; function == "Affine"_fn) {
+      // Scaling the sums before they are rounded also keeps attention's scores within float16. A library may
+      // skip the product for a scale of 0, and so lose NaN. Any other Affine does better as the start of a
+      // chain.
+      const PostOps& own = layer->post_ops;
+      layer->scale *= factor;
+      if (layer->window || own.bias || own.residual || own.has_activation() || addend != 0 ||
+          !std::signbit(addend) || !std::isnormal(layer->scale))
+        return {};
+      return ops::kMatMul.emit_again(builder, producer, *layer);
     }
+    if (next.bias) {
+      next.bias = bias_vector(builder, next.bias.id, producer.output());
+      if (!next.bias) return {};
+    }
+    // A Cast that widens the residual would stay as a pass of its own, where a chain reads past it.
+    if (next.residual && before_widening(builder, next.residual.id) != next.residual.id) return {};
     if (!layer->post_ops.append(next)) return {};
     return (layer->window ? ops::kConv : ops::kMatMul).emit_again(builder, producer, *layer);
   });
@@ -58,12 +82,9 @@ Ids read_past_casts(Builder& builder, const Node& node) {
   if (!program) return {};
   bool skips_any = false;
   for (InputRef& operand : program->operands) {
-    const Node* const cast = builder.producer(operand.id);
-    if (cast == nullptr || !cast->is("Cast") || builder.dtype(operand.id) != DType::float32 ||
-        !is_gpu_float(builder.dtype(cast->inputs[0])))
-      continue;
-    operand = cast->inputs[0];
-    skips_any = true;
+    const ValueId narrow = before_widening(builder, operand.id);
+    skips_any |= narrow != operand.id;
+    operand = narrow;
   }
   return skips_any ? ops::kMap.emit(builder, {*program, builder.dtype(node.output())}) : Ids();
 }
