@@ -4,7 +4,8 @@
 #   make demo [MODEL=file.onnx]         build, save, load and run a model
 #   make test                           every test that needs no model download
 #   make test-models [ARGS='-k vit']    real models against ONNX Runtime
-#   make test-cuda                      the CUDA module, and all of that backend that needs no GPU
+#   make test-cuda                      the CUDA module, with NVIDIA's libraries but without a GPU
+#   make test-cuda-emulated [ASAN=1]    the same module's kernels and whole models, on an emulated GPU
 #   make gpu-bundle                     an archive that tests and times it on a machine that has one
 #   make test-arm                       the NEON kernels, under QEMU
 #   make test-avx512 [ARGS=TEST.NAME]   the AVX-512, VNNI and bf16 kernels, under Bochs
@@ -18,6 +19,7 @@
 
 MODEL =
 ARGS =
+ASAN =
 CMAKE_FLAGS ?=
 PLANISH_CACHE ?= $(HOME)/.cache/planish
 
@@ -26,7 +28,7 @@ MODELS_ENV := $(PLANISH_CACHE)/venv
 BOCHS_ROOT := $(PLANISH_CACHE)/bochs
 RAY_ENV := $(PLANISH_CACHE)/ray
 ONNX_CASES := .venv/onnx-cases/onnx/backend/test/data
-OTHER_SUITES := models install ray scale
+OTHER_SUITES := emulated models install ray scale
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
 CPP_SOURCES := '*.cpp' '*.c'
 # These are in no target of the project.
@@ -41,7 +43,7 @@ unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
 .PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
-.PHONY: test-avx512 test-sanitize fuzz bench bench-kernels lint format
+.PHONY: test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
 .NOTPARALLEL:
 
 build: configure
@@ -67,13 +69,27 @@ test-models: build
 test-cuda: build
 	@scripts/setup.sh test
 	cmake --build --preset dev --target planish_cuda planish_cuda_tests
-	ONNX_BACKEND_DATA=$(ONNX_CASES) $(BUILD)/tests/planish_cuda_tests --gtest_brief=1
+	ctest --preset dev --build-config cuda --tests-regex libraries
 	PLANISH_TEST_CUDA_MODULE=1 .venv/bin/python -m pytest tests/backends/cuda
+
+test-cuda-emulated: $(if $(ASAN),configure,build)
+	@scripts/setup.sh test
+ifdef ASAN
+	@scripts/setup.sh sanitize
+	cmake --preset asan
+	cmake --build build/asan --target planish_emulated_tests
+	ONNX_BACKEND_DATA=$(CURDIR)/$(ONNX_CASES) UBSAN_OPTIONS=halt_on_error=1 \
+	  ctest --test-dir build/asan --output-on-failure --build-config cuda --tests-regex emulated
+else
+	cmake --build --preset dev --target planish_emulated_tests
+	ONNX_BACKEND_DATA=$(CURDIR)/$(ONNX_CASES) ctest --preset dev --build-config cuda --tests-regex emulated
+	.venv/bin/python -m pytest tests/emulated $(ARGS)
+endif
 
 gpu-bundle: test-cuda
 	@scripts/setup.sh bundle
 	cmake --preset dev -DPLANISH_BUNDLE_PYTHON=$(CURDIR)/.venv/python3.12/include/python3.12
-	cmake --build --preset dev --target planish_bundle_python
+	cmake --build --preset dev --target planish_bundle_python planish_emulated_tests
 	scripts/gpu-bundle.sh $(BUILD)
 
 test-arm:

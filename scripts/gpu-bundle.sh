@@ -8,16 +8,17 @@ bundle=$build/planish-gpu
 most_bytes=$((50 << 20))
 
 rm -rf "$bundle"
-mkdir -p "$bundle"/lib
+mkdir -p "$bundle"/lib/emulated
 cp bench/gpu/run.sh "$bundle/run"
-cp "$build/tests/planish_cuda_tests" "$bundle"
+cp "$build"/tests/backends/cuda/planish_{cuda,emulated}_tests "$bundle"
+cp "$build/emulated/libplanish_cuda.so" "$bundle/lib/emulated"
 cp "$build/libplanish_cuda.so" "$bundle/lib"
 git ls-files -z -- 'bench/*.py' python/planish | xargs -0 cp --parents --target-directory "$bundle"
 cp "$build"/python/bundle/_native.*.so "$bundle/python/planish"
 
 # The C and C++ runtimes, like NVIDIA's libraries, must be that machine's own.
-ldd "$bundle"/python/planish/_native.*.so "$bundle/planish_cuda_tests" |
-  awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cudnn|cublasLt)\.so/ { print $3 }' | sort -u |
+ldd "$bundle"/python/planish/_native.*.so "$bundle"/planish_*_tests |
+  awk '$2 == "=>" && $1 !~ /^lib(c|m|dl|rt|pthread|stdc\+\+|gcc_s|cudnn|cublasLt|planish_cuda)\.so/ { print $3 }' | sort -u |
   xargs cp --dereference --target-directory "$bundle/lib"
 
 tar --create --gzip --file "$bundle.tar.gz" --directory "$build" planish-gpu

@@ -1,4 +1,4 @@
-"""Exports a model with random weights, compares a backend with the CPU on it, and times it beside PyTorch."""
+"""Exports a model with random weights, compares the GPU with the CPU on it, and times it beside PyTorch."""
 
 import statistics
 import sys
@@ -12,12 +12,10 @@ import torch
 
 import planish
 from bench.agreement import relative_error
-from bench.gpu import FAILED, MISSED, PASSED, report
+from bench.gpu import FAILED, MISSED, PASSED, TOLERANCES, report
 from bench.zoo import Tensors
 from bench.zoo.export.pytorch import NamedCall, calibrate, export
 
-# As a share of the largest output. Deep networks with random weights amplify rounding.
-TOLERANCES = {"fp32": 1e-3, "tf32": 5e-2, "fp16": 5e-2, "bf16": 0.25}
 EAGER_TARGET = 2.0
 GRAPH_TARGET = 1.2
 
@@ -55,22 +53,45 @@ class Subject:
     def build(self, batch: int, **options: Any) -> planish.Engine:
         return planish.build(self.path, dims={"batch": batch}, **options)
 
-    def check(self) -> None:
+    def export(self) -> None:
         module, inputs = self.module(), self.inputs(2)
         if "image" in inputs:
             calibrate(module, self.inputs(8)["image"])
         export(module, self.path, inputs, {name: {0: "batch"} for name in inputs}, ["output"])
+        print(f"with PyTorch {torch.__version__}")
+
+    def gpu_engine(self, batch: int, precision: str) -> planish.Engine:
+        # `check` compares it with the CPU, and says by how much they differ.
+        built = self.build(batch, backend="cuda", precision=precision, disable=["cuda-self-check"])
+        return planish.load(built.serialize(), rebuild=False)
+
+    def log_profile(self, engine: planish.Engine, batch: int, title: str) -> None:
+        """Prints each step with the library's engine for it, and fails if a layer got no library."""
+        steps = planish.profile(engine, self.inputs(batch), runs=5 if self.on_gpu else 1).steps
+        print(f"---- {title}: microseconds with a wait, TFLOP/s, device, kernel, shapes, operators")
+        for step in steps:
+            rate = step.flops / step.fastest_seconds / 1e12
+            operators = "+".join(node.op for node in step.nodes)[:60]
+            print(
+                f"{step.fastest_seconds * 1e6:8.1f} {rate:6.1f} {step.device:4} {step.kernel:34}",
+                *step.output_shapes,
+                operators,
+            )
+        direct = sum(step.kernel.startswith("direct") for step in steps)
+        fallback = sum("fallback" in step.kernel for step in steps)
+        unfused = sum(", map" in step.kernel for step in steps)
+        detail = f"{len(steps)} steps: {direct} by the direct method, {fallback} on fallback engines, {unfused} with a second pass"
+        report(f"{title}, kernels", FAILED if direct else PASSED, detail)
+
+    def check(self, precision: str) -> None:
+        inputs, title = self.inputs(2), f"{self.name} in {precision}"
         expected = self.build(2).run(inputs)["output"]
-        for precision in TOLERANCES if self.on_gpu else ["fp32"]:
-            check = f"{self.name} in {precision} against the CPU"
-            try:
-                engine = planish.load(
-                    self.build(2, backend=self.backend, precision=precision).serialize(), rebuild=False
-                )
-                error = max(relative_error(engine.run(inputs)["output"], expected) for _ in range(3))
-                report(check, PASSED if error <= TOLERANCES[precision] else FAILED, f"error {error:.1e}")
-            except planish.Error as problem:
-                report(check, FAILED, str(problem))
+        engine = self.gpu_engine(2, precision)
+        start = time.perf_counter()
+        error = max(relative_error(engine.run(inputs)["output"], expected) for _ in range(3))
+        detail = f"error {error:.1e}; the first three runs took {time.perf_counter() - start:.1f} s"
+        report(f"{title} against the CPU", PASSED if error <= TOLERANCES[precision] else FAILED, detail)
+        self.log_profile(engine, 2, title)
 
     def seconds(self, call: Callable[[], object]) -> float:
         """The median from a call to its results being ready."""
@@ -84,17 +105,16 @@ class Subject:
         return statistics.median(times[len(times) // 5 :])
 
     def our_seconds(self, batch: int, inputs: dict[str, Any]) -> float:
-        # `check` has compared it with the CPU, which at this batch would take long.
-        options: dict[str, Any] = {"precision": "fp16", "disable": ["cuda-self-check"]} if self.on_gpu else {}
-        engine = self.build(batch, backend=self.backend, **options)
-        expected = engine.run(self.inputs(batch))["output"]
+        engine = self.gpu_engine(batch, "fp16")
+        context = engine.context(stream=torch.cuda.current_stream().cuda_stream if self.on_gpu else None)
+        expected = context.run(self.inputs(batch))["output"]
         result = torch.zeros(expected.shape, device=self.backend)
         out = {"output": result if self.on_gpu else result.numpy()}
-        context = engine.context(stream=torch.cuda.current_stream().cuda_stream if self.on_gpu else None)
         seconds = self.seconds(lambda: context.run(inputs, out=out))
         np.testing.assert_array_equal(
             result.cpu().numpy(), expected, "tensors on the device gave another answer"
         )
+        self.log_profile(engine, batch, f"{self.name} at batch {batch}")
         return seconds
 
     def graphed_seconds(self, call: Callable[[], object]) -> float:
@@ -144,6 +164,5 @@ class Subject:
 
 
 if __name__ == "__main__":
-    backend, size, action, name = sys.argv[1:]
-    subject = Subject(name, backend, size == "small")
-    subject.check() if action == "check" else subject.time()
+    backend, size, action, name, *options = sys.argv[1:]
+    getattr(Subject(name, backend, size == "small"), action)(*options)

@@ -1,5 +1,6 @@
-"""The onnx package's operator cases, on a backend and on the reference kernels."""
+"""The onnx package's operator cases, on the GPU and on the reference kernels."""
 
+import os
 import sys
 import warnings
 from typing import Any
@@ -44,27 +45,32 @@ def outputs_of(case: Any, **options: Any) -> list[Any]:
     return [list(context.run(inputs).values()) for _ in range(2)]
 
 
-def main(backend: str) -> None:
+def report_cases(shard: int, count: int, failures: list[str]) -> None:
+    detail = f"{count - len(failures)} of {count} agree with the reference kernels {' '.join(failures[:3])}"
+    report(f"operator cases, part {shard + 1}", FAILED if failures or count == 0 else PASSED, detail)
+
+
+def main(shard: int, shards: int, first: int = 0) -> None:
     with warnings.catch_warnings(action="ignore"):
-        cases = load_model_tests(kind="node")
+        cases = sorted(load_model_tests(kind="node"), key=lambda case: case.name)[shard::shards]
     failures, count = [], 0
-    for case in cases:
+    for place, case in enumerate(cases[first:], first):
         try:
             expected = outputs_of(case, optimize=False)
         except planish.Error:
             continue
         count += 1
         try:
-            assert_same(
-                outputs_of(case, backend=backend, disable=["cuda-self-check"] if backend == "cuda" else []),
-                expected,
-            )
+            assert_same(outputs_of(case, backend="cuda", disable=["cuda-self-check"]), expected)
         except (planish.Error, AssertionError) as problem:
             print(case.name, problem)
             failures.append(case.name)
-    detail = f"{count - len(failures)} of {count} agree with the reference kernels {' '.join(failures[:3])}"
-    report("operator cases", FAILED if failures or count == 0 else PASSED, detail)
+            if isinstance(problem, planish.Error) and problem.code == "run_failed":
+                # The GPU may refuse this process from now on, so another goes on.
+                report_cases(shard, count, failures)
+                os.execv(sys.executable, [*sys.orig_argv[: len(sys.orig_argv) - (first > 0)], str(place + 1)])
+    report_cases(shard, count, failures)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*map(int, sys.argv[3:]))

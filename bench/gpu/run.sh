@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # The GPU bundle's entry; see --help. PYTHON names a Python 3.12 that has PyTorch.
 set -euo pipefail
+# Relative paths in the options are from here.
 cd "$(dirname "$0")"
 python=${PYTHON:-python3}
 

@@ -22,6 +22,17 @@ CONSUMER = Path(__file__).parent / "consumer"
 SYSTEM_LIBRARIES = {"libc", "libm", "libdl", "librt", "libpthread", "libgcc_s", "libstdc++", "libz"}
 # A folder's files are included by absolute paths, so copies of the sources match only once preprocessed.
 CCACHE_FOR_COPIES = {"CMAKE_CXX_COMPILER_LAUNCHER": "ccache", "CCACHE_SLOPPINESS": "pch_defines,time_macros"}
+HAS_TOOLKIT = shutil.which("nvcc") is not None
+CUDA_JOB = """
+import sys, planish
+def loaded():
+    return {line.split()[-1] for line in open("/proc/self/maps") if any(name in line for name in ("_cuda", "cudnn", "cublas"))}
+planish.build(sys.argv[1])
+assert not loaded()
+for event in planish.build(sys.argv[1], backend=["cuda", "cpu"]).fallback_events:
+    assert "NVIDIA" in event.message, event.message
+print(*loaded())
+"""
 PROVIDER_JOB = """
 import json, sys, numpy, onnxruntime, planish
 name = "PlanishExecutionProvider"
@@ -183,7 +194,7 @@ def test_pip(source):
         name.split(".")[0] for name, _, path, *_ in found if not Path(path).is_relative_to(environment)
     }
     assert outside <= SYSTEM_LIBRARIES
-    assert not list(environment.rglob("*planish_cuda*"))
+    assert len(list(environment.rglob("*planish_cuda*"))) == int(HAS_TOOLKIT)
 
     has_provider = source != "git" and bool(ort_headers())
     assert len(modules) == 1 + has_provider
@@ -194,3 +205,17 @@ def test_pip(source):
         files = (DIGITS / "digits.onnx", DIGITS / "images.npy")
         printed = call(python, "-c", PROVIDER_JOB, *files, ORT_DISABLE_TELEMETRY=1)
         assert printed == "0 1 2 3 4 5 6 7 8 9\nPlanishExecutionProvider\n"
+
+
+@pytest.mark.skipif(not HAS_TOOLKIT, reason="there is no CUDA toolkit")
+def test_the_cuda_extra_brings_the_libraries_that_the_module_finds():
+    environment = Path("environment").absolute()
+    python = environment / "bin/python"
+    call(sys.executable, "-m", "venv", environment)
+    call(python, "-m", "pip", "install", "--no-compile", f"{ROOT}[cuda]")
+    loaded = [
+        Path(path)
+        for path in call(python, "-c", CUDA_JOB, DIGITS / "digits.onnx", LD_LIBRARY_PATH="").split()
+    ]
+    assert {path.name.split(".")[0] for path in loaded} >= {"libplanish_cuda", "libcublasLt", "libcudnn"}
+    assert all(path.is_relative_to(environment) for path in loaded)

@@ -1,5 +1,6 @@
 #include "backends/cuda/counting_gpu.hpp"
 
+#include <cmath>
 #include <cstring>
 
 #include "base/memory.hpp"
@@ -11,7 +12,13 @@ class CountingStream final : public Stream {
  public:
   explicit CountingStream(CountingGpu& gpu) : gpu_(gpu) {}
 
-  Routine prepare(const Work& /*work*/, const AlgorithmChoice& /*choice*/) override {
+  Routine prepare(const Work& work, const AlgorithmChoice& choice) override {
+    // cuDNN has to compile an engine for any activation but ReLU.
+    const auto* const call = std::get_if<LibraryConvolution>(std::get_if<LibraryCall>(&work));
+    const Operation activation = call != nullptr ? call->options.activation : Operation();
+    if (!choice.may_compile && activation.function != "Identity"_fn &&
+        activation != Operation{"Clip"_fn, 0, INFINITY})
+      return {};
     return {[&gpu = gpu_](const Operands&) {
       ++gpu.counts.launches;
       return true;

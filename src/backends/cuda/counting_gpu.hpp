@@ -7,8 +7,8 @@
 
 namespace planish::cuda {
 
-/// Counts what it is asked to do, and does none of it. Its libraries take every call, and all that is read
-/// from it is zeros.
+/// Counts what it is asked to do, and does none of it. Its libraries take every call that real ones may, and
+/// all that is read from it is zeros.
 class CountingGpu final : public Gpu {
  public:
   std::shared_ptr<void> allocate(size_t bytes) override;

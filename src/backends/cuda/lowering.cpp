@@ -12,20 +12,9 @@ namespace {
 constexpr std::string_view kAttention = "cuda-attention", kProducts = "cuda-products", kInt8 = "cuda-int8",
                            kConvolution = "cuda-convolution", kPooling = "cuda-pooling",
                            kChannelsLast = "cuda-channels-last", kPaddedStem = "cuda-padded-stem",
-                           kNorms = "cuda-norms", kEpilogues = "cuda-epilogues", kTanhGelu = "cuda-tanh-gelu",
+                           kNorms = "cuda-norms", kEpilogues = "cuda-epilogues",
                            kPackedHeads = "cuda-packed-heads", kElementwise = "cuda-elementwise",
                            kCompiledEngines = "cuda-compiled-engines";
-
-/// cuBLASLt has only the tanh form of GELU. That is within 0.0005 of the other, which is how far float16
-/// rounds a 1.
-Ids approximate_gelu(Builder& builder, const Node& node, const PrecisionPlan& plan) {
-  std::optional<LayerParams> layer = ops::kMatMul.match(&node);
-  if (!layer || layer->post_ops.activation.function != "Gelu"_fn || plan.of(node) < Precision::fp16 ||
-      builder.dtype(layer->data.id) == DType::float32)
-    return {};
-  layer->post_ops.activation = {"GeluTanh"_fn};
-  return ops::kMatMul.emit_again(builder, node, *layer);
-}
 
 /// With sizes that vary, each new one would cost another compilation.
 Ids allow_compiled_engine(Builder& builder, const Node& node) {
@@ -42,9 +31,8 @@ Ids allow_compiled_engine(Builder& builder, const Node& node) {
 }  // namespace
 
 std::vector<std::string> lowering_switches() {
-  const auto names = {kAttention,    kProducts,    kInt8,           kConvolution, kPooling,
-                      kChannelsLast, kPaddedStem,  kNorms,          kEpilogues,   kTanhGelu,
-                      kPackedHeads,  kElementwise, kCompiledEngines};
+  const auto names = {kAttention,  kProducts, kInt8,      kConvolution, kPooling,     kChannelsLast,
+                      kPaddedStem, kNorms,    kEpilogues, kPackedHeads, kElementwise, kCompiledEngines};
   return {names.begin(), names.end()};
 }
 
@@ -80,9 +68,6 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   apply(kEpilogues, fuse_epilogue);
   apply(kEpilogues, fuse_integer_epilogue);
   apply(kNorms, fuse_shared_sum);
-  apply(kTanhGelu, [&](Builder& builder, const Node& node) {
-    return approximate_gelu(builder, node, options.precision);
-  });
   if (is_on(kPackedHeads)) merge_head_projections(graph);
   apply(kPackedHeads, read_heads_in_place);
   apply(kPackedHeads,

@@ -17,6 +17,8 @@ set(with_real_libraries descriptors_test.cu failures_test.cu)
 set_source_files_properties(${with_real_libraries} PROPERTIES LANGUAGE CXX)
 add_executable(planish_cuda_tests EXCLUDE_FROM_ALL ${with_real_libraries})
 target_link_libraries(planish_cuda_tests PRIVATE planish_kernel_tests planish_cuda_libraries planish_nvidia)
+# A plain `ctest` leaves out tests that name a configuration, as it must those that a plain build does not make.
+add_test(NAME cuda-libraries COMMAND planish_cuda_tests --gtest_brief=1 CONFIGURATIONS cuda)
 
 find_package(Boost QUIET CONFIG COMPONENTS context)
 if(NOT TARGET Boost::context)
@@ -47,3 +49,4 @@ target_link_libraries(planish_emulated_tests PRIVATE planish_kernel_tests planis
 planish_compile_by_folder(planish_emulated_tests)
 # Otherwise the real module would be found first.
 set_target_properties(planish_emulated_tests PROPERTIES BUILD_RPATH ${PROJECT_BINARY_DIR}/emulated)
+add_test(NAME cuda-emulated COMMAND planish_emulated_tests --gtest_brief=1 CONFIGURATIONS cuda)

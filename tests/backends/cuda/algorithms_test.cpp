@@ -74,12 +74,13 @@ TEST_F(CudaAlgorithms, AReluIsFusedOnlyWhereItKeepsNanAndInfinity) {
 }
 
 TEST_F(CudaAlgorithms, GeluIsFusedWhereTheInputsAreRounded) {
-  const std::string plain = "Gelu(MatMul(float32[n,8], weights[8,8]))";
-  EXPECT_EQ(kernel_of(plain), "cuBLASLt, map (algorithm 0)");
-  EXPECT_EQ(kernel_of(plain, {.precision = "fp16"}), "cuBLASLt (algorithm 0)");
-  EXPECT_EQ(kernel_of(plain, {.precision = "fp16", .disable = {"cuda-tanh-gelu"}}),
-            "cuBLASLt, map (algorithm 0)");
-  EXPECT_EQ(kernel_of(plain, {.precision = "tf32"}), "cuDNN (engine 0)");
+  const std::string sums = "MatMul(float32[n,8], weights[8,8])";
+  const std::string exact = "Gelu(" + sums + ")", by_tanh = "Gelu(" + sums + ", approximate=tanh)";
+  EXPECT_EQ(kernel_of(exact), "cuBLASLt, map (algorithm 0)");
+  EXPECT_EQ(kernel_of(by_tanh), "cuBLASLt, map (algorithm 0)");
+  EXPECT_EQ(kernel_of(by_tanh, {.precision = "fp16"}), "cuBLASLt (algorithm 0)");
+  EXPECT_EQ(kernel_of(exact, {.precision = "tf32"}), "cuDNN (engine 0)");
+  EXPECT_EQ(kernel_of("MatMul(" + exact + ", weights[8,2])", {.precision = "fp16"}), "cuDNN (engine 0)");
 }
 
 TEST_F(CudaAlgorithms, AnEngineIsCompiledOnlyForFixedSizesAndOnlyOnce) {

@@ -1,34 +1,46 @@
 """The GPU bundle's script carries on past whatever a check does."""
 
-import argparse
 import sys
 
 import pytest
 
-from bench.gpu import FAILED, PASSED
-from bench.gpu.__main__ import Run
+from bench.gpu import FAILED, PASSED, ROW_MARK, SKIPPED
+from bench.gpu.running import Check, Run, Stage
 
 
-def run_in(folder, minutes=1.0):
-    return Run(argparse.Namespace(backend="cpu", small=True, minutes=minutes, logs=folder))
+def python(program, name="check", seconds=60, **options):
+    return Check(name, [sys.executable, "-u", "-c", program], seconds, **options)
 
 
-def test_a_program_that_cannot_start_is_a_failed_row(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    [(_, outcome, detail)] = run_in(tmp_path).test_kernels()
+def test_a_program_that_cannot_start_is_a_failed_row(tmp_path):
+    [(_, outcome, detail)] = Run(tmp_path, 60).rows_of(Check("check", [str(tmp_path / "missing")], 60))
     assert outcome == FAILED
     assert detail.startswith("cannot start")
-    assert "planish_cuda_tests" in (tmp_path / "planish-gpu.log").read_text()
+    assert "missing" in (tmp_path / "planish-gpu.log").read_text()
 
 
 @pytest.mark.parametrize(
-    ("program", "minutes", "outcome", "detail"),
+    ("check", "outcome", "detail"),
     [
-        ("print('first'); print('last')", 1, PASSED, "last"),
-        ("raise SystemExit('why')", 1, FAILED, "exit status 1: why"),
-        ("import time; time.sleep(600)", 0, FAILED, "out of time: "),
+        (python("print('first'); print('last')"), PASSED, "last"),
+        (python("raise SystemExit('why')"), FAILED, "exit status 1: why"),
+        (python("raise SystemExit('no such device')", excuse="no such"), SKIPPED, "no such"),
+        (python("import time; time.sleep(600)", seconds=0), FAILED, "out of time: "),
     ],
 )
-def test_a_check_ends_in_one_row(tmp_path, program, minutes, outcome, detail):
-    finished = run_in(tmp_path, minutes).execute("check", [sys.executable, "-c", program])
-    assert finished.row("check") == ("check", outcome, detail)
+def test_a_check_ends_in_one_row(tmp_path, check, outcome, detail):
+    assert Run(tmp_path, 600).rows_of(check) == [("check", outcome, detail)]
+
+
+def test_a_crash_keeps_its_rows_and_spares_the_next_check(tmp_path):
+    run = Run(tmp_path, 600)
+    row = f"{ROW_MARK}early\t{PASSED}\tfine"
+    run.complete(Stage([python(f"import os; print({row!r}); os.abort()", "crash"), python("", "next")]))
+    assert [row[:2] for row in run.rows] == [("early", PASSED), ("crash", FAILED), ("next", PASSED)]
+    assert (tmp_path / "planish-gpu.txt").read_text().strip() == run.table().strip()
+
+
+def test_a_pattern_chooses_checks_but_not_what_they_need(tmp_path):
+    run = Run(tmp_path, 0, only="b")
+    run.complete(Stage([python("", "a", is_needed=True), python("", "b"), python("", "c")]))
+    assert run.rows == [(name, FAILED, "no time was left") for name in "ab"]

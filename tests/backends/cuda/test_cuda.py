@@ -1,6 +1,5 @@
 """What users meet of the CUDA backend on a machine without a GPU."""
 
-import ctypes
 import json
 import os
 import subprocess
@@ -12,6 +11,7 @@ import pytest
 
 import planish
 from support import onnx_text
+from support.dlpack import LabelledCuda
 
 BUILD = Path(planish.__file__).parents[2]
 MODEL = """
@@ -63,31 +63,6 @@ def test_inspect_shows_placement_without_a_gpu(model):
         ("cuda", ["MatMul", "Relu"]),
         ("cpu", ["CumSum"]),
     ]
-
-
-class LabelledCuda:
-    """An array whose DLPack capsule says that it is on a GPU. Nothing reads its elements."""
-
-    DEVICE_TYPE_OFFSET = 8
-
-    def __init__(self, array):
-        self.array = array
-        self.shape = array.shape
-        self.streams = []
-
-    def __dlpack_device__(self):
-        return (2, 0)
-
-    def __dlpack__(self, stream):
-        self.streams.append(stream)
-        capsule = self.array.__dlpack__()
-        pointer_of = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
-        address = pointer_of(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor")
-        ctypes.c_int32.from_address(address + self.DEVICE_TYPE_OFFSET).value = 2
-        if self.array.size == 0:
-            # As in PyTorch, an empty tensor has no address.
-            ctypes.c_void_p.from_address(address).value = None
-        return capsule
 
 
 def test_an_empty_device_buffer_is_handed_back(model):

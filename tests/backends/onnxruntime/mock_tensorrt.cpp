@@ -32,7 +32,8 @@ OrtStatus* fault_at(const std::string& stage, const char* message) {
 }
 
 OrtStatus* list_providers(char*** names, int* count) noexcept {
-  static std::array<const char*, 2> providers{"TensorrtExecutionProvider", "CPUExecutionProvider"};
+  static std::array<const char*, 4> providers{"TensorrtExecutionProvider", "XnnpackExecutionProvider",
+                                              "DnnlExecutionProvider", "CPUExecutionProvider"};
   *names = const_cast<char**>(providers.data());
   *count = providers.size();
   return nullptr;
@@ -47,6 +48,13 @@ OrtStatus* take_options(OrtTensorRTProviderOptionsV2*, const char* const* keys, 
       std::ofstream(values[i] + std::string("/a.engine")) << "plan";
   }
   return fault_at("start", "libnvinfer.so.10: cannot open shared object file");
+}
+
+/// As in ONNX Runtime 1.18, which knows only the short names.
+OrtStatus* append(OrtSessionOptions*, const char* name, const char* const*, const char* const*,
+                  size_t) noexcept {
+  return name == std::string("XNNPACK") ? nullptr
+                                        : real().CreateStatus(ORT_INVALID_ARGUMENT, "Unknown provider name");
 }
 
 OrtStatus* open(const OrtEnv* env, const void* model, size_t size, const OrtSessionOptions* options,
@@ -89,6 +97,7 @@ OrtApi mocked() {
   api.UpdateCUDAProviderOptions = accept;
   api.SessionOptionsAppendExecutionProvider_CUDA_V2 = accept;
   api.ReleaseCUDAProviderOptions = [](OrtCUDAProviderOptionsV2*) {};
+  api.SessionOptionsAppendExecutionProvider = append;
   api.CreateSessionFromArray = open;
   api.Run = run;
   api.SessionEndProfiling = end_profiling;

@@ -211,3 +211,12 @@ def test_the_folder_must_hold_one_engine(files):
         wrap(as_tensorrt(real_profile(ONE_NODE)), files)
     with pytest.raises(FileNotFoundError, match="absent"):
         planish.wrap_profiled(ONE_NODE, "absent", "profile.json")
+
+
+def test_other_providers_are_added_by_the_names_that_every_release_takes(mock_tensorrt):
+    engine = planish.build(ONE_NODE, backend="onnxruntime:XnnpackExecutionProvider")
+    assert engine.run(INPUTS)["y"].shape == (2, 3)
+    with pytest.raises(planish.Error, match="cannot add DnnlExecutionProvider by its name") as refusal:
+        planish.build(ONE_NODE, backend="onnxruntime:dnnl")
+    assert refusal.value.code == "backend_unavailable"
+    assert "Install" not in str(refusal.value)

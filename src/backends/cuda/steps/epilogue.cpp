@@ -75,6 +75,8 @@ void LibraryRecipes::add(LibraryCall call, const LibraryOptions& options) {
 }
 
 // Neither library states the accuracy of its GELU, so that is taken only where the inputs were rounded.
+// cuBLASLt has only the tanh form. In place of the exact one, it makes the errors of BERT in fp16 ten times
+// larger.
 void LibraryRecipes::add_activated(LibraryGemm call) {
   const Operation& activation = options_.activation;
   if (activation == Operation{"Clip"_fn, 0, INFINITY} ||

@@ -34,6 +34,10 @@ struct OptionArrays {
   std::vector<const char*> values;
 };
 
+bool has_own_function(std::string_view provider) {
+  return provider == kCpuProvider || provider == kCudaProvider || provider == kTensorRtProvider;
+}
+
 void append_provider(const Library& library, OrtSessionOptions* session, const SessionSettings& settings) {
   const OrtApi& api = library.api;
   const OptionArrays given(settings.provider_options);
@@ -50,7 +54,7 @@ void append_provider(const Library& library, OrtSessionOptions* session, const S
     const char* const never_unasked = "0";
     library.check(api.UpdateCUDAProviderOptions(options.get(), &key, &never_unasked, 1));
     library.check(api.SessionOptionsAppendExecutionProvider_CUDA_V2(session, options.get()));
-  } else if (settings.provider != kCpuProvider) {
+  } else if (!has_own_function(settings.provider)) {
     library.check(api.SessionOptionsAppendExecutionProvider(session, name_to_append(settings.provider),
                                                             given.keys.data(), given.values.data(),
                                                             given.keys.size()));
@@ -72,6 +76,8 @@ Owned<OrtSessionOptions> session_options(const Library& library, const SessionSe
     const size_t size = file.bytes.size();
     library.check(api.AddExternalInitializersFromFilesInMemory(options, &name, &data, &size, 1));
   }
+  // Nothing that could be installed would help one that cannot be added at all.
+  if (!has_own_function(settings.provider)) name_to_append(settings.provider);
   try {
     append_provider(library, options, settings);
   } catch (const Error& error) {

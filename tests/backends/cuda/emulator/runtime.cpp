@@ -191,6 +191,11 @@ cudaError_t launch(const cudaLaunchConfig_t& config, const void* kernel, size_t 
 
 using namespace planish::emulator;
 
+/// For Python: the copies so far between the CPU and the device.
+extern "C" size_t planish_emulator_crossings() {
+  return runtime.counts.copies_to_device + runtime.counts.copies_to_cpu;
+}
+
 const char* cudaGetErrorString(cudaError_t status) {
   thread_local std::string text;
   text = status == cudaErrorLaunchFailure ? runtime.cause : "emulated error " + std::to_string(status);

@@ -161,8 +161,6 @@ TEST_F(CudaSteps, Int8) {
   check({"x = float32[n,4,6]; q = QuantizeLinear(x, weights[4] / 100, Cast(weights[4] * 9, to=3)); "
          "q, DequantizeLinear(q, weights[6], axis=2), DequantizeLinear(QuantizeLinear(x, 0.01), weights[1])"},
         {.tolerance = 0, .has_special_values = true});
-  for (const std::string x : {"float32[n,5,9]", "Abs(float32[n,9]) * 0", "Log(float32[n,9])"})
-    check({"DynamicQuantizeLinear(" + x + ")"}, {.tolerance = 0});
   ChoosyGpu::accepts = [](const cuda::LibraryOptions&) { return false; };
   for (const Case& test : kInt8) check({test.formula}, {.tolerance = 1e-6});
 }
