@@ -44,7 +44,8 @@ def test_bert_has_seven_launches_for_each_layer():
 
 
 def test_gelu_is_a_pass_of_its_own_where_sizes_vary():
-    assert traffic_of(topologies.bert())["launches"] == 12 * 8 + 3
+    # So is the first residual, since the mask's batch may broadcast.
+    assert traffic_of(topologies.bert())["launches"] == 12 * 8 + 4
 
 
 def test_a_decoder_waits_once_for_all_its_outputs():
