@@ -26,7 +26,8 @@ HAS_TOOLKIT = shutil.which("nvcc") is not None
 CUDA_JOB = """
 import sys, planish
 def loaded():
-    return {line.split()[-1] for line in open("/proc/self/maps") if any(name in line for name in ("_cuda", "cudnn", "cublas"))}
+    paths = {line.split()[-1] for line in open("/proc/self/maps")}
+    return {path for path in paths if any(f"/lib{name}" in path for name in ("planish_cuda", "cudnn", "cublas"))}
 planish.build(sys.argv[1])
 assert not loaded()
 for event in planish.build(sys.argv[1], backend=["cuda", "cpu"]).fallback_events:

@@ -1,16 +1,23 @@
 # libplanish_cuda.so, which the library loads when an engine first asks for a GPU. Outside a wheel it is built only by
 # name. NVIDIA's own wheel of cuDNN serves as well as an installed one.
-find_package(CUDAToolkit 13 QUIET)
+option(PLANISH_CUDA "Build the CUDA module, given the toolkit and cuDNN" ON)
+if(PLANISH_CUDA)
+  find_package(CUDAToolkit 13 QUIET)
+endif()
 if(SKBUILD)
   execute_process(COMMAND ${Python_EXECUTABLE} -c "import nvidia.cudnn as package; print(*package.__path__, sep=';')"
                   OUTPUT_VARIABLE cudnn_wheel OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 endif()
-find_path(CUDNN_INCLUDE cudnn.h HINTS ${CUDAToolkit_INCLUDE_DIRS} ${cudnn_wheel} PATH_SUFFIXES include NO_CACHE)
-find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 HINTS ${CUDAToolkit_LIBRARY_DIR} ${cudnn_wheel} PATH_SUFFIXES lib
-             NO_CACHE)
-if(NOT CUDAToolkit_FOUND OR NOT CUDNN_INCLUDE OR NOT CUDNN_LIBRARY)
+find_path(CUDNN_INCLUDE cudnn.h HINTS ${cudnn_wheel} ${CUDAToolkit_INCLUDE_DIRS} PATH_SUFFIXES include NO_CACHE)
+find_library(CUDNN_LIBRARY NAMES cudnn libcudnn.so.9 NAMES_PER_DIR HINTS ${cudnn_wheel} ${CUDAToolkit_LIBRARY_DIR}
+             PATH_SUFFIXES lib NO_CACHE)
+if(CUDNN_INCLUDE)
+  file(STRINGS ${CUDNN_INCLUDE}/cudnn_version.h cudnn_version REGEX "^#define CUDNN_(MAJOR|MINOR) ")
+  string(REGEX REPLACE "[^0-9]*([0-9]+)[^0-9]+([0-9]+)" "\\1.\\2" cudnn_version "${cudnn_version}")
+endif()
+if(NOT CUDAToolkit_FOUND OR NOT CUDNN_LIBRARY OR NOT cudnn_version VERSION_GREATER_EQUAL 9.13)
   add_custom_target(planish_cuda COMMAND ${CMAKE_COMMAND} -E echo
-                                         "Skipped the CUDA module: it needs the CUDA 13 toolkit and cuDNN 9")
+                                         "Skipped the CUDA module: it needs the CUDA 13 toolkit and cuDNN 9.13")
   return()
 endif()
 set(PLANISH_NVIDIA_HEADERS ${CUDAToolkit_INCLUDE_DIRS} ${CUDNN_INCLUDE} CACHE INTERNAL "")

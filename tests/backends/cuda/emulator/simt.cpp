@@ -31,15 +31,18 @@ std::string name_of(Site site) {
 
 /// AddressSanitizer has to be told which stack a thread is on.
 struct Stack {
-  void enter() const {
+  /// Goes on with a fiber on this stack, until that comes back.
+  void resume(boost::context::fiber& fiber) {
+    void* own_frames = nullptr;
 #ifdef PLANISH_ADDRESS_SANITIZER
-    __sanitizer_start_switch_fiber(nullptr, bottom, bytes);
+    __sanitizer_start_switch_fiber(&own_frames, bottom, bytes);
 #endif
+    fiber = std::move(fiber).resume();
+    was_left(own_frames);
   }
-  /// Learns of the stack that was left.
-  void was_left() {
+  void was_left([[maybe_unused]] void* own_frames = nullptr) {
 #ifdef PLANISH_ADDRESS_SANITIZER
-    __sanitizer_finish_switch_fiber(nullptr, &bottom, &bytes);
+    __sanitizer_finish_switch_fiber(own_frames, &bottom, &bytes);
 #endif
   }
 
@@ -125,11 +128,7 @@ class Scheduler {
          {static_cast<char*>(stack.sp) - stack.size, stack.size}});
   }
 
-  void yield() {
-    own_stack_.enter();
-    scheduler_ = std::move(scheduler_).resume();
-    own_stack_.was_left();
-  }
+  void yield() { own_stack_.resume(scheduler_); }
 
   /// A warp often runs far ahead of the others, as on a GPU, which is when a missing barrier shows.
   void run_ready_threads() {
@@ -140,9 +139,7 @@ class Scheduler {
       std::swap(ready_[ready_.size() - 1 - draw / 256 % candidates], ready_.back());
       Thread& thread = threads_[threadIdx.x = ready_.back()];
       ready_.pop_back();
-      thread.stack.enter();
-      thread.fiber = std::move(thread.fiber).resume();
-      thread.stack.was_left();
+      thread.stack.resume(thread.fiber);
     }
   }
 

@@ -5,7 +5,6 @@ namespace {
 
 // The first release that has attention as one operation.
 constexpr size_t kOldestVersion = 91300;
-static_assert(CUDNN_VERSION >= kOldestVersion, "building needs cuDNN 9.13 or later");
 
 OperationGraph attention_graph(const LibraryAttention& call) {
   const auto tensor = [&](const LibraryLayout& layout, int64_t id) {
