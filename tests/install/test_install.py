@@ -31,7 +31,7 @@ def loaded():
 planish.build(sys.argv[1])
 assert not loaded()
 for event in planish.build(sys.argv[1], backend=["cuda", "cpu"]).fallback_events:
-    assert "NVIDIA" in event.message, event.message
+    assert "NVIDIA" in str(event), event
 print(*loaded())
 """
 PROVIDER_JOB = """
