@@ -1,4 +1,4 @@
-"""scikit-build-core, with NVIDIA's wheel of cuDNN where there is a CUDA 13 toolkit, which comes without it."""
+"""scikit-build-core, with NVIDIA's wheel of cuDNN beside a CUDA 13 toolkit, which comes without it."""
 
 import shutil
 import subprocess

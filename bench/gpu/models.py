@@ -80,7 +80,7 @@ class Subject:
         direct = sum(step.kernel.startswith("direct") for step in steps)
         fallback = sum("fallback" in step.kernel for step in steps)
         unfused = sum(", map" in step.kernel for step in steps)
-        detail = f"{len(steps)} steps: {direct} by the direct method, {fallback} on fallback engines, {unfused} with a second pass"
+        detail = f"{len(steps)} steps: {direct} direct, {fallback} on fallback engines, {unfused} unfused"
         report(f"{title}, kernels", FAILED if direct else PASSED, detail)
 
     def check(self, precision: str) -> None:

@@ -11,7 +11,8 @@ from support import assert_close, from_text, normal, run
 CASES = {
     "if": """g (float[40,40] x, bool c) => (y) {
       h = Tanh(x)
-      r = If(c) <then_branch = t () => (a) { a = MatMul(h, w) }, else_branch = e () => (b) { b = Identity(h) }>
+      r = If(c) <then_branch = t () => (a) { a = MatMul(h, w) },
+                 else_branch = e () => (b) { b = Identity(h) }>
       y = Add(r, h)
     }""",
     "loop": """g (float[40,40] x, int64 n) => (y, all) {

@@ -27,7 +27,8 @@ CUDA_JOB = """
 import sys, planish
 def loaded():
     paths = {line.split()[-1] for line in open("/proc/self/maps")}
-    return {path for path in paths if any(f"/lib{name}" in path for name in ("planish_cuda", "cudnn", "cublas"))}
+    names = ("/libplanish_cuda", "/libcudnn", "/libcublas")
+    return {path for path in paths if any(name in path for name in names)}
 planish.build(sys.argv[1])
 assert not loaded()
 for event in planish.build(sys.argv[1], backend=["cuda", "cpu"]).fallback_events:
