@@ -18,6 +18,7 @@ MAY_USE = {
     "src/api": [*FRAME, "src/backends", "src/compiler"],
     "src/tools": [*FRAME, "src/backends", "src/compiler", "src/api"],
     "src/agents": [],
+    "src/generation": [],
     "src/c": ["src/base/fail.hpp", "src/base/function_ref.hpp", "src/agents/turn.hpp"],
     "cli": [],
     "python": ["cli/program.hpp"],

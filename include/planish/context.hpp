@@ -65,6 +65,9 @@ struct ContextOptions {
   /// For a GPU engine, the caller's `cudaStream_t`. Work is queued on it, and a run whose outputs all go to
   /// device memory returns without waiting. Null: a stream of the context's own.
   void* stream = nullptr;
+  /// How the CPU stores a decoder's float32 keys and values, when they are state: float32, float16 or int8.
+  /// The smaller ones save memory and time on long texts, and change the results.
+  DType kv_cache_type = DType::float32;
 };
 
 struct RunOptions {
@@ -136,6 +139,8 @@ class Context {
   Outputs get_state() const;
   /// Copies these values into the state, and keeps the rest.
   void set_state(const std::vector<Input>& values);
+  /// Keeps the first `length` positions along an axis of one state, to take back a decoder's last tokens.
+  void truncate_state(std::string_view name, int64_t axis, int64_t length);
   /// The next run starts from zeros, as the first does. An axis that is not fixed takes its size from an axis
   /// of the same name in the other inputs (a batch), or else is empty (a cache's length).
   void reset_state();

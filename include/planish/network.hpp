@@ -126,6 +126,10 @@ class Network {
   /// The part that computes these values, which may be inner ones. Inputs that it does not read are dropped.
   Network select_outputs(const std::vector<std::string>& names) const;
 
+  /// With only the positions from `start` up to `end` along one axis of an output, counted as ONNX's Slice
+  /// does. A build then skips the work for the others where it can.
+  Network slice_output(const std::string& name, int64_t axis, int64_t start, int64_t end = INT64_MAX) const;
+
   /// This network followed by `next`. Each connection is one of our outputs and the input of `next` that it
   /// feeds; both leave the interface, and all other inputs and outputs stay, ours first. Inputs of one name
   /// become one input; an output of `next` whose name is taken gets a suffix.

@@ -350,6 +350,9 @@ typedef struct PlanishContextOptions {
   const PlanishAllocator* allocator;
   /* For a GPU engine, the caller's `cudaStream_t`. */
   void* stream;
+  /* How a decoder's keys and values are stored: PLANISH_FLOAT32 by default, PLANISH_FLOAT16 or PLANISH_INT8.
+   */
+  int64_t kv_cache_type;
 } PlanishContextOptions;
 
 typedef struct PlanishRunOptions {
@@ -385,8 +388,64 @@ void planish_context_cancel(PlanishContext* context);
  * stay as it is. Both copy; what is read lasts until the state is read again. */
 PlanishError* planish_context_get_state(PlanishContext* context, PlanishTensor* tensors, size_t count);
 PlanishError* planish_context_set_state(PlanishContext* context, const PlanishTensor* tensors, size_t count);
+/* Keeps the first `length` positions along an axis of the state that this input is. */
+PlanishError* planish_context_truncate_state(PlanishContext* context, size_t index, int64_t axis,
+                                             int64_t length);
 /* The next run starts from zeros. */
 PlanishError* planish_context_reset_state(PlanishContext* context);
+
+/* Text generation, on token ids. A generator has one caller at a time. */
+
+typedef struct PlanishGenerator PlanishGenerator;
+
+/* Does not guess tokens from earlier text. */
+#define PLANISH_GENERATOR_NO_DRAFT 1u
+
+typedef struct PlanishGeneratorOptions {
+  size_t struct_size;
+  uint64_t flags;
+  const PlanishBuildOptions* build;
+  const PlanishContextOptions* context;
+  /* By default what the model's configuration says, or else no limit. */
+  int64_t context_length;
+} PlanishGeneratorOptions;
+
+/* What is null is taken from the model's configuration. */
+typedef struct PlanishGenerateOptions {
+  size_t struct_size;
+  const int64_t* max_tokens;
+  /* 0 chooses the likeliest token. */
+  const double* temperature;
+  const int64_t* top_k;
+  const double* top_p;
+  const double* repetition_penalty;
+  const uint64_t* seed;
+  /* Tokens that end the text, and are not part of it. For none, give any pointer and a count of 0. */
+  const int64_t* stop;
+  size_t stop_count;
+} PlanishGenerateOptions;
+
+/* The source's path may be a folder from onnxruntime-genai's builder or from optimum. */
+PlanishError* planish_generator_new(const PlanishSource* source, const PlanishGeneratorOptions* options,
+                                    PlanishGenerator** generator);
+void planish_generator_free(PlanishGenerator* generator);
+
+/* Runs the encoder on a tensor for each of its inputs, and forgets the tokens held. */
+PlanishError* planish_generator_encode(PlanishGenerator* generator, const PlanishTensor* tensors,
+                                       size_t count);
+/* Adds the prompt to the tokens held, for `planish_generator_next` to go on from. */
+PlanishError* planish_generator_start(PlanishGenerator* generator, const int64_t* prompt, size_t count,
+                                      const PlanishGenerateOptions* options);
+/* Gives one more token, or -1 at the end. */
+PlanishError* planish_generator_next(PlanishGenerator* generator, int64_t* token);
+/* Gives the number of tokens held, and copies as many of them as fit. */
+PlanishError* planish_generator_tokens(PlanishGenerator* generator, int64_t* tokens, size_t capacity,
+                                       size_t* count);
+/* Keeps the first `length` tokens, and what was computed for them. */
+PlanishError* planish_generator_rewind(PlanishGenerator* generator, int64_t length);
+PlanishError* planish_generator_reset(PlanishGenerator* generator);
+/* Stops the generation in progress. Any thread may call it. */
+void planish_generator_cancel(PlanishGenerator* generator);
 
 /* Inferers: a policy for many agents, each of which has one row of every input and output. An inferer has one
  * caller at a time, through its scheduler too. */

@@ -12,6 +12,7 @@
 #include "planish/epcontext.hpp"
 #include "planish/error.hpp"
 #include "planish/file.hpp"
+#include "planish/generator.hpp"
 #include "planish/host.hpp"
 #include "planish/inputs.hpp"
 #include "planish/log.hpp"

@@ -65,7 +65,8 @@ struct ProfileOptions {
   size_t runs = 0;
 };
 
-/// Runs once to warm up, and then times every step. It takes inputs as `Context::run` does.
+/// Runs once to warm up, and then times every step. It takes inputs as `Context::run` does. Each run
+/// starts from the state that the context has now, and leaves it so.
 Profile profile(Context& context, const std::vector<Input>& inputs, const ProfileOptions& options = {});
 
 /// Where a step will run.

@@ -12,6 +12,7 @@ namespace nb = nanobind;
 void bind_network(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_engine(nb::module_& module);
+void bind_generator(nb::module_& module);
 void bind_tools(nb::module_& module);
 void bind_quantize(nb::module_& module);
 

@@ -79,6 +79,18 @@ class PythonContext {
     context_.set_state(to_inputs(engine(), values, holders));
   }
 
+  void truncate_state(nb::handle name, int64_t axis, int64_t length) {
+    const Call call(*this);
+    context_.truncate_state(from_str(name), axis, length);
+  }
+
+  Profile profile(nb::handle mapping, const ProfileOptions& options) {
+    const Call call(*this);
+    nb::list holders;
+    const std::vector<Input> inputs = to_inputs(engine(), mapping, holders);
+    return without_gil([&] { return planish::profile(context_, inputs, options); });
+  }
+
   void reset_state() {
     const Call call(*this);
     context_.reset_state();
@@ -186,6 +198,16 @@ nb::object make_context(const Engine& engine, const ContextOptions& options) {
   return nb::cast(new PythonContext(std::move(context), options), nb::rv_policy::take_ownership);
 }
 
+DType to_cache_type(const std::string& name) {
+  if (name == "fp32" || name == "fp16") return name == "fp32" ? DType::float32 : DType::float16;
+  if (name == "int8") return DType::int8;
+  throw Error(ErrorCode::invalid_option, "kv_cache_type must be fp32, fp16 or int8, not \"" + name + "\"");
+}
+
+Profile profile_context(nb::handle context, nb::handle inputs, const ProfileOptions& options) {
+  return nb::cast<PythonContext&>(context).profile(inputs, options);
+}
+
 void bind_context(nb::module_& module) {
   nb::class_<PythonContext>(module, "Context", "The working memory and state for one caller at a time.")
       .def("run", &PythonContext::run, "inputs"_a, nb::kw_only(), "out"_a = nb::none(),
@@ -193,6 +215,8 @@ void bind_context(nb::module_& module) {
            "Runs on a dict of inputs, and returns a dict of outputs that the caller owns.")
       .def("get_state", &PythonContext::get_state, "Copies of the state, under the names of its inputs.")
       .def("set_state", &PythonContext::set_state, "values"_a, "Copies these values into the state.")
+      .def("truncate_state", &PythonContext::truncate_state, "name"_a, "axis"_a, "length"_a,
+           "Keeps the first `length` positions along an axis of one state.")
       .def("reset_state", &PythonContext::reset_state, "Makes the next run start from zeros.")
       .def("prepare", &PythonContext::prepare, "shapes"_a = nb::dict(),
            "Picks kernels and takes memory for these input shapes, ahead of the first run at them.")

@@ -79,10 +79,13 @@ nb::dict run(const Engine& engine, nb::handle mapping, nb::handle timeout) {
 
 nb::object context(const Engine& engine, std::optional<int64_t> threads,
                    const std::optional<std::map<std::string, std::string>>& state,
-                   std::optional<uint64_t> seed, std::optional<uintptr_t> stream) {
+                   std::optional<uint64_t> seed, std::optional<uintptr_t> stream,
+                   const std::string& kv_cache_type) {
   if (threads.value_or(0) < 0) throw Error(ErrorCode::invalid_option, "the number of threads is negative");
-  ContextOptions options{
-      .threads = static_cast<size_t>(threads.value_or(0)), .seed = seed, .stream = to_stream(stream)};
+  ContextOptions options{.threads = static_cast<size_t>(threads.value_or(0)),
+                         .seed = seed,
+                         .stream = to_stream(stream),
+                         .kv_cache_type = to_cache_type(kv_cache_type)};
   if (state) options.state = *state;
   return make_context(engine, options);
 }
@@ -113,7 +116,7 @@ void bind_engine(nb::module_& module) {
       .def("run", run, "inputs"_a, nb::kw_only(), "timeout"_a = nb::none(),
            "Runs on a context borrowed from a bounded pool; safe from any thread.")
       .def("context", context, nb::kw_only(), "threads"_a = nb::none(), "state"_a = nb::none(),
-           "seed"_a = nb::none(), "stream"_a = nb::none(),
+           "seed"_a = nb::none(), "stream"_a = nb::none(), "kv_cache_type"_a = "fp32",
            "Working memory and state for one caller at a time.")
       .def("__reduce__", [](nb::handle self) { return reduce(self, "load"); })
       .def("save", save, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes an engine file, atomically.")

@@ -129,6 +129,7 @@ NB_MODULE(_native, module) {
   bind_network(module);
   bind_context(module);
   bind_engine(module);
+  bind_generator(module);
   bind_tools(module);
   bind_quantize(module);
   bind_agents(module);

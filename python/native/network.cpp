@@ -141,6 +141,8 @@ void bind_network(nb::module_& module) {
       .def_prop_ro("metadata", [](const Network& self) { return by_name(self.metadata()); })
       .def("select_outputs", select_outputs, "names"_a,
            "The part that computes these values, inner ones too.")
+      .def("slice_output", &Network::slice_output, "name"_a, "axis"_a, "start"_a, "end"_a = INT64_MAX,
+           "With only these positions along one axis of an output, so that a build can skip the others.")
       .def("compose", compose, "next"_a, "connections"_a,
            "This network followed by another; `connections` maps our outputs to its inputs.")
       .def("save", save_network, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes ONNX, atomically.")

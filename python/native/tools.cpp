@@ -5,6 +5,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include "context.hpp"
 #include "values.hpp"
 
 namespace planish::python {
@@ -24,14 +25,8 @@ nb::object describe(const ProfileStep& step) {
                                          step.fastest_seconds, step.device == Device::cpu ? "cpu" : "cuda");
 }
 
-nb::object run_profile(const Engine& engine, nb::handle mapping, size_t threads, double seconds,
-                       size_t runs) {
-  nb::list holders;
-  const std::vector<Input> inputs = to_inputs(engine, mapping, holders);
-  const Profile result = without_gil([&] {
-    Context context = engine.context({.threads = threads});
-    return profile(context, inputs, {.seconds = seconds, .runs = runs});
-  });
+nb::object run_profile(nb::handle context, nb::handle inputs, double seconds, size_t runs) {
+  const Profile result = profile_context(context, inputs, {.seconds = seconds, .runs = runs});
   nb::list steps;
   for (const ProfileStep& step : result.steps) steps.append(describe(step));
   return helper("_tools", "Profile")(steps, result.runs, result.median_seconds, result.fastest_seconds,

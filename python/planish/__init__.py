@@ -19,6 +19,7 @@ from planish._entry import (
     wrap_profiled,
 )
 from planish._errors import Diagnostic, Error
+from planish._generator import Generator
 from planish._native import Context, Engine, Network, __version__, optimizations
 from planish._quantize import LayerError, Quantization, SampleError, quantize
 from planish._tools import Profile, Verification, profile, verify
@@ -31,6 +32,7 @@ __all__ = [
     "EpContextInfo",
     "Error",
     "FallbackEvent",
+    "Generator",
     "LayerError",
     "ModelInfo",
     "Network",
@@ -57,7 +59,7 @@ __all__ = [
 ]
 
 # These need packages that the rest does without, so each is imported on first use.
-_LAZY_MODULES = {"agents", "onnx_backend", "ort"}
+_LAZY_MODULES = {"agents", "chat", "onnx_backend", "ort"}
 
 
 def __getattr__(name: str) -> ModuleType:

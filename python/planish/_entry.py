@@ -8,6 +8,7 @@ from typing import Any, Protocol
 from planish import _logging, _native
 from planish._errors import Diagnostic, error
 from planish._native import Engine, Network
+from planish._options import integer
 from planish._types import ModelInfo
 
 
@@ -60,7 +61,7 @@ def export_nnef(
     if dialect not in ("tract", "khronos"):
         raise error("invalid_option", f'the dialect is "tract" or "khronos", not {dialect!r}')
     network = source if isinstance(source, Network) else parse(source)
-    size = None if batch is None else _integer(batch, "the batch")
+    size = None if batch is None else integer(batch, "the batch")
     return _native.write_nnef(network, path, size, dialect == "khronos", _dims(dims), bool(overwrite))
 
 
@@ -181,7 +182,7 @@ def build_options(
     keep_fp32: str | Sequence[str] = (),
     tune: bool = False,
 ) -> _native.BuildOptions:
-    if _integer(workspace, "the workspace, in bytes,") < 0:
+    if integer(workspace, "the workspace, in bytes,") < 0:
         raise error("invalid_option", f"the workspace is a number of bytes, not {workspace}")
     return _native.BuildOptions(
         _dims(dims),
@@ -208,20 +209,14 @@ def _content(source: object) -> bytes:
     return bytes(source)
 
 
-def _integer(value: Any, what: str) -> int:
-    if not hasattr(value, "__index__") or not -(2**63) <= operator.index(value) < 2**63:
-        raise error("invalid_option", f"{what} must be a 64-bit integer, not {value!r}")
-    return operator.index(value)
-
-
 def _dims(dims: Mapping[str, int] | None) -> dict[str, int]:
-    return {name: _integer(size, f'the size of "{name}"') for name, size in (dims or {}).items()}
+    return {name: integer(size, f'the size of "{name}"') for name, size in (dims or {}).items()}
 
 
 def _shapes(name: str, given: Any) -> list[list[int]]:
     is_one_shape = not any(hasattr(item, "__len__") for item in given)
     what = f'each size in the shapes for "{name}"'
-    return [[_integer(size, what) for size in shape] for shape in ([given] if is_one_shape else given)]
+    return [[integer(size, what) for size in shape] for shape in ([given] if is_one_shape else given)]
 
 
 def _names(names: str | Sequence[str]) -> list[str]:

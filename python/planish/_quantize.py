@@ -9,9 +9,10 @@ from typing import Any
 import numpy as np
 
 from planish import _native
-from planish._entry import Path, ProgressCallback, Source, _dims, _integer, _names, parse
+from planish._entry import Path, ProgressCallback, Source, _dims, _names, parse
 from planish._errors import error
 from planish._native import Network
+from planish._options import integer
 
 Samples = Path | Iterable[Mapping[str, Any]]
 
@@ -83,7 +84,7 @@ def quantize(
     """
     if percentile is not None and method != "percentile":
         raise error("invalid_option", 'a percentile needs method="percentile"')
-    if min(_integer(layer_samples, "layer_samples"), _integer(threads or 0, "threads")) < 0:
+    if min(integer(layer_samples, "layer_samples"), integer(threads or 0, "threads")) < 0:
         raise error("invalid_option", "layer_samples and threads cannot be negative")
     options = _native.QuantizeOptions(
         method,
@@ -102,7 +103,7 @@ def quantize(
             "invalid_option",
             "size, mean, scale, crop and bgr apply only to image files; an array is used as it is",
         )
-    height, width = (_integer(each, "the size") for each in np.broadcast_to(0 if size is None else size, 2))
+    height, width = (integer(each, "the size") for each in np.broadcast_to(0 if size is None else size, 2))
     images = _native.ImageOptions(height, width, _numbers(mean), _numbers(scale), bool(crop), bool(bgr))
     network = source if isinstance(source, Network) else parse(source)
     result = _native.quantize(network, _repeatable(samples), images, options, progress)

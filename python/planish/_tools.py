@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from planish import _native
-from planish._errors import Diagnostic
-from planish._native import Engine
+from planish._errors import Diagnostic, error
+from planish._native import Context, Engine
 from planish._options import count
 
 
@@ -89,10 +89,21 @@ class Verification:
 
 
 def profile(
-    engine: Engine, inputs: Mapping[str, Any], *, threads: int = 0, seconds: float = 1, runs: int = 0
+    engine: Engine | Context,
+    inputs: Mapping[str, Any],
+    *,
+    threads: int = 0,
+    seconds: float = 1,
+    runs: int = 0,
 ) -> Profile:
-    """Runs once to warm up, and then times every step: for so many seconds, or exactly so many runs."""
-    return _native.profile(engine, inputs, count(threads, "threads"), float(seconds), count(runs, "runs"))
+    """Runs once to warm up, and then times every step: for so many seconds, or exactly so many runs.
+
+    Given a context, it uses that one's threads. Each run starts from its state, and leaves that as it was.
+    """
+    if isinstance(engine, Context) and threads != 0:
+        raise error("invalid_option", "a context has its own number of threads")
+    context = engine if isinstance(engine, Context) else engine.context(threads=count(threads, "threads"))
+    return _native.profile(context, inputs, float(seconds), count(runs, "runs"))
 
 
 def verify(

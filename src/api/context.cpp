@@ -128,6 +128,10 @@ void Context::set_state(const std::vector<Input>& values) {
   checking_memory([&] { Turn(*impl_)->state().set(values); });
 }
 
+void Context::truncate_state(std::string_view name, int64_t axis, int64_t length) {
+  checking_memory([&] { Turn(*impl_)->state().truncate(name, axis, length); });
+}
+
 void Context::reset_state() {
   checking_memory([&] { Turn(*impl_)->state().reset(); });
 }

@@ -47,7 +47,8 @@ Context::Impl::Impl(Engine engine, const ContextOptions& options)
                       .allocator = options.allocator,
                       .workspace = engine_.options().workspace,
                       .seed = options.seed,
-                      .stream = options.stream},
+                      .stream = options.stream,
+                      .cache_type = options.kv_cache_type},
       seeds_(std::make_shared<Seeds>(options.seed)),
       overrides_(engine_, options.state),
       lane_{overrides_.base().engine},
@@ -56,6 +57,9 @@ Context::Impl::Impl(Engine engine, const ContextOptions& options)
       values_(inputs_.size()),
       buffers_(engine_.outputs().size()),
       buffer_devices_(buffers_.size()) {
+  if (const DType type = options.kv_cache_type;
+      type != DType::float32 && type != DType::float16 && type != DType::int8)
+    fail(ErrorCode::invalid_option, "kv_cache_type must be float32, float16 or int8, not {}", type);
   runner_options_.carried = state_.pairs();
   Fallback::run(lane_.engine.impl(), [this](const Engine::Impl& current) { use(current); });
   threads_ = lane_.runner->threads();
@@ -291,7 +295,12 @@ void Context::Impl::run(const RunOptions& options) {
       overrides_.feed(*lane_.runner);
       state_.feed(*lane_.runner, inputs_);
       if (current.pending_check) finish_check(*current.pending_check, *lane_.runner, runner_options_);
-      lane_.runner->run();
+      try {
+        lane_.runner->run();
+      } catch (const Error& error) {
+        if (error.code() != ErrorCode::invalid_input) throw;
+        throw state_.explained(error);
+      }
       state_.advance(*lane_.runner, inputs_);
     });
   });

@@ -3,13 +3,19 @@
 #include <unordered_map>
 #include <utility>
 
+#include "base/convert.hpp"
 #include "base/log.hpp"
 #include "compiler/engine_impl.hpp"
 #include "compiler/network_impl.hpp"
+#include "formats/names.hpp"
 #include "ops/builder.hpp"
+#include "runtime/names.hpp"
 
 namespace planish {
 namespace {
+
+/// The opset from which its bounds are no longer attributes.
+constexpr int64_t kSliceTakesInputs = 10;
 
 void drop_unread_inputs(Graph& graph) {
   std::vector<bool> is_read(graph.values.size());
@@ -64,6 +70,43 @@ Network Network::select_outputs(const std::vector<std::string>& names) const {
     drop_unread_inputs(graph);
     remove_unused(graph);
     infer_undeclared_outputs(graph);
+    return make_network(std::move(model));
+  });
+}
+
+Network Network::slice_output(const std::string& name, int64_t axis, int64_t start, int64_t end) const {
+  return checking_memory([&] {
+    const size_t index = index_of(outputs(), name, "output", ErrorCode::invalid_option);
+    Model model = impl_->model;
+    Graph& graph = model.graph;
+    const ValueId whole = graph.outputs[index];
+    Fact fact = graph.fact(whole);
+    const int64_t rank = fact.is_tensor() && fact.shape ? std::ssize(*fact.shape) : 0;
+    if (axis < -rank || axis >= rank)
+      fail(ErrorCode::invalid_option, "the output \"{}\" has no axis {}", name, axis);
+    if (std::ranges::count(graph.inputs, whole) > 0)
+      fail(ErrorCode::invalid_option, "the output \"{}\" is also an input", name);
+
+    UniqueNames names;
+    for (const ValueInfo& value : graph.values) names.claim(value.name);
+    graph.values[whole].name = names.claim(name);
+    (*fact.shape)[normalise_axis(axis, rank)] = Dim();
+    fact.constant = {};
+    Node slice;
+    slice.op = "Slice";
+    slice.opset = model.opsets.try_emplace("", kSliceTakesInputs).first->second;
+    slice.inputs = {whole};
+    slice.outputs = {graph.outputs[index] = graph.add_value(fact, name)};
+    for (const auto& [role, bound] :
+         {std::pair("starts", start), std::pair("ends", end), std::pair("axes", axis)}) {
+      if (slice.opset < kSliceTakesInputs) {
+        slice.attrs.set({role, Ints{bound}});
+      } else {
+        slice.inputs.push_back(
+            graph.add_value(Fact::of(tensor_of(Ints{bound})), names.claim(name + "_" + role)));
+      }
+    }
+    graph.nodes.push_back(std::move(slice));
     return make_network(std::move(model));
   });
 }

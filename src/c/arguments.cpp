@@ -129,8 +129,40 @@ void Host::deallocate(void* memory, size_t bytes) {
   allocator_.deallocate(allocator_.user, memory, bytes);
 }
 
+ProgressCallback to_callback(PlanishProgress listener, void* user) {
+  if (listener == nullptr) return nullptr;
+  return [listener, user](const Progress& progress) {
+    if (listener(user, std::string(progress.stage).c_str(), progress.fraction) == 0) return;
+    fail(ErrorCode::cancelled, "the work was stopped by its progress callback");
+  };
+}
+
+BuildOptions to_build_options(const PlanishBuildOptions* from) {
+  const PlanishBuildOptions given = read_struct(from, "PlanishBuildOptions");
+  check_flags(given.flags, PLANISH_BUILD_NO_OPTIMIZE | PLANISH_BUILD_TUNE);
+  BuildOptions options{.optimize = (given.flags & PLANISH_BUILD_NO_OPTIMIZE) == 0,
+                       .disable = to_texts(given.disable, given.disable_count, "disable"),
+                       .targets = to_texts(given.targets, given.target_count, "targets"),
+                       .progress = to_callback(given.progress, given.user),
+                       .keep_fp32 = to_texts(given.keep_fp32, given.keep_fp32_count, "keep_fp32"),
+                       .tune = (given.flags & PLANISH_BUILD_TUNE) != 0};
+  for (const auto& [name, size] : array_of(given.dims, given.dim_count, "dims")) {
+    options.dims[to_text(name, "a dimension's name")] = size;
+  }
+  for (const PlanishNamedShape& shape : array_of(given.shapes, given.shape_count, "shapes")) {
+    options.shapes[to_text(shape.name, "a shape's name")].push_back(to_shape(shape));
+  }
+  if (given.precision != nullptr) options.precision = given.precision;
+  if (given.backend_count > 0) options.backend = to_texts(given.backends, given.backend_count, "backends");
+  if (given.workspace > 0) options.workspace = given.workspace;
+  if (given.cache != nullptr) options.cache = given.cache;
+  return options;
+}
+
 HostedOptions to_context_options(const PlanishContextOptions* given) {
   const PlanishContextOptions options = read_struct(given, "PlanishContextOptions");
+  if (static_cast<int64_t>(static_cast<DType>(options.kv_cache_type)) != options.kv_cache_type)
+    fail(ErrorCode::invalid_option, "{} is not an element type", options.kv_cache_type);
   const auto host = std::make_shared<Host>(options.executor, options.allocator);
   return {host,
           {.threads = options.threads,
@@ -138,7 +170,9 @@ HostedOptions to_context_options(const PlanishContextOptions* given) {
            .seed = options.seed != nullptr ? std::optional(*options.seed) : std::nullopt,
            .executor = host->executor(),
            .allocator = host->allocator(),
-           .stream = options.stream}};
+           .stream = options.stream,
+           .kv_cache_type =
+               options.kv_cache_type != 0 ? static_cast<DType>(options.kv_cache_type) : DType::float32}};
 }
 
 }  // namespace planish::c

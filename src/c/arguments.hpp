@@ -5,7 +5,7 @@
 #include <span>
 
 #include "c/errors.hpp"
-#include "planish/context.hpp"
+#include "planish/engine.hpp"
 #include "planish/source.hpp"
 
 namespace planish::c {
@@ -34,6 +34,9 @@ std::vector<std::string> to_texts(const char* const* first, size_t count, const 
 std::map<std::string, std::string> to_state_pairs(const PlanishNamedText* first, size_t count);
 Shape to_shape(const PlanishNamedShape& given);
 Source to_source(const PlanishSource* given);
+
+ProgressCallback to_callback(PlanishProgress listener, void* user);
+BuildOptions to_build_options(const PlanishBuildOptions* from);
 
 Device to_device(int32_t given);
 /// Of numbers.

@@ -153,6 +153,13 @@ PlanishError* planish_context_set_state(PlanishContext* context, const PlanishTe
   });
 }
 
+PlanishError* planish_context_truncate_state(PlanishContext* context, size_t index, int64_t axis,
+                                             int64_t length) {
+  return attempt([&] {
+    context_of(context).truncate_state(context_of(context).engine().input(index).name, axis, length);
+  });
+}
+
 PlanishError* planish_context_reset_state(PlanishContext* context) {
   return attempt([&] { context_of(context).reset_state(); });
 }

@@ -20,36 +20,6 @@ struct OwnedBytes : PlanishBytes {
   std::vector<std::byte> bytes;
 };
 
-ProgressCallback to_callback(PlanishProgress listener, void* user) {
-  if (listener == nullptr) return nullptr;
-  return [listener, user](const Progress& progress) {
-    if (listener(user, std::string(progress.stage).c_str(), progress.fraction) == 0) return;
-    fail(ErrorCode::cancelled, "the work was stopped by its progress callback");
-  };
-}
-
-BuildOptions to_options(const PlanishBuildOptions* from) {
-  const PlanishBuildOptions given = read_struct(from, "PlanishBuildOptions");
-  check_flags(given.flags, PLANISH_BUILD_NO_OPTIMIZE | PLANISH_BUILD_TUNE);
-  BuildOptions options{.optimize = (given.flags & PLANISH_BUILD_NO_OPTIMIZE) == 0,
-                       .disable = to_texts(given.disable, given.disable_count, "disable"),
-                       .targets = to_texts(given.targets, given.target_count, "targets"),
-                       .progress = to_callback(given.progress, given.user),
-                       .keep_fp32 = to_texts(given.keep_fp32, given.keep_fp32_count, "keep_fp32"),
-                       .tune = (given.flags & PLANISH_BUILD_TUNE) != 0};
-  for (const auto& [name, size] : array_of(given.dims, given.dim_count, "dims")) {
-    options.dims[to_text(name, "a dimension's name")] = size;
-  }
-  for (const PlanishNamedShape& shape : array_of(given.shapes, given.shape_count, "shapes")) {
-    options.shapes[to_text(shape.name, "a shape's name")].push_back(to_shape(shape));
-  }
-  if (given.precision != nullptr) options.precision = given.precision;
-  if (given.backend_count > 0) options.backend = to_texts(given.backends, given.backend_count, "backends");
-  if (given.workspace > 0) options.workspace = given.workspace;
-  if (given.cache != nullptr) options.cache = given.cache;
-  return options;
-}
-
 LoadOptions to_options(const PlanishLoadOptions* from) {
   const PlanishLoadOptions given = read_struct(from, "PlanishLoadOptions");
   check_flags(given.flags, PLANISH_LOAD_MMAP | PLANISH_LOAD_NO_REBUILD | PLANISH_LOAD_IGNORE_COMPILED);
@@ -88,14 +58,15 @@ PlanishError* planish_load_plugin(const char* path) {
 
 PlanishError* planish_check(const PlanishSource* source, const PlanishBuildOptions* options) {
   return attempt([&] {
-    std::vector<Diagnostic> problems = check(to_source(source), to_options(options));
+    std::vector<Diagnostic> problems = check(to_source(source), to_build_options(options));
     if (!problems.empty()) throw Error(std::move(problems));
   });
 }
 
 PlanishError* planish_build(const PlanishSource* source, const PlanishBuildOptions* options,
                             PlanishEngine** engine) {
-  return create(engine, [&] { return new PlanishEngine(build(to_source(source), to_options(options))); });
+  return create(engine,
+                [&] { return new PlanishEngine(build(to_source(source), to_build_options(options))); });
 }
 
 PlanishError* planish_load(const PlanishSource* source, const PlanishLoadOptions* options,

@@ -76,6 +76,7 @@ OpList built_in_operators() {
       string_operators,
       tokenizer_operators,
       // transformer/
+      attend_operators,
       attention_operators,
       cache_operators,
       causal_convolution_operators,
@@ -87,6 +88,7 @@ OpList built_in_operators() {
       packed_attention_operators,
       position_bias_operators,
       rotary_operators,
+      rotate_operators,
       sparse_attention_operators,
       // vision/
       crop_and_resize_operators,

@@ -87,6 +87,7 @@ OpList string_operators();
 OpList tokenizer_operators();
 
 // transformer/
+OpList attend_operators();
 OpList attention_operators();
 OpList cache_operators();
 OpList causal_convolution_operators();
@@ -98,6 +99,7 @@ OpList multi_head_attention_operators();
 OpList packed_attention_operators();
 OpList position_bias_operators();
 OpList rotary_operators();
+OpList rotate_operators();
 OpList sparse_attention_operators();
 
 // vision/

@@ -59,6 +59,8 @@ Passes simplifying_passes(const SweepRule& fold_constants) {
       {"linear-layers", merge_linear_layers, true},
       {"fold-padding", fold_padding},
       {"attention-masks", merge_attention_masks},
+      {"expanded-masks", unexpand_attention_mask},
+      {"rotary", recognise_rotary},
       {"attention-scale", gather_attention_scale},
       {"one-hot", gather_one_hot_rows},
       {"loop-constants", capture_unchanged_values, false, true},

@@ -9,6 +9,7 @@
 namespace planish {
 
 class Accelerator;
+class KvCache;
 class Plan;
 struct Model;
 class Workers;
@@ -64,11 +65,17 @@ struct DynamicCall {
   std::string_view kernel{};
 };
 
-/// A graph's input and the output that extends it, both held as `runtime/state/kv_cache.hpp` describes.
-struct PreallocatedCache {
+/// A graph's input and the output that extends it, which are both in the memory of one `KvCache`.
+struct CachedPair {
   ValueId past;
   ValueId present;
+  DType stored;
+  /// The one of this run.
+  KvCache* cache = nullptr;
 };
+
+/// What a node can do with an input that is a `KvCache`.
+enum class CacheUse : uint8_t { none, reads, extends };
 
 /// A node with facts that are all concrete. Inputs that are left out are null.
 struct BindRequest {
@@ -76,8 +83,7 @@ struct BindRequest {
   std::span<const Fact* const> inputs;
   std::span<const Fact> outputs;
   size_t threads;
-  /// The two sides of each are often at one address.
-  std::span<const PreallocatedCache> preallocated{};
+  std::span<const CachedPair> caches{};
 
   bool has_input(size_t i) const { return i < inputs.size() && inputs[i] != nullptr; }
   Shape input_shape(size_t i) const { return to_shape(inputs[i]->shape.value()); }
@@ -85,6 +91,13 @@ struct BindRequest {
   /// `undefined` if the node lacks the input.
   DType input_type(InputRef ref) const { return ref ? inputs[ref.index]->dtype : DType::undefined; }
   Shape output_shape(size_t i = 0) const { return to_shape(outputs[i].shape.value()); }
+  /// The type in which an input is stored if it is a `KvCache`, and otherwise `undefined`.
+  DType cache_type(InputRef ref) const {
+    for (const CachedPair& pair : caches) {
+      if (ref.id == pair.past || ref.id == pair.present) return pair.stored;
+    }
+    return DType::undefined;
+  }
   /// For the helpers that steps share with shape rules. It has no outputs.
   InferContext facts() const { return {node, inputs, {}}; }
 };
@@ -137,8 +150,8 @@ class Backend {
     return {};
   }
 
-  /// Whether the node makes `present` by adding rows to `past`, and can take both preallocated.
-  virtual bool extends(const Node& /*node*/, ValueId /*past*/, ValueId /*present*/) const { return false; }
+  /// A node that extends a cache has the longer one as its output.
+  virtual CacheUse cache_use(const Node& /*node*/, size_t /*input*/) const { return CacheUse::none; }
 
   /// One engine's share of the device that takes steps over from the CPU, or null. Throws
   /// `backend_unavailable` if that device is missing.

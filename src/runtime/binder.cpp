@@ -111,6 +111,11 @@ class Binder {
     return layout_.is_in_slot(place) && is_remote(slots_[layout_.slot_of(place)]);
   }
 
+  bool is_cached(ValueId id) const {
+    return std::ranges::any_of(memory_.caches,
+                               [&](const CachedPair& pair) { return id == pair.past || id == pair.present; });
+  }
+
   void put(ValueId id, MemoryLayout::Place place, size_t port = SIZE_MAX) {
     Known& known = memory_[id];
     known.placed_at = start_time_;
@@ -134,7 +139,8 @@ class Binder {
     for (size_t i = inputs_.size(); may_read_contents_ && i-- > 0;) {
       if (inputs_[i] == nullptr || inputs_[i]->constant || memory_[node.inputs[i]].port == SIZE_MAX) continue;
       const Tensor& tensor = slots_[node.inputs[i]].tensor();
-      if (tensor.byte_size() > kMaxPrecomputedBytes || !is_at_hand(tensor)) continue;
+      if (tensor.byte_size() > kMaxPrecomputedBytes || !is_at_hand(tensor) || is_cached(node.inputs[i]))
+        continue;
       inputs_[i] = &opened.emplace_back(Fact::of(tensor.clone()));
       opened_inputs.push_back(i);
       outputs = infer_node(node, inputs_);
@@ -211,7 +217,7 @@ class Binder {
     bound->is_precomputed = precompute(node, *bound);
     if (bound->is_precomputed || node.def->is_view) return bound;
     if (node.def->run == nullptr) check_types_as_built(node);
-    const BindRequest request{node, inputs_, bound->outputs, threads_, memory_.preallocated};
+    const BindRequest request{node, inputs_, bound->outputs, threads_, memory_.caches};
     if (transfers_) bound->call = transfers_->assign(request, plan_.device_of(index), step, operands_);
     try {
       if (plan_.backend() != nullptr && step.device == Device::cpu)

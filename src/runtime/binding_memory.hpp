@@ -22,7 +22,7 @@ class BindingMemory {
   explicit BindingMemory(const Graph& graph) : values_(graph.values.size()), nodes_(graph.nodes.size()) {}
 
   /// Set before anything is bound.
-  std::vector<PreallocatedCache> preallocated;
+  std::vector<CachedPair> caches;
   /// Of the last segment: a guess at the next one's.
   size_t step_count = 0;
 

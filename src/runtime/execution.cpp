@@ -106,22 +106,18 @@ Segment* Execution::segment_at(size_t first, bool may_read_contents) {
   return segments.front().get();
 }
 
-void Execution::open_preallocated_slot(const Segment::Port& port, const Tensor& past) {
-  Tensor& tensor = slots_[port.id].tensor();
-  if (past.owner() && have_same_capacity(past.shape(), port.shape))
-    return tensor.assign(port.dtype, port.shape, past.raw(), past.owner());
-  // It is about to be replaced, and should not count twice meanwhile.
-  Workspace::disown(past.owner());
-  tensor.point_at(nullptr);
-  const Tensor fresh = allocate(port.dtype, preallocated_shape(port.shape));
-  tensor.assign(port.dtype, port.shape, fresh.raw(), fresh.owner());
+void Execution::open_cached_slot(const Segment::Port& port, const CachedPair& pair) {
+  pair.cache->reserve(port.shape.end()[-2], resources_.workspace);
+  const Tensor& paged = pair.cache->paged();
+  slots_[pair.past].tensor().point_at(paged.raw());
+  slots_[port.id].tensor().assign(port.dtype, port.shape, paged.raw(), paged.owner());
 }
 
 void Execution::open_slot(const Segment::Port& port) {
   Value& value = slots_[port.id];
   if (!value.is_tensor()) value = Tensor(port.dtype, port.shape, nullptr, nullptr);
-  const auto cache = std::ranges::find(memory_.preallocated, port.id, &PreallocatedCache::present);
-  if (cache != memory_.preallocated.end()) return open_preallocated_slot(port, slots_[cache->past].tensor());
+  const auto cached = std::ranges::find(memory_.caches, port.id, &CachedPair::present);
+  if (cached != memory_.caches.end()) return open_cached_slot(port, *cached);
   Tensor& tensor = value.tensor();
   const std::span<std::byte> destination = destinations_[port.id];
   Workspace& workspace = resources_.workspace;

@@ -51,11 +51,8 @@ class Execution final : public Environment {
   /// Has a value computed straight into this memory, where it can be.
   void set_destination(ValueId id, std::span<std::byte> memory) { destinations_[id] = memory; }
 
-  /// Before the first run; `can_be_preallocated` must hold.
-  void space(ValueId past, ValueId present) { memory_.preallocated.push_back({past, present}); }
-  bool is_preallocated(ValueId past) const {
-    return std::ranges::count(memory_.preallocated, past, &PreallocatedCache::past) > 0;
-  }
+  /// They are added before the first run.
+  std::vector<CachedPair>& caches() { return memory_.caches; }
 
   /// How a result that is computed on the device leaves its segment. By default it becomes a remote tensor.
   struct Departure {
@@ -102,7 +99,7 @@ class Execution final : public Environment {
   void undo_fetches();
   void run_nodes();
   void open_slot(const Segment::Port& port);
-  void open_preallocated_slot(const Segment::Port& port, const Tensor& past);
+  void open_cached_slot(const Segment::Port& port, const CachedPair& pair);
   void link(Segment& segment);
   void run_segment(Segment& segment);
   void run_step(Segment& segment, Step& step);

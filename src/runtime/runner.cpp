@@ -29,7 +29,9 @@ class Runner::State {
         outputs(execution.graph().outputs.size()) {
     for (const auto& [input, output] : options.carried) {
       const ValueId past = plan->graph().inputs[input], present = plan->graph().outputs[output];
-      if (can_be_preallocated(*plan, past, present)) execution.space(past, present);
+      const DType dtype = plan->graph().fact(past).dtype;
+      if (can_be_cached(*plan, past, present))
+        execution.caches().push_back({past, present, dtype == DType::float32 ? options.cache_type : dtype});
       outputs[output].is_carried = true;
     }
     for (size_t index = 0; index < outputs.size(); ++index) route(index);
@@ -49,6 +51,13 @@ class Runner::State {
 
   Value& input_slot(size_t index) { return execution.slot(execution.graph().inputs.at(index)); }
   Value& output_slot(size_t index) { return execution.slot(execution.graph().outputs.at(index)); }
+
+  /// Null unless the input is kept in a cache.
+  CachedPair* cached_pair(size_t input) {
+    const auto found =
+        std::ranges::find(execution.caches(), execution.graph().inputs[input], &CachedPair::past);
+    return found != execution.caches().end() ? &*found : nullptr;
+  }
 
   /// Has the output computed where the caller wants it.
   void route(size_t index) {
@@ -135,16 +144,26 @@ void Runner::set_output(size_t index, void* memory, size_t capacity_bytes, Devic
   state_->route(index);
 }
 
-bool Runner::is_preallocated(size_t input) const {
-  return state_->execution.is_preallocated(state_->plan->graph().inputs[input]);
+DType Runner::cache_type(size_t input) const {
+  const CachedPair* const pair = state_->cached_pair(input);
+  return pair != nullptr ? pair->stored : DType::undefined;
+}
+
+void Runner::set_cache(size_t input, KvCache& cache) {
+  state_->cached_pair(input)->cache = &cache;
+  set_input(input, cache.paged().view());
+}
+
+Workspace& Runner::workspace() {
+  return state_->resources.workspace;
 }
 
 std::vector<Value> Runner::inputs_on_cpu() {
-  Execution& execution = state_->execution;
   std::vector<Value> inputs;
-  for (const ValueId id : execution.graph().inputs) {
-    const Value value = execution.on_cpu(execution.slot(id));
-    inputs.push_back(execution.is_preallocated(id) && value.is_tensor() ? dense_copy(value.tensor()) : value);
+  for (size_t i = 0; i < state_->execution.graph().inputs.size(); ++i) {
+    const CachedPair* const pair = state_->cached_pair(i);
+    inputs.push_back(pair != nullptr ? pair->cache->dense()
+                                     : state_->execution.on_cpu(state_->input_slot(i)));
   }
   return inputs;
 }

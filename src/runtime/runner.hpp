@@ -8,7 +8,9 @@
 namespace planish {
 
 class DeviceQueue;
+class KvCache;
 class Seeds;
+class Workspace;
 
 struct RunnerOptions {
   /// 0: the cores available, or the executor's concurrency.
@@ -18,9 +20,11 @@ struct RunnerOptions {
   size_t workspace = size_t{4} << 30;
   std::optional<uint64_t> seed{};
   void* stream = nullptr;
-  /// Inputs, each with the output that the caller feeds back to it. See `Runner::is_preallocated`. Such an
+  /// Inputs, each with the output that the caller feeds back to it. See `Runner::cache_type`. Such an
   /// output that is computed on a device stays there, as a remote tensor.
   std::vector<std::pair<size_t, size_t>> carried{};
+  /// How those of float32 that are kept in a `KvCache` are stored.
+  DType cache_type = DType::float32;
 };
 
 /// One step of one run.
@@ -58,9 +62,11 @@ class Runner {
   /// not overlap an input. A run whose output does not fit throws `invalid_input`.
   void set_output(size_t index, void* memory, size_t capacity_bytes, Device device = Device::cpu);
 
-  /// Whether this carried input must be given preallocated, and with its owner. Its output is then
-  /// preallocated too, may share that memory, and is read with `output`.
-  bool is_preallocated(size_t input) const;
+  /// The type to store a carried input in, if it must be given with `set_cache`; otherwise `undefined`.
+  DType cache_type(size_t input) const;
+  /// The cache must outlive the run, which writes the new tokens into it. The output gives their number.
+  void set_cache(size_t input, KvCache& cache);
+  Workspace& workspace();
 
   /// As they are now set, with copies of those on a device. Valid until the next run.
   std::vector<Value> inputs_on_cpu();

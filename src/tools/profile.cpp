@@ -97,11 +97,15 @@ class Tally {
 /// Holds a context, with its reports switched on, and leaves it with no inputs set.
 class Recording {
  public:
-  explicit Recording(Context& context) : context_(context.impl()) { context_->clear(); }
+  explicit Recording(Context& context) : context_(context.impl()) {
+    context_->clear();
+    context_->state().hold(true);
+  }
   Recording(const Recording&) = delete;
   Recording& operator=(const Recording&) = delete;
   ~Recording() {
     context_->runner().set_report(nullptr);
+    context_->state().hold(false);
     context_->clear();
   }
 

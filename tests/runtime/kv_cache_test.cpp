@@ -9,7 +9,7 @@
 namespace planish {
 namespace {
 
-TEST(PreallocatedCache, MovesOnlyWhenItsRoomIsUsedUp) {
+TEST(KvCache, MovesOnlyWhenItsRoomIsUsedUp) {
   auto graph = std::make_shared<Graph>();
   Builder builder(*graph);
   const ValueId token = builder.add_input(Fact::tensor(DType::float32, Dims{1, 2, 1, 4}));
@@ -25,19 +25,22 @@ TEST(PreallocatedCache, MovesOnlyWhenItsRoomIsUsedUp) {
 
   Runner runner(std::make_shared<const Plan>(graph, &cpu::backend()),
                 {.threads = 1, .carried = {{1, 1}, {2, 2}}});
-  ASSERT_TRUE(runner.is_preallocated(1) && runner.is_preallocated(2));
+  ASSERT_EQ(runner.cache_type(1), DType::float32);
+  ASSERT_EQ(runner.cache_type(2), DType::float32);
   runner.set_input(0, Tensor::zeros(DType::float32, {1, 2, 1, 4}));
-  std::array<Tensor, 2> cache{Tensor::zeros(DType::float32, {1, 2, 0, 4}),
-                              Tensor::zeros(DType::float32, {1, 2, 0, 4})};
+  const Tensor empty = Tensor::zeros(DType::float32, {1, 2, 0, 4});
+  std::array caches{KvCache(empty, DType::float32, runner.workspace()),
+                    KvCache(empty, DType::float32, runner.workspace())};
   Ints lengths_after_moves;
-  for (int i = 0; i < 100; ++i) {
-    runner.set_input(1, cache[0]);
-    runner.set_input(2, cache[1]);
+  for (int64_t length = 1; length <= 700; ++length) {
+    const void* const before = caches[0].paged().raw();
+    for (const size_t i : {0, 1}) runner.set_cache(1 + i, caches[i]);
     runner.run();
-    if (runner.output(1).tensor().raw() != cache[0].raw()) lengths_after_moves.push_back(i + 1);
-    cache = {runner.output(1).tensor(), runner.output(2).tensor()};
+    for (KvCache& cache : caches) cache.resize(length);
+    ASSERT_EQ(runner.output(1).tensor().raw(), caches[0].paged().raw());
+    if (caches[0].paged().raw() != before) lengths_after_moves.push_back(length);
   }
-  EXPECT_EQ(lengths_after_moves, (Ints{1, 33, 65, 97}));
+  EXPECT_EQ(lengths_after_moves, (Ints{1, 65, 129, 193, 257, 321, 449, 577}));
 }
 
 }  // namespace

@@ -56,11 +56,7 @@ class CpuBackend final : public Backend {
     return selection_call(node, inputs);
   }
 
-  bool extends(const Node& node, ValueId past, ValueId present) const override {
-    const std::optional<AttentionParams> attention = ops::kAttention.match(&node);
-    return attention && ((attention->past_keys.id == past && node.output(1) == present) ||
-                         (attention->past_values.id == past && node.output(2) == present));
-  }
+  CacheUse cache_use(const Node& node, size_t input) const override { return cpu::cache_use(node, input); }
 
  private:
   void add(const StepKind& kind) {

@@ -8,6 +8,7 @@
 #include "backends/cpu/gemm/precision.hpp"
 #include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
+#include "ops/transformer/attend.hpp"
 #include "passes/analysis/decisions.hpp"
 #include "passes/analysis/queries.hpp"
 #include "passes/analysis/typical_shapes.hpp"
@@ -48,6 +49,7 @@ constexpr std::string_view kWinograd = "winograd";
 constexpr std::string_view kPlanar = "cpu-planar";
 constexpr std::string_view kPairs = "cpu-pairs";
 constexpr std::string_view kPadding = "cpu-padding";
+constexpr std::string_view kKeyRanges = "cpu-key-ranges";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a MatMul with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
@@ -97,10 +99,12 @@ void fuse(Graph& graph, std::span<const Fusion> fusions, const LowerOptions& opt
 }
 
 void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float16) {
+  rewrite(graph, is_on(options, kAttention.name) ? spell_unfused_attention : spell_attend);
   if (is_on(options, kAttention.name)) rewrite(graph, kAttention.rule);
   pack_weights(graph, options, is_subgraph);
   fuse(graph, kLayerFusions, options);
   if (is_on(options, kPadding)) skip_padding(graph);
+  if (is_on(options, kKeyRanges)) find_key_ranges(graph);
   fuse(graph, kChainFusions, options);
   if (is_on(options, kSqueezeExcite)) fuse_row_means(graph);
   if (is_on(options, kReducedAxes.name)) rewrite(graph, kReducedAxes.rule);
@@ -138,7 +142,8 @@ PackedWeights Packing::layer_weights(Builder& builder, ValueId panels, int64_t t
 std::vector<std::string> lowering_switches() {
   std::vector<std::string> names{std::string(kWinograd),       std::string(kPlanar),
                                  std::string(kAttention.name), std::string(kReducedAxes.name),
-                                 std::string(kPadding),        std::string(kPairs)};
+                                 std::string(kPadding),        std::string(kPairs),
+                                 std::string(kKeyRanges)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
   for (const Fusion& entry : kLayerFusions) names.emplace_back(entry.name);
   for (const Fusion& entry : kChainFusions) names.emplace_back(entry.name);

@@ -75,6 +75,7 @@ PackedWeights fp32_weights(ValueId panels, int64_t channels, int64_t columns);
 
 Ids gather_reduced_axes(Builder& builder, const Node& node);
 Ids fuse_attention(Builder& builder, const Node& node);
+Ids spell_unfused_attention(Builder& builder, const Node& node);
 Ids absorb_transposes(Builder& builder, const Node& node);
 Ids fuse_integer_scale(Builder& builder, const Node& node);
 Ids fuse_quantisation(Builder& builder, const Node& node);
@@ -91,6 +92,10 @@ Ids fuse_cache_append(Builder& builder, const Node& node);
 
 /// These are passes, since each must first find how values are read later on.
 void skip_padding(Graph& graph);
+void find_key_ranges(Graph& graph);
 void fuse_row_means(Graph& graph);
+
+/// For `Backend::cache_use`.
+CacheUse cache_use(const Node& node, size_t input);
 
 }  // namespace planish::cpu

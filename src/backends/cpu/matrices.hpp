@@ -12,11 +12,7 @@ class Matrices {
  public:
   Matrices() = default;
   /// `part` is as in `StridedInput`.
-  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, int64_t part = -1)
-      : Matrices(stored_shape, permutation, batch, stored_shape, part) {}
-  /// For a tensor in the corner of a larger one.
-  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, const Shape& room,
-           int64_t part = -1);
+  Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, int64_t part = -1);
 
   /// Of the matrix at this row-major position in the stack.
   int64_t offset(int64_t index) const {
@@ -37,11 +33,10 @@ class Matrices {
   int64_t start_ = 0;
 };
 
-inline Matrices::Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, const Shape& room,
-                          int64_t part)
+inline Matrices::Matrices(const Shape& stored_shape, IntSpan permutation, IntSpan batch, int64_t part)
     : batch_(batch.begin(), batch.end()) {
   Shape shape = permuted(stored_shape, permutation);
-  strides_ = permuted(strides_of(room), permutation);
+  strides_ = permuted(strides_of(stored_shape), permutation);
   if (part >= 0) {
     start_ = part * strides_.front();
     shape.erase(shape.begin());

@@ -232,6 +232,15 @@ struct Int8AddParams {
   PLANISH_FIELDS(a, b, quant_params, clamp, result_type)
 };
 
+/// A decoder's keys or values, [..., tokens, size], followed by new ones.
+struct AppendParams {
+  StridedInput fresh;
+  InputRef past{};
+  /// As `appended` has them. Without them all of the past is kept, as by Concat.
+  InputRef kept{}, min_capacity{};
+  PLANISH_FIELDS(fresh, past, kept, min_capacity)
+};
+
 namespace ops {
 
 inline constexpr BackendOp<GemmParams> kGemm{"planish.cpu::Gemm"};
@@ -243,6 +252,7 @@ inline constexpr BackendOp<RoiAlignParams> kRoiAlign{"planish.cpu::RoiAlign"};
 inline constexpr BackendOp<MapParams> kMap{"planish.cpu::Map"};
 inline constexpr BackendOp<MatMulParams> kMatMul{"planish.cpu::MatMul"};
 inline constexpr BackendOp<AttentionParams> kAttention{"planish.cpu::Attention"};
+inline constexpr BackendOp<AppendParams> kAppend{"planish.cpu::Append"};
 inline constexpr BackendOp<LiveTokensParams> kLiveTokens{"planish.cpu::LiveTokens"};
 inline constexpr BackendOp<RecurrenceParams> kRecurrence{"planish.cpu::Recurrence"};
 inline constexpr BackendOp<LookupParams> kLookup{"planish.cpu::Lookup"};

@@ -4,6 +4,9 @@
 #include <algorithm>
 
 #include "backends/cuda/rules/rules.hpp"
+#include "ops/transformer/attend.hpp"
+#include "ops/transformer/rotate.hpp"
+#include "passes/passes.hpp"
 #include "passes/rewrites/rules.hpp"
 
 namespace planish::cuda {
@@ -41,6 +44,13 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   const auto apply = [&](std::string_view name, const auto& rule) {
     if (is_on(name)) rewrite(graph, [&](Builder& builder, const Node& node) { return rule(builder, node); });
   };
+  // The kernels take a mask and no ranges of keys. Simplifying again lets all layers share one.
+  const bool had_ranges = rewrite(graph, spell_attend), had_rotary = rewrite(graph, spell_rotate);
+  if (had_ranges || had_rotary) {
+    std::vector<std::string> disabled = options.disabled;
+    disabled.emplace_back("rotary");
+    optimise(graph, disabled);
+  }
   apply(kAttention, fuse_attention);
   apply(kAttention, [](Builder& builder, const Node& node) {
     return absorb_transposes(builder, node, ops::kAttention, false);

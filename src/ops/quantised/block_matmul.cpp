@@ -115,7 +115,10 @@ OpDef block_matmul_operator() {
           .name = "BlockMatMul",
           .inputs = {3, 4},
           .infer = infer_block_matmul,
-          .run = run_block_matmul};
+          .run = run_block_matmul,
+          .map_axis = [](const InferContext& ctx, size_t input, size_t axis) {
+            return input == 0 && axis + 1 < ctx.rank(0) ? std::optional(axis) : std::nullopt;
+          }};
 }
 
 OpDef grouped_block_matmul_operator() {

@@ -51,9 +51,9 @@ void check_shapes(const AttentionInputs& in) {
     unify(in.key.dim(axis), in.value.dim(axis), "the sizes of the keys and values");
 }
 
-Term additive_mask(const AttentionInputs& in, Term like) {
+Term additive_mask(const AttentionInputs& in, Term allowed, Term like) {
   Term mask = in.bias.cast(like.dtype());
-  if (in.allowed) mask = where(in.allowed, mask ? mask : like.scalar(0), like.scalar(-HUGE_VAL));
+  if (allowed) mask = where(allowed, mask ? mask : like.scalar(0), like.scalar(-HUGE_VAL));
   if (!mask) return mask;
   while (mask.rank() < 4) mask = mask.unsqueeze({0});
   const Dims scores{in.query.dim(0), in.query.dim(1), in.query.dim(2), in.key.dim(2)};
@@ -64,16 +64,13 @@ Term additive_mask(const AttentionInputs& in, Term like) {
   return mask;
 }
 
-}  // namespace
-
-AttentionResults attend(const AttentionInputs& in) {
-  check_shapes(in);
+AttentionResults formula(const AttentionInputs& in) {
   const Term query = in.wants_double ? in.query.cast(DType::float64) : widened(in.query);
   const Term key = in.key.cast(query.dtype());
   const Groups groups(query, key);
   const Term scale = in.scale ? query.scalar(*in.scale)
                               : query.scalar(1) / query.size(3).reshape({}).cast(query.dtype()).op("Sqrt");
-  const Term mask = additive_mask(in, query);
+  const Term mask = additive_mask(in, both(in.allowed, in.visible.mask(key)), query);
 
   const Term scaled = groups.join(query).op("MatMul", {key.transpose({0, 1, 3, 2})}) * scale;
   Term capped = scaled;
@@ -91,7 +88,61 @@ AttentionResults attend(const AttentionInputs& in) {
     for (Term* result : {&results.output, &results.probabilities})
       *result = where(is_blind, mask.scalar(0), *result);
   }
+  if (in.sinks) {
+    const Term lead =
+        results.masked_scores.op("ReduceLogSumExp", {query.ints({-1})}) - in.sinks.cast(query.dtype());
+    for (Term* result : {&results.output, &results.probabilities}) *result = *result * lead.op("Sigmoid");
+  }
   return results;
+}
+
+Term as_one_node(const AttentionInputs& in) {
+  const Term query = in.query.cast(DType::float32);
+  Attributes attrs{{"softcap", in.softcap}, {"zeroes_blind_rows", in.zeroes_blind_rows}};
+  if (in.scale) attrs.set({"scale", *in.scale});
+  return query.op(
+      kAttend,
+      {in.key.cast(DType::float32), in.value.cast(DType::float32), additive_mask(in, in.allowed, query),
+       in.visible.first, in.visible.end, in.sinks.cast(DType::float32)},
+      std::move(attrs));
+}
+
+}  // namespace
+
+Term KeyRange::mask(Term key) const {
+  if (!*this) return {};
+  const Term keys = count_up(key.size(2));
+  return both(first ? first <= keys : first, end ? keys < end : end);
+}
+
+KeyRange operator&(const KeyRange& a, const KeyRange& b) {
+  const auto tighter = [](std::string_view op, Term x, Term y) { return !x ? y : !y ? x : x.op(op, {y}); };
+  return {tighter("Max", a.first, b.first), tighter("Min", a.end, b.end)};
+}
+
+AttentionResults attend(const AttentionInputs& in) {
+  check_shapes(in);
+  AttentionResults results = formula(in);
+  if (in.visible && results.output.dtype() == DType::float32 && !in.edit_scores && !in.edit_probabilities)
+    results.output = as_one_node(in);
+  return results;
+}
+
+Ids spell_attend(Builder& builder, const Node& node) {
+  if (!node.is(kAttend)) return {};
+  const auto [query, key, value, bias, first, end, sinks] = input_terms<7>(builder, node);
+  const Attributes& attrs = node.attrs;
+  const AttentionInputs in{
+      .query = query,
+      .key = key,
+      .value = value,
+      .bias = bias,
+      .visible = {first, end},
+      .sinks = sinks,
+      .scale = attrs.has("scale") ? std::optional(attrs.get_float("scale")) : std::nullopt,
+      .softcap = attrs.get_float("softcap"),
+      .zeroes_blind_rows = attrs.get_bool("zeroes_blind_rows")};
+  return {formula(in).output.id()};
 }
 
 std::optional<float> nonzero_scale(const Attributes& attrs) {
@@ -99,9 +150,13 @@ std::optional<float> nonzero_scale(const Attributes& attrs) {
   return scale != 0 ? std::optional(scale) : std::nullopt;
 }
 
-Term split_heads(Term packed, int64_t heads) {
+Term view_heads(Term packed, int64_t heads) {
   require(heads > 0 && packed.rank() == 3, "cannot split {} into {} heads", packed.shape(), heads);
-  return packed.reshape({0, 0, heads, -1}).transpose({0, 2, 1, 3});
+  return packed.reshape({0, 0, heads, -1});
+}
+
+Term split_heads(Term packed, int64_t heads) {
+  return view_heads(packed, heads).transpose({0, 2, 1, 3});
 }
 
 Term merge_heads(Term tensor) {
@@ -112,38 +167,22 @@ Term after_past(Term past, Term fresh) {
   return past ? concat({past, fresh}, 2) : fresh;
 }
 
-Term within_window(Term query, Term key, Term first_position, int64_t left, int64_t right) {
-  if (left < 0 && right < 0) return {};
+KeyRange within_window(Term query, Term first_position, int64_t left, int64_t right) {
   const Term positions = count_up(query.size(2)).unsqueeze({1}) + first_position.reshape({-1, 1, 1, 1});
-  const Term keys = count_up(key.size(2));
   // No tensor is this long, so a larger bound means the same, and could overflow.
-  const auto bound = [&](int64_t steps) { return keys.ints({std::min(steps, int64_t{1} << 48)}); };
-  return both(left < 0 ? Term() : positions - bound(left) <= keys,
-              right < 0 ? Term() : keys <= positions + bound(right));
+  constexpr int64_t kFarthest = int64_t{1} << 48;
+  return {left < 0 ? Term() : positions - query.ints({std::min(left, kFarthest)}),
+          right < 0 ? Term() : positions + query.ints({std::min(right, kFarthest) + 1})};
 }
 
-Term within_length(Term key, Term lengths) {
-  return count_up(key.size(2)) < lengths.cast(DType::int64).reshape({-1, 1, 1, 1});
+KeyRange within_length(Term lengths) {
+  return {.end = lengths.cast(DType::int64).reshape({-1, 1, 1, 1})};
 }
 
 Term cover_keys(Term mask, Term key, double filler) {
   if (!mask || mask.rank() == 0 || mask.dim(-1) == key.dim(2)) return mask;
   const Term shape = concat({mask.op("Shape", {}, {{"end", -1}}), key.size(2) - mask.size(-1)});
   return concat({mask, mask.scalar(filler).op("Expand", {shape})}, -1);
-}
-
-Term rotate(Term x, Term cosines, Term sines, bool interleaved) {
-  const Term wide = widened(x), cos = cosines.cast(wide.dtype()), sin = sines.cast(wide.dtype());
-  const Term pairs = cos.size(-1), width = pairs + pairs;
-  const auto features = [&](Term start, Term end) { return wide.slice(-1, start, end, interleaved ? 2 : 1); };
-  const Term a = features(x.ints({0}), interleaved ? width : pairs);
-  const Term b = features(interleaved ? x.ints({1}) : pairs, width);
-  const Term first = a * cos - b * sin, second = a * sin + b * cos;
-  Term turned = interleaved
-                    ? concat({first.unsqueeze({-1}), second.unsqueeze({-1})}, -1).reshape({0, 0, 0, -1})
-                    : concat({first, second}, -1);
-  if (turned.dim(-1) != x.dim(-1)) turned = concat({turned, wide.slice(-1, width, x.size(-1))}, -1);
-  return turned.cast(x.dtype());
 }
 
 }  // namespace planish

@@ -54,9 +54,8 @@ Ids expand_attention(Builder& builder, const Node& node) {
                                         : q.ints({0});
   const int64_t left = window_size(attrs, "left_window_size"),
                 right = window_size(attrs, "right_window_size");
-  in.allowed = both(in.allowed, within_window(in.query, in.key, first_position, left,
-                                              attrs.get_bool("is_causal") ? 0 : right));
-  if (lengths) in.allowed = both(in.allowed, within_length(in.key, lengths));
+  in.visible = within_window(in.query, first_position, left, attrs.get_bool("is_causal") ? 0 : right);
+  if (lengths) in.visible = in.visible & within_length(lengths);
   in.zeroes_blind_rows = given_mask || lengths || left >= 0;
 
   const AttentionResults results = attend(in);

@@ -41,9 +41,7 @@ void run_append_to_cache(KernelContext& ctx) {
   const int64_t past_rows = ctx.has_input(3) ? past.dim(2) : 0;
   for (int64_t head = 0; head < fresh.dim(0) * heads; ++head) {
     const int64_t kept = kept_rows[head / heads];
-    require(kept >= 0 && kept <= past_rows && kept + rows <= capacity,
-            "{} new tokens cannot follow {}, since the past has {} and the total length is {}", rows, kept,
-            past_rows, capacity);
+    check_room(kept, rows, past_rows, capacity);
     const auto row = [&](int64_t index) { return element_at(cache, (head * capacity + index) * size); };
     copy_elements(cache.dtype(), element_at(past, head * past_rows * size), row(0), kept * size);
     copy_elements(cache.dtype(), element_at(fresh, head * rows * size), row(kept), rows * size);
@@ -66,6 +64,12 @@ void run_evicted_count(KernelContext& ctx) {
 }
 
 }  // namespace
+
+void check_room(int64_t kept, int64_t fresh_rows, int64_t past_rows, int64_t capacity) {
+  require(kept >= 0 && kept <= past_rows && kept + fresh_rows <= capacity,
+          "{} new tokens cannot follow {}, since the past has {} and the total length is {}", fresh_rows,
+          kept, past_rows, capacity);
+}
 
 Term appended(Term past, Term kept, Term fresh, Term min_capacity) {
   return fresh.op("planish::AppendToCache", {kept, min_capacity, past});

@@ -9,6 +9,9 @@ namespace planish {
 /// the past's capacity, or `min_capacity` if that is more.
 Term appended(Term past, Term kept, Term fresh, Term min_capacity);
 
+/// Throws unless `appended` can keep so many rows of an entry.
+void check_room(int64_t kept, int64_t fresh_rows, int64_t past_rows, int64_t capacity);
+
 /// How many of each entry's tokens have left a cache that needs only the last `window`. Each time that it is
 /// full, it drops as many as it can.
 Term evicted_count(Term token_counts, Term capacity, int64_t window);

@@ -5,16 +5,17 @@
 #include "ops/families.hpp"
 #include "ops/transformer/attend.hpp"
 #include "ops/transformer/cache.hpp"
+#include "ops/transformer/rotate.hpp"
 
 namespace planish {
 namespace {
 
-/// The queries, keys and values by head, which may all come in the first input.
+/// The queries, keys and values as [batch, length, heads, size]. They may all come in the first input.
 std::vector<Term> by_head(const Attributes& attrs, Term q, Term k, Term v) {
   const int64_t heads = attrs.get_int("num_heads"), key_heads = attrs.get_int("kv_num_heads");
-  if (k) return {split_heads(q, heads), split_heads(k, key_heads), split_heads(v, key_heads)};
-  const Term all = split_heads(q, (Dim(heads) + Dim(key_heads) * 2).value());
-  return all.split(1, {q.ints({heads}), q.ints({key_heads}), q.ints({key_heads})});
+  if (k) return {view_heads(q, heads), view_heads(k, key_heads), view_heads(v, key_heads)};
+  const Term all = view_heads(q, (Dim(heads) + Dim(key_heads) * 2).value());
+  return all.split(2, {q.ints({heads}), q.ints({key_heads}), q.ints({key_heads})});
 }
 
 Term normalised(const Attributes& attrs, std::string_view epsilon_name, Term x, Term weight) {
@@ -22,12 +23,12 @@ Term normalised(const Attributes& attrs, std::string_view epsilon_name, Term x, 
   return weight ? x.op("RMSNormalization", {weight}, {{"epsilon", epsilon}}) : x;
 }
 
-/// [batch, 1, length]. A first prompt runs on from the first position given, whatever the others are.
+/// [batch, length, 1]. A first prompt runs on from the first position given, whatever the others are.
 Term token_positions(Term given, Term first_positions, Term length, Term total_length) {
-  if (!given) return first_positions.reshape({-1, 1, 1}) + count_up(length);
+  if (!given) return (first_positions.reshape({-1, 1}) + count_up(length)).unsqueeze({2});
   const Term from_first = given.reshape({-1}).pick(0, 0) + count_up(length);
   return where(length.op("Equal", {total_length}), from_first, given.slice(1, given.ints({0}), length))
-      .unsqueeze({1});
+      .unsqueeze({2});
 }
 
 /// Where tokens lie in the cache: at their positions, less those that a sliding cache has dropped.
@@ -72,15 +73,17 @@ Ids expand_group_query_attention(Builder& builder, const Node& node) {
 
   const Term total_length = total.reshape({1}).cast(DType::int64);
   const Term lengths = last_positions.reshape({-1}).cast(DType::int64) + q.ints({1});
-  const Term fresh = query_lengths ? query_lengths.cast(DType::int64) : lengths.op("Min", {query.size(2)});
+  const Term fresh = query_lengths ? query_lengths.cast(DType::int64) : lengths.op("Min", {q.size(1)});
   const Term first_positions = lengths - fresh;
   if (attrs.get_bool("do_rotary")) {
-    const Term positions = token_positions(position_ids, first_positions, query.size(2), total_length);
+    const Term positions = token_positions(position_ids, first_positions, q.size(1), total_length);
     for (Term* x : {&query, &key}) {
       *x = rotate(*x, cos.op("Gather", {positions}), sin.op("Gather", {positions}),
                   attrs.get_bool("rotary_interleaved"));
     }
   }
+  Term value = heads[2];
+  for (Term* x : {&query, &key, &value}) *x = x->transpose({0, 2, 1, 3});
   // A layer that only reads another's cache brings no keys of its own.
   const Term kept = lengths - fresh.op("Min", {key.size(2)});
   const CacheRows rows(attrs, past_key, kept, lengths);
@@ -90,36 +93,33 @@ Ids expand_group_query_attention(Builder& builder, const Node& node) {
   };
   const auto [keys, present_key] = extend({attrs, "k_quant_type", k_scale, past_key}, past_key, key);
   const auto [values, present_value] =
-      extend({attrs, "v_quant_type", v_scale, past_value}, past_value, heads[2]);
+      extend({attrs, "v_quant_type", v_scale, past_value}, past_value, value);
 
   // The window counts the query's own position.
   const int64_t left = std::max<int64_t>(attrs.get_int("local_window_size", -1), 0) - 1;
-  const Term allowed = both(
-      within_length(keys, rows.of(lengths)),
-      within_window(query, keys, rows.of(first_positions), left, attrs.get_bool("causal", true) ? 0 : -1));
+  const KeyRange visible =
+      within_length(rows.of(lengths)) &
+      within_window(query, rows.of(first_positions), left, attrs.get_bool("causal", true) ? 0 : -1);
+  const Term sinks = head_sink || attrs.get_int("smooth_softmax", 0) <= 0 ? head_sink : q.scalar(0);
   const AttentionResults results = attend({.query = query,
                                            .key = keys,
                                            .value = values,
                                            .bias = rows.columns_of(bias, keys),
-                                           .allowed = allowed,
+                                           .visible = visible,
+                                           .sinks = sinks ? sinks.reshape({1, -1, 1, 1}) : sinks,
                                            .scale = nonzero_scale(attrs),
                                            .softcap = attrs.get_float("softcap", 0),
                                            .zeroes_blind_rows = left >= 0});
-  Term output = results.output, probabilities = results.probabilities;
-  if (head_sink || attrs.get_int("smooth_softmax", 0) > 0) {
-    // A sink is one more score, whose share of the attention is lost.
-    Term lead = results.masked_scores.op("ReduceLogSumExp", {q.ints({-1})});
-    if (head_sink) lead = lead - head_sink.cast(lead.dtype()).reshape({-1, 1, 1});
-    for (Term* result : {&output, &probabilities}) *result = *result * lead.op("Sigmoid");
-  }
   Term scores;
   if (const int64_t stage = attrs.get_int("qk_output", 0); stage != 0) {
     if (attrs.get_bool("sliding_window_cache"))
       fail(ErrorCode::unsupported_operator, "qk_output is not supported with sliding_window_cache");
-    scores = stage == 1 ? where(allowed, results.masked_scores, output.scalar(0)) : probabilities;
+    scores = stage == 1 ? where(visible.mask(keys), results.masked_scores, results.output.scalar(0))
+                        : results.probabilities;
     scores = scores.slice(3, q.ints({0}), total_length);
   }
-  return ids_of({merge_heads(output).cast(q.dtype()), present_key, present_value, scores.cast(q.dtype())});
+  return ids_of(
+      {merge_heads(results.output).cast(q.dtype()), present_key, present_value, scores.cast(q.dtype())});
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include "ops/families.hpp"
 #include "ops/transformer/attend.hpp"
 #include "ops/transformer/cache.hpp"
+#include "ops/transformer/rotate.hpp"
 
 namespace planish {
 namespace {
@@ -10,11 +11,11 @@ namespace {
 /// A vector holds the length of each entry, and then their first positions if it is twice the batch.
 Term within_bounds(Term bounds, Term key) {
   const Term batch = key.size(0), zero = key.ints({0});
-  const Term within = within_length(key, bounds.slice(0, zero, batch));
+  const Term within = within_length(bounds.slice(0, zero, batch)).mask(key);
   if (bounds.dim(0) == key.dim(0)) return within;
   const Term starts = concat({bounds, bounds}).slice(0, batch, batch + batch);
   const Term has_starts = bounds.size(0).op("Equal", {batch + batch});
-  return both(within, within_length(key, where(has_starts, starts, starts.scalar(0))).op("Not"));
+  return both(within, within_length(where(has_starts, starts, starts.scalar(0))).mask(key).op("Not"));
 }
 
 /// Which keys are not padding, from a mask in any of its forms.
@@ -38,7 +39,7 @@ AttentionResults attend_with_padding(const Attributes& attrs, AttentionInputs in
     in.bias = plus(in.bias.cast(wide.dtype()),
                    where(unpadded_keys(mask, in.key, past_length), wide.scalar(0), penalty));
   }
-  if (attrs.get_bool("unidirectional")) in.allowed = within_window(in.query, in.key, past_length, -1, 0);
+  if (attrs.get_bool("unidirectional")) in.visible = within_window(in.query, past_length, -1, 0);
   in.scale = nonzero_scale(attrs);
   return attend(in);
 }

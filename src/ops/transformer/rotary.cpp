@@ -2,7 +2,7 @@
 #include <algorithm>
 
 #include "ops/families.hpp"
-#include "ops/transformer/attend.hpp"
+#include "ops/transformer/rotate.hpp"
 
 namespace planish {
 namespace {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/fail.hpp"
 #include "base/fields.hpp"
 #include "graph/attributes.hpp"
 

@@ -1,7 +1,11 @@
 #include "passes/fusion/attention.hpp"
 
+#include <cmath>
+
+#include "base/convert.hpp"
 #include "ops/math/matmul.hpp"
 #include "ops/support/permuted.hpp"
+#include "passes/analysis/mask_structure.hpp"
 #include "passes/analysis/pattern.hpp"
 #include "passes/analysis/queries.hpp"
 
@@ -10,16 +14,6 @@ namespace {
 
 bool keeps_last_axis(const Ints& permutation) {
   return permutation.back() + 1 == std::ssize(permutation);
-}
-
-Dims appended_shape(Dims past, const Dims& recent) {
-  require(past.size() == recent.size() && past.size() >= 2, "cannot append {} to {}", recent, past);
-  for (size_t axis = 0; axis < past.size(); ++axis) {
-    past[axis] = axis + 2 == past.size()
-                     ? past[axis] + recent[axis]
-                     : unify(past[axis], recent[axis], "the sizes of past and new tokens");
-  }
-  return past;
 }
 
 }  // namespace
@@ -36,6 +30,17 @@ Dims StridedInput::shape_from(Dims stored) const {
   return stored;
 }
 
+Dims AttentionParams::shared_shape(const StridedInput& input, Dims stored) const {
+  Dims shape = input.shape_from(std::move(stored));
+  if (group > 1) shape.at(1) = shape.at(1) * group;
+  return shape;
+}
+
+Dims AttentionParams::product_shape(Dims stored_queries, Dims stored_keys) const {
+  return matmul_shape(queries.shape_from(std::move(stored_queries)),
+                      shared_shape(keys, std::move(stored_keys)));
+}
+
 void infer_attention(InferContext& ctx) {
   const auto params = params_of<AttentionParams>(ctx.node());
   ctx.require_same_dtype({params.queries.values.index, params.keys.values.index, params.values.values.index});
@@ -44,17 +49,11 @@ void infer_attention(InferContext& ctx) {
 
 void infer_mixed_attention(InferContext& ctx) {
   const auto params = params_of<AttentionParams>(ctx.node());
-  const auto shape_of = [&](const StridedInput& input, InputRef past, size_t joined_output) {
-    Dims shape = past ? appended_shape(ctx.shape(past), ctx.shape(input.values)) : ctx.shape(input.values);
-    if (past) ctx.set_shape(joined_output, shape);
-    shape = input.shape_from(std::move(shape));
-    if (params.group > 1 && &input != &params.queries) shape.at(1) = shape.at(1) * params.group;
-    return shape;
-  };
-  const Dims keys = shape_of(params.keys, params.past_keys, 1);
-  const Dims values = shape_of(params.values, params.past_values, 2);
-  Dims scores = matmul_shape(shape_of(params.queries, {}, 0), keys);
-  if (params.mask) scores = broadcast(scores, ctx.shape(params.mask));
+  Dims scores = params.product_shape(ctx.shape(params.queries.values), ctx.shape(params.keys.values));
+  for (const InputRef operand : {params.mask, params.first_keys, params.end_keys, params.sinks}) {
+    if (operand) scores = broadcast(scores, ctx.shape(operand));
+  }
+  const Dims values = params.shared_shape(params.values, ctx.shape(params.values.values));
   ctx.set_shape(0, permuted(matmul_shape(scores, values), params.result_permutation));
 }
 
@@ -80,10 +79,52 @@ std::optional<AttentionParams> match_attention(const Builder& builder, const Nod
                          .zeroes_nan = found.has(guarded)};
 }
 
+std::optional<AttentionParams> match_attend(const Builder& builder, const Node& node) {
+  if (!node.is(kAttend)) return {};
+  const Dims &query = builder.shape(node.inputs[0]), &key = builder.shape(node.inputs[1]);
+  const Attributes& attrs = node.attrs;
+  const Dim group = query[1] == key[1] ? 1 : floor_div(query[1], key[1]);
+  if (!group.is_constant() || group == 0 || (!attrs.has("scale") && !query[3].is_constant())) return {};
+  return AttentionParams{.queries = {node.inputs[0]},
+                         .keys = {node.inputs[1], {0, 1, 3, 2}},
+                         .values = {node.inputs[2]},
+                         .mask = node.input(3),
+                         .scale = attrs.has("scale") ? attrs.get_float("scale")
+                                                     : 1 / std::sqrt(static_cast<float>(query[3].value())),
+                         .group = group.value(),
+                         .first_keys = node.input(4),
+                         .end_keys = node.input(5),
+                         .sinks = node.input(6),
+                         .softcap = attrs.get_float("softcap"),
+                         .zeroes_blind_rows = attrs.get_bool("zeroes_blind_rows")};
+}
+
+Ids find_key_ranges(Builder& builder, const Node& node, BackendOp<AttentionParams> op) {
+  std::optional<AttentionParams> params = op.match(&node);
+  if (!params || !params->mask || params->has_key_ranges() || params->live_queries || params->live_keys)
+    return {};
+  const Dims scores =
+      params->product_shape(builder.shape(params->queries.values.id), builder.shape(params->keys.values.id));
+  for (const bool is_inverted : {false, true}) {
+    try {
+      const MaskStructure found = structure_of({builder, params->mask.id}, scores, is_inverted);
+      if (!found.range || !(to_double(*builder.constant(found.hidden.id())) <= kHidingBias)) continue;
+      params->mask = found.visible.id();
+      params->first_keys = found.range.first.id();
+      params->end_keys = found.range.end.id();
+      params->hidden_bias = static_cast<float>(to_double(*builder.constant(found.hidden.id())));
+      return op.emit_again(builder, node, *params);
+    } catch (const Undetermined&) {
+      continue;
+    }
+  }
+  return {};
+}
+
 bool read_through_transpose(const Builder& builder, StridedInput& input, bool needs_dense_rows) {
   const Node* const transpose = builder.producer(input.values.id);
   if (transpose == nullptr || !transpose->is("Transpose") || builder.rank(input.values.id) < 2) return false;
-  Ints permutation = permutation_of(builder, *transpose);
+  Ints permutation = permuted(permutation_of(builder, *transpose), input.permutation);
   if (needs_dense_rows && !keeps_last_axis(permutation)) return false;
   input = {transpose->inputs[0], std::move(permutation)};
   return true;

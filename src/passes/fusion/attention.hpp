@@ -26,6 +26,9 @@ struct StridedInput {
   Dims shape_from(Dims stored) const;
 };
 
+/// Beside any ordinary score, one with this bias or less gets a weight of exactly zero.
+inline constexpr float kHidingBias = -1e30F;
+
 /// Softmax(queries * keys * scale + mask) * values.
 struct AttentionParams {
   StridedInput queries, keys, values;
@@ -36,14 +39,25 @@ struct AttentionParams {
   Ints result_permutation{};
   /// How many neighbouring heads of the queries share one head of the keys and values.
   int64_t group = 1;
-  /// Keys and values of earlier tokens, [..., tokens, size]. The new ones are appended to them before the
-  /// permutations, and the joined tensors are outputs 1 and 2.
-  InputRef past_keys{}, past_values{};
+  /// int64, broadcast to [..., queries, 1]: each query sees only the keys from the first up to the end.
+  InputRef first_keys{}, end_keys{};
+  /// Set where those were found in a mask. They then count its columns, and it had this value outside them.
+  std::optional<float> hidden_bias{};
+  /// As in `AttentionInputs`.
+  InputRef sinks{};
+  float softcap = 0;
+  bool zeroes_blind_rows = false;
   /// bool, [batch, tokens], true for one span of each sequence. Other queries give no result, and other keys
   /// and values must not be read.
   InputRef live_queries{}, live_keys{};
-  PLANISH_FIELDS(queries, keys, values, mask, scale, zeroes_nan, result_permutation, group, past_keys,
-                 past_values, live_queries, live_keys)
+  PLANISH_FIELDS(queries, keys, values, mask, scale, zeroes_nan, result_permutation, group, first_keys,
+                 end_keys, hidden_bias, sinks, softcap, zeroes_blind_rows, live_queries, live_keys)
+
+  bool has_key_ranges() const { return first_keys || end_keys; }
+  /// Of the products of queries and keys, from the shapes of their inputs.
+  Dims product_shape(Dims stored_queries, Dims stored_keys) const;
+  /// The shape of the keys or the values, with a head for each of the queries'.
+  Dims shared_shape(const StridedInput& input, Dims stored) const;
 };
 
 void infer_attention(InferContext& ctx);
@@ -52,6 +66,12 @@ void infer_mixed_attention(InferContext& ctx);
 
 /// The parameters of the attention that ends in this node, if there is one.
 std::optional<AttentionParams> match_attention(const Builder& builder, const Node& node);
+
+/// Those of a `kAttend`, if its heads are known.
+std::optional<AttentionParams> match_attend(const Builder& builder, const Node& node);
+
+/// For a backend's rule: replaces a mask of queries by keys with a range of keys for each query.
+Ids find_key_ranges(Builder& builder, const Node& node, BackendOp<AttentionParams> op);
 
 /// Makes the input skip the Transpose that produces it, if there is one, and returns whether it did. With
 /// `needs_dense_rows` the Transpose must leave the last axis in place.

@@ -107,7 +107,7 @@ bool read_head_columns(const Builder& builder, StridedInput& input) {
 
 Ids read_packed_heads(Builder& builder, const Node& node, BackendOp<AttentionParams> op) {
   std::optional<AttentionParams> params = op.match(&node);
-  if (!params || params->past_keys || params->group > 1) return {};
+  if (!params || params->group > 1) return {};
   bool is_changed = false;
   for (StridedInput* const input : {&params->queries, &params->keys, &params->values})
     is_changed |= read_part(builder, *input);
@@ -116,7 +116,7 @@ Ids read_packed_heads(Builder& builder, const Node& node, BackendOp<AttentionPar
 
 Ids share_heads(Builder& builder, const Node& node, BackendOp<AttentionParams> op) {
   std::optional<AttentionParams> params = op.match(&node);
-  if (!params) return {};
+  if (!params || params->group > 1) return {};
   const ValueId keys = unrepeated(builder, params->keys), values = unrepeated(builder, params->values);
   if (keys == kNoValue || values == kNoValue) return {};
   const int64_t heads = builder.shape(params->keys.values.id)[1].value();

@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "base/convert.hpp"
+#include "passes/analysis/mask_structure.hpp"
 #include "passes/analysis/pattern.hpp"
 #include "passes/rewrites/rules.hpp"
 
@@ -52,6 +53,19 @@ Ids merge_attention_masks(Builder& builder, const Node& node) {
   if (!found || builder.constant(found[k]) != nullptr) return {};
   return builder.copy(node,
                       {builder.op("Add", {found[scores], builder.op("Add", {found[bias], found[mask]})})});
+}
+
+/// A mask that repeats a vector of padding for each query takes memory by the square of the length.
+Ids unexpand_attention_mask(Builder& builder, const Node& node) {
+  if (!node.is("Softmax")) return {};
+  static const Pattern q = any(), k = any(), scale = scalar(), mask = any();
+  static const Pattern raw = op("MatMul", {q, k}), scores = raw * scale | raw;
+  static const Pattern attention = op("Softmax", {scores + mask});
+  const Match found = match(builder, node, attention);
+  if (!found) return {};
+  const MaskStructure structure = structure_of({builder, found[mask]}, builder.shape(found[scores]));
+  if (structure.range || structure.visible.id() == found[mask]) return {};
+  return builder.copy(node, {builder.op("Add", {found[scores], structure.visible.id()})});
 }
 
 /// Only in float32: float16 exports scale first precisely so that the product does not overflow.

@@ -43,6 +43,8 @@ Ids recognise_softmax(Builder& builder, const Node& node);
 Ids recognise_global_pool(Builder& builder, const Node& node);
 
 Ids merge_attention_masks(Builder& builder, const Node& node);
+Ids unexpand_attention_mask(Builder& builder, const Node& node);
+Ids recognise_rotary(Builder& builder, const Node& node);
 Ids gather_attention_scale(Builder& builder, const Node& node);
 Ids gather_one_hot_rows(Builder& builder, const Node& node);
 

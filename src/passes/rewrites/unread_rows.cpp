@@ -3,6 +3,7 @@
 #include <map>
 
 #include "base/convert.hpp"
+#include "ops/quantised/block_matmul.hpp"
 #include "ops/support/spelling.hpp"
 #include "passes/analysis/source_axes.hpp"
 #include "passes/rewrites/rules.hpp"
@@ -12,7 +13,7 @@ namespace planish {
 namespace {
 
 bool is_layer(const Node& node) {
-  return is_any_of(node, {"MatMul", "MatMulInteger", "Conv"});
+  return is_any_of(node, {"MatMul", "MatMulInteger", kBlockMatMul, "Conv"});
 }
 
 /// Finds the nodes of which nothing is read but one selection, and emits them again without the rest.

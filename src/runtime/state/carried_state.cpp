@@ -5,10 +5,10 @@
 
 #include "base/fail.hpp"
 #include "base/remote.hpp"
+#include "base/shape.hpp"
 #include "runtime/accelerator.hpp"
 #include "runtime/names.hpp"
 #include "runtime/signature.hpp"
-#include "runtime/state/kv_cache.hpp"
 
 namespace planish {
 namespace {
@@ -37,7 +37,9 @@ int64_t size_named(const std::string& symbol, const std::vector<TensorInfo>& inf
   return 0;
 }
 
-Value zeros(const std::vector<TensorInfo>& infos, size_t index, const Views& others) {
+/// A cache of [batch, heads, tokens, size] may give its size in the output alone.
+Value zeros(const std::vector<TensorInfo>& infos, size_t index, const TensorInfo& output,
+            const Views& others) {
   const TensorInfo& info = infos[index];
   if (info.optional) return {};
   if (info.kind == Kind::sequence || info.kind == Kind::map_sequence) return Value::sequence({});
@@ -46,8 +48,12 @@ Value zeros(const std::vector<TensorInfo>& infos, size_t index, const Views& oth
          info.name, info);
   }
   Shape shape;
+  const bool are_alike = output.shape && output.shape->size() == info.shape->size();
   for (const Dimension& dim : *info.shape) {
-    shape.push_back(dim.is_fixed() ? dim.size : size_named(dim.symbol, infos, others));
+    const int64_t size = dim.is_fixed() ? dim.size : size_named(dim.symbol, infos, others);
+    const bool is_head_size = are_alike && !dim.is_fixed() && size == 0 && info.shape->size() == 4 &&
+                              shape.size() == 3 && shape[2] == 0;
+    shape.push_back(is_head_size ? std::max<int64_t>(output.shape->back().size, 0) : size);
   }
   return Tensor::zeros(info.dtype, std::move(shape));
 }
@@ -100,9 +106,11 @@ CarriedState::CarriedState(const Engine& engine, const std::map<std::string, Ten
   std::ranges::sort(slots_, {}, &Slot::input);
 }
 
-Value CarriedState::initial_value(size_t input, const Views& others) const {
-  const auto found = defaults_.find(engine_.inputs()[input].name);
-  return found != defaults_.end() ? found->second.clone() : zeros(engine_.inputs(), input, others);
+Value CarriedState::initial_value(const Slot& slot, const Views& others) const {
+  const auto found = defaults_.find(engine_.inputs()[slot.input].name);
+  return found != defaults_.end()
+             ? found->second.clone()
+             : zeros(engine_.inputs(), slot.input, engine_.outputs()[slot.output], others);
 }
 
 bool CarriedState::has_input(size_t index) const {
@@ -120,8 +128,8 @@ std::vector<std::pair<size_t, size_t>> CarriedState::pairs() const {
 }
 
 Value CarriedState::dense_copy_of(const Slot& slot) const {
-  if (!is_remote(slot.value))
-    return slot.is_preallocated ? dense_copy(slot.value.tensor()) : deep_copy(slot.value);
+  if (slot.cache) return slot.cache->dense();
+  if (!is_remote(slot.value)) return deep_copy(slot.value);
   const Tensor& remote = slot.value.tensor();
   Tensor copy(remote.dtype(), remote.shape());
   queue_->fetch(Download{copy.raw(), remote.owner().get(), copy.byte_size()});
@@ -131,30 +139,41 @@ Value CarriedState::dense_copy_of(const Slot& slot) const {
 const Value* CarriedState::fed_by(size_t output_index) const {
   const auto slot = std::ranges::find(slots_, output_index, &Slot::output);
   if (slot == slots_.end()) return nullptr;
-  if (!slot->is_preallocated && !is_remote(slot->value)) return &slot->value;
+  if (!slot->cache && !is_remote(slot->value)) return &slot->value;
   if (slot->dense.is_none()) slot->dense = dense_copy_of(*slot);
   return &slot->dense;
+}
+
+void CarriedState::feed_cache(Runner& runner, Slot& slot) {
+  if (!slot.cache) {
+    const Tensor dense = slot.value.tensor();
+    slot.cache = KvCache(dense, runner.cache_type(slot.input), runner.workspace());
+    slot.value = Tensor(dense.dtype(), dense.shape(), nullptr, nullptr);
+    slot.spare = {};
+  }
+  runner.set_cache(slot.input, *slot.cache);
 }
 
 void CarriedState::feed(Runner& runner, const Views& others) {
   for (Slot& slot : slots_) {
     if (slot.is_afresh) {
-      slot.value = initial_value(slot.input, others);
-      slot.is_preallocated = false;
+      slot.value = initial_value(slot, others);
+      slot.cache.reset();
     }
     if (is_remote(slot.value) && queue_ != runner.device_queue()) slot.value = dense_copy_of(slot);
-    if (slot.value.is_tensor() && slot.is_preallocated != runner.is_preallocated(slot.input)) {
-      slot.value = (slot.is_preallocated ? dense_copy : preallocated_copy)(slot.value.tensor());
-      slot.is_preallocated = !slot.is_preallocated;
-    }
     slot.dense = {};
+    if (runner.cache_type(slot.input) != DType::undefined) {
+      feed_cache(runner, slot);
+      continue;
+    }
+    if (slot.cache) slot.value = slot.cache->dense(), slot.cache.reset();
     if (slot.was_handed_over) slot.spare = {};
-    if (slot.value.is_tensor() && !slot.was_handed_over && !is_remote(slot.value) && !slot.is_preallocated) {
+    if (slot.value.is_tensor() && !slot.was_handed_over && !is_remote(slot.value)) {
       runner.set_input(slot.input, slot.value.tensor().view());
     } else {
       runner.set_input(slot.input, slot.value);
     }
-    if (!slot.is_fixed || slot.is_preallocated || runner.device_queue()) continue;
+    if (!slot.is_fixed || runner.device_queue()) continue;
     Tensor& next = shaped_like(slot.spare, slot.value);
     runner.set_output(slot.output, next.raw(), next.byte_size());
   }
@@ -182,23 +201,61 @@ void CarriedState::check_batch(const Slot& slot, const Value& next, const Views&
   }
 }
 
+/// A merged decoder has an output for its encoder's cache in both branches. The one that does not compute it
+/// gives a tensor with no batch, which cannot be the state of inputs that have one.
+bool CarriedState::is_placeholder(const Slot& slot, const Value& next, const Views& others) const {
+  const TensorInfo& info = engine_.inputs()[slot.input];
+  return next.is_tensor() && next.tensor().rank() == 4 && next.tensor().dim(0) == 0 &&
+         slot.value.is_tensor() && info.shape && info.shape->size() == 4 &&
+         (info.shape->front().size > 0 ||
+          size_named(info.shape->front().symbol, engine_.inputs(), others) == slot.value.tensor().dim(0)) &&
+         slot.value.tensor().dim(0) > 0;
+}
+
+Error CarriedState::explained(const Error& error) const {
+  std::vector<Diagnostic> diagnostics = error.diagnostics();
+  for (const Slot& slot : slots_) {
+    const TensorInfo& info = engine_.inputs()[slot.input];
+    if (!slot.is_afresh || !slot.value.is_tensor() || !info.shape || slot.value.tensor().size() > 0) continue;
+    std::vector<std::string> axes;
+    for (size_t axis = 0; axis < info.shape->size(); ++axis) {
+      const Dimension& dim = (*info.shape)[axis];
+      if (slot.value.tensor().shape()[axis] == 0)
+        axes.push_back(dim.symbol.empty() ? text("axis {}", axis) : text("axis {} ({})", axis, dim.symbol));
+    }
+    diagnostics.front().message +=
+        text("; the state \"{}\" started empty along {}, and set_state can give it another size", info.name,
+             fmt::join(axes, " and "));
+    break;
+  }
+  return Error(std::move(diagnostics));
+}
+
 void CarriedState::advance(Runner& runner, const Views& others) {
+  if (is_held_) return;
   for (Slot& slot : slots_) {
     const Value& next = runner.output(slot.output);
+    if (is_placeholder(slot, next, others)) continue;
     check_batch(slot, next, others);
-    slot.was_handed_over = slot.is_preallocated || is_remote(next) || !alike(next, slot.value);
-    if (is_remote(next)) {
+    slot.was_handed_over = is_remote(next) || !alike(next, slot.value);
+    if (slot.cache || is_remote(next)) {
       check_input_type(engine_.inputs()[slot.input], next.tensor().dtype(), next.tensor().shape());
-      slot.spare = next;
+      if (!slot.cache) slot.spare = next;
     } else if (slot.was_handed_over) {
       check_input(engine_.inputs()[slot.input], next);
-      slot.spare = slot.is_preallocated ? next : runner.take_output(slot.output);
+      slot.spare = runner.take_output(slot.output);
     } else if (Tensor& spare = shaped_like(slot.spare, next); spare.raw() != next.tensor().raw()) {
       copy_elements(spare.dtype(), next.tensor().raw(), spare.raw(), spare.size());
     }
   }
   for (Slot& slot : slots_) {
-    std::swap(slot.value, slot.spare);
+    const Value& next = runner.output(slot.output);
+    if (slot.cache) {
+      slot.cache->resize(next.tensor().dim(-2));
+      slot.value.tensor().assign(next.tensor().dtype(), next.tensor().shape(), nullptr, nullptr);
+    } else if (!is_placeholder(slot, next, others)) {
+      std::swap(slot.value, slot.spare);
+    }
     slot.is_afresh = false;
     slot.batch_axes = axes_sized_like_namesakes(engine_.inputs(), slot.input, slot.value, others);
   }
@@ -206,7 +263,7 @@ void CarriedState::advance(Runner& runner, const Views& others) {
 
 Outputs CarriedState::get() const {
   const auto copy_of = [&](const Slot& slot) -> Value {
-    return slot.is_afresh ? initial_value(slot.input, {}) : dense_copy_of(slot);
+    return slot.is_afresh ? initial_value(slot, {}) : dense_copy_of(slot);
   };
   std::vector<Outputs::Entry> entries;
   entries.reserve(slots_.size());
@@ -214,24 +271,52 @@ Outputs CarriedState::get() const {
   return Outputs(std::move(entries));
 }
 
+CarriedState::Slot& CarriedState::slot_named(std::string_view name) {
+  const auto slot = std::ranges::find(slots_, engine_.input_index(name), &Slot::input);
+  if (slot == slots_.end()) fail(ErrorCode::invalid_input, "the input \"{}\" is not part of the state", name);
+  return *slot;
+}
+
 void CarriedState::set(const std::vector<Input>& values) {
   std::vector<std::pair<Slot*, Value>> changes;
   for (const auto& [name, value] : values) {
-    const auto slot = std::ranges::find(slots_, engine_.input_index(name), &Slot::input);
-    if (slot == slots_.end())
-      fail(ErrorCode::invalid_input, "the input \"{}\" is not part of the state", name);
-    check_input(engine_.inputs()[slot->input], value);
-    changes.emplace_back(&*slot, slot->is_preallocated && value.is_tensor()
-                                     ? preallocated_copy(value.tensor())
-                                     : deep_copy(value));
+    Slot& slot = slot_named(name);
+    check_input(engine_.inputs()[slot.input], value);
+    changes.emplace_back(&slot, deep_copy(value));
   }
   for (auto& [slot, value] : changes) {
-    slot->is_preallocated = slot->is_preallocated && value.is_tensor();
+    slot->cache.reset();
     slot->value = std::move(value);
     slot->dense = {};
     slot->is_afresh = false;
     slot->batch_axes.reset();
   }
+}
+
+void CarriedState::truncate(std::string_view name, int64_t axis, int64_t length) {
+  Slot& slot = slot_named(name);
+  const Value held = slot.is_afresh ? initial_value(slot, {}) : slot.value;
+  const int64_t rank = held.is_tensor() ? std::ssize(held.tensor().shape()) : 0;
+  if (axis < -rank || axis >= rank)
+    fail(ErrorCode::invalid_input, "the state \"{}\" has no axis {}", name, axis);
+  Shape shape = held.tensor().shape();
+  const int64_t size = std::exchange(shape[normalise_axis(axis, rank)], length);
+  if (length < 0 || length > size) {
+    fail(ErrorCode::invalid_input, "the state \"{}\" has {} positions along axis {}, so it cannot keep {}",
+         name, size, axis, length);
+  }
+  if (length == size) return;
+  check_input_type(engine_.inputs()[slot.input], held.tensor().dtype(), shape);
+  if (slot.cache && !slot.is_afresh && (axis == -2 || axis == rank - 2)) {
+    slot.cache->resize(length);
+    slot.value.tensor().assign(held.tensor().dtype(), shape, nullptr, nullptr);
+    slot.dense = {};
+    return;
+  }
+  const Tensor whole = slot.is_afresh ? held.tensor() : dense_copy_of(slot).tensor();
+  Tensor kept(whole.dtype(), shape);
+  strided_copy(whole.dtype(), shape, whole.raw(), strides_of(whole.shape()), kept.raw(), strides_of(shape));
+  set({{std::string(name), Value(kept)}});
 }
 
 void CarriedState::reset() {

@@ -4,6 +4,7 @@
 
 #include "planish/engine.hpp"
 #include "runtime/runner.hpp"
+#include "runtime/state/kv_cache.hpp"
 
 namespace planish {
 
@@ -29,8 +30,14 @@ class CarriedState {
   /// another batch.
   void advance(Runner& runner, const std::vector<std::optional<TensorView>>& others);
 
+  /// While this is set, runs leave the state as it is.
+  void hold(bool is_held) { is_held_ = is_held; }
+  /// For a run that refused its inputs: adds which size of a state that started afresh was taken to be 0.
+  Error explained(const Error& error) const;
+
   Outputs get() const;
   void set(const std::vector<Input>& values);
+  void truncate(std::string_view name, int64_t axis, int64_t length);
   void reset();
 
  private:
@@ -41,26 +48,32 @@ class CarriedState {
     bool is_fixed = false;
     bool is_afresh = true;
     bool was_handed_over = false;
-    bool is_preallocated = false;
     /// The axes that had the size of their namesakes among the other inputs, in the run that gave the value.
     std::bitset<kMaxRank> batch_axes{};
+    /// With a cache, it has only the type and the shape.
     Value value{};
-    /// Of a preallocated or remote value, made when it is asked for.
+    std::optional<KvCache> cache{};
+    /// Of a cached or remote value, made when it is asked for.
     mutable Value dense{};
     /// The value before, which outputs of the last run may be views of; and then the place for the next.
     Value spare{};
   };
 
+  Slot& slot_named(std::string_view name);
+  void feed_cache(Runner& runner, Slot& slot);
+  bool is_placeholder(const Slot& slot, const Value& next,
+                      const std::vector<std::optional<TensorView>>& others) const;
   /// A copy in the CPU's memory.
   Value dense_copy_of(const Slot& slot) const;
   void check_batch(const Slot& slot, const Value& next,
                    const std::vector<std::optional<TensorView>>& others) const;
   /// The input's default, or else zeros.
-  Value initial_value(size_t input, const std::vector<std::optional<TensorView>>& others) const;
+  Value initial_value(const Slot& slot, const std::vector<std::optional<TensorView>>& others) const;
 
   const Engine& engine_;
   const std::map<std::string, Tensor>& defaults_;
   std::vector<Slot> slots_;
+  bool is_held_ = false;
   /// Of the remote values. It outlives its runner, so that they can be fetched for the next.
   std::shared_ptr<DeviceQueue> queue_;
 };

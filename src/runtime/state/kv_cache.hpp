@@ -1,22 +1,62 @@
-// A decoder's cache grows along its last axis but one. A context holds it *preallocated*: each matrix of the
-// stack is followed by room for more rows, so that appending moves nothing. Such a tensor has its true shape,
-// but memory laid out for `preallocated_shape`, and so only the step that extends it may read it.
+// A decoder's keys or values, [..., tokens, size], which grow by a few tokens in each run.
 #pragma once
 
 #include "runtime/plan.hpp"
+#include "runtime/workspace.hpp"
 
 namespace planish {
 
-/// The same for many sizes in a row; a cache moves only when this changes.
-Shape preallocated_shape(Shape shape);
-/// Whether the two have one `preallocated_shape`.
-bool have_same_capacity(const Shape& a, const Shape& b);
+/// Where a cache's rows lie in its memory. That starts with the length of each sequence, past which its rows
+/// are zero. Then come *pages*, each with `kPageRows` tokens of every head in turn. No address depends on the
+/// capacity, so a cache is grown or cut without moving a row within it.
+class CacheLayout {
+ public:
+  static constexpr int64_t kPageRows = 64;
 
-Tensor preallocated_copy(const Tensor& dense);
-Tensor dense_copy(const Tensor& preallocated);
+  CacheLayout() = default;
+  /// `stored` is float32, float16 or int8. A row of int8 starts with its scale, as a float.
+  CacheLayout(const Shape& shape, DType stored);
 
-/// Whether one step makes the output `present` by extending the input `past`, and all else takes only their
-/// shapes.
-bool can_be_preallocated(const Plan& plan, ValueId past, ValueId present);
+  DType stored() const { return stored_; }
+  int64_t row_bytes() const { return row_bytes_; }
+  /// `head` counts through all axes before the tokens.
+  size_t offset(int64_t head, int64_t row) const {
+    return header_bytes_ + ((row / kPageRows * heads_ + head) * kPageRows + row % kPageRows) * row_bytes_;
+  }
+  size_t bytes_for(int64_t rows) const { return offset(0, round_up(rows, kPageRows)); }
+  static int64_t* lengths_in(void* memory) { return static_cast<int64_t*>(memory); }
+
+  /// To and from one row of float32 or float16.
+  void encode(DType dtype, const void* values, void* row) const;
+  void decode(const void* row, DType dtype, void* values) const;
+
+ private:
+  DType stored_ = DType::undefined;
+  int64_t heads_ = 0, size_ = 0, row_bytes_ = 0;
+  size_t header_bytes_ = 0;
+};
+
+class KvCache {
+ public:
+  KvCache(const Tensor& dense, DType stored, Workspace& workspace);
+
+  /// It has the cache's shape, but paged memory, so only steps that were bound for a cache may read it.
+  const Tensor& paged() const { return paged_; }
+  Tensor dense() const;
+
+  /// Makes room for this many tokens, which may move the memory.
+  void reserve(int64_t tokens, Workspace& workspace);
+  /// Within the room. A step must have written any tokens that this adds.
+  void resize(int64_t tokens);
+
+ private:
+  CacheLayout layout_;
+  Tensor paged_;
+  int64_t capacity_;
+};
+
+/// Whether one step makes the output `present` by extending the input `past`, and every reader of either
+/// takes a `KvCache`.
+bool can_be_cached(const Plan& plan, ValueId past, ValueId present);
 
 }  // namespace planish

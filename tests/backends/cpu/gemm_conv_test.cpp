@@ -113,32 +113,6 @@ TEST(FastKernels, ZerosTimesInfiniteWeightsAreNaN) {
                            t.builder.add_constant(weights)})});
 }
 
-TEST(FastKernels, AttentionWithRepeatedHeads) {
-  for (int seed = 0; seed < 30; ++seed) {
-    Trial t(3 * seed);
-    const int64_t batch = t.between(1, 2), heads = t.between(1, 3), group = t.between(2, 4);
-    const int64_t tokens = t.one_of({1, 2, 9}), past = t.one_of({1, 70}), size = t.between(2, 40);
-    Ids outputs;
-    const auto repeated_cache = [&] {
-      outputs.push_back(t.op("Concat",
-                             {t.input({batch, heads, past, size}), t.input({batch, heads, tokens, size})},
-                             {{"axis", 2}}));
-      const ValueId copies = t.op("Expand", {t.op("Unsqueeze", {outputs.back(), t.builder.add_ints({2})}),
-                                             t.builder.add_ints({group, 1, 1})});
-      return t.op("Reshape", {copies, t.builder.add_ints({batch, heads * group, past + tokens, size})});
-    };
-    const ValueId keys = t.op("Transpose", {repeated_cache()}, {{"perm", Ints{0, 1, 3, 2}}});
-    ValueId scores = t.op("MatMul", {t.input({batch, heads * group, tokens, size}), keys});
-    // Heads that share their keys still have masks of their own.
-    const Shape mask{t.one_of({1, batch}), t.one_of({1, heads * group}), t.one_of({1, tokens}),
-                     past + tokens};
-    if (seed % 4 != 0) scores = t.op("Add", {scores, t.input(mask)});
-    const ValueId result = t.op("MatMul", {t.op("Softmax", {scores}), repeated_cache()});
-    outputs.push_back(result);
-    EXPECT_EQ(t.check(outputs), "attention;") << seed;
-  }
-}
-
 TEST(FastKernels, MatMulOfTwoInputs) {
   for (int seed = 0; seed < 90; ++seed) {
     Trial t(seed);
@@ -235,32 +209,6 @@ TEST(FastKernels, DenseLayerOfJoinedChannels) {
   }
 }
 
-TEST(FastKernels, AttentionReadsQueriesKeysAndValuesFromOneTensor) {
-  for (int seed = 0; seed < 18; ++seed) {
-    Trial t(seed);
-    const int64_t tokens = t.one_of({2, 9, 50}), heads = t.between(2, 3), size = t.one_of({4, 24});
-    const ValueId packed = t.input({2, tokens, 3 * heads * size});
-    const auto turned = [&](ValueId x, const Ints& order) {
-      return t.op("Transpose", {x}, {{"perm", order}});
-    };
-    const ValueId stack = turned(t.op("Reshape", {packed, t.ints({0, 0, 3, heads, size})}), {2, 0, 3, 1, 4});
-    const int64_t spelling = seed / 3 % 3;
-    Ids parts = t.builder.op("Split", {spelling == 0 ? packed : stack},
-                             {{"axis", spelling == 0 ? 2 : 0}, {"num_outputs", 3}}, 3);
-    for (size_t i = 0; i < parts.size(); ++i) {
-      parts[i] = spelling == 0
-                     ? turned(t.op("Reshape", {parts[i], t.ints({0, 0, heads, size})}), {0, 2, 1, 3})
-                 : spelling == 1
-                     ? t.op("Squeeze", {parts[i], t.ints({0})})
-                     : t.op("Gather", {stack, t.builder.add_scalar(static_cast<double>(i), DType::int64)});
-    }
-    const ValueId keys = spelling == 0 ? turned(t.builder.producer(parts[1])->inputs[0], {0, 2, 3, 1})
-                                       : turned(parts[1], {0, 1, 3, 2});
-    const ValueId y = t.op("MatMul", {t.op("Softmax", {t.op("MatMul", {parts[0], keys})}), parts[2]});
-    EXPECT_EQ(t.check({y}), "attention;") << seed;
-  }
-}
-
 TEST(FastKernels, WinogradSparesMasksAndDecisions) {
   Trial t(0);
   const ValueId x = t.input({1, 16, 16, 16});
@@ -354,51 +302,6 @@ TEST(FastKernels, TransposedConvolution) {
         {t.op("ConvTranspose",
               {t.input(image(t, channels, t.several(rank, 5, 7))), t.weights(kernel), t.weights({columns})},
               {{"strides", strides}, {"pads", t.several(2 * rank, 0, 2)}})});
-  }
-}
-
-TEST(FastKernels, Attention) {
-  for (int seed = 0; seed < 120; ++seed) {
-    Trial t(seed);
-    const int64_t batch = t.between(1, 2), heads = t.between(1, 3), depth = t.one_of({1, 8, 20, 64}),
-                  width = t.one_of({1, 16, 37});
-    const int64_t queries = t.one_of({1, 2, 5, 50}), keys = t.one_of({1, 7, 33, 140});
-    const auto split = [&](int64_t tokens, int64_t size, const Ints& perm) {
-      return t.op("Transpose", {t.input({batch, tokens, heads, size})}, {{"perm", perm}});
-    };
-    const ValueId k = t.maybe() ? split(keys, depth, {0, 2, 3, 1}) : t.input({1, heads, depth, keys});
-    ValueId scores = t.op("MatMul", {split(queries, depth, {0, 2, 1, 3}), k});
-    if (t.maybe()) scores = t.op("Mul", {scores, t.builder.add_scalar(0.25, DType::float32)});
-    const std::vector<Shape> masks{{keys}, {queries, 1}, {2, 1, queries, keys}, {batch, heads, 1, keys}};
-    if (t.maybe()) scores = t.op("Add", {scores, t.input(masks[t.between(0, 3)])});
-    ValueId weights = t.op("Softmax", {scores});
-    if (t.maybe())
-      weights = t.op("Where", {t.op("IsNaN", {weights}), t.builder.add_scalar(0, DType::float32), weights});
-    const ValueId v =
-        t.op("Transpose", {t.weights({batch, keys, heads, width})}, {{"perm", Ints{0, 2, 1, 3}}});
-    const ValueId y =
-        t.op("MatMul", {weights, t.has_special_values() ? v : split(keys, width, {0, 2, 1, 3})});
-    EXPECT_EQ(t.check({t.maybe() ? y : t.op("Transpose", {y}, {{"perm", Ints{0, 2, 1, 3}}})}), "attention;")
-        << seed;
-  }
-}
-
-TEST(FastKernels, AttentionThatExtendsItsCache) {
-  for (int seed = 0; seed < 45; ++seed) {
-    Trial t(seed);
-    const int64_t heads = t.between(1, 4), shared = t.maybe() ? heads : 1, past = t.one_of({0, 1, 90}),
-                  tokens = t.one_of({1, 1, 20});
-    const auto extended = [&] {
-      return t.op("Concat",
-                  {t.weights({2, shared, past, 24}), t.op("Tanh", {t.input({2, shared, tokens, 24})})},
-                  {{"axis", -2}});
-    };
-    const ValueId k = extended(), v = extended();
-    const ValueId scores = t.op(
-        "MatMul", {t.input({2, heads, tokens, 24}), t.op("Transpose", {k}, {{"perm", Ints{0, 1, 3, 2}}})});
-    EXPECT_EQ(t.check({t.op("MatMul", {t.op("Softmax", {scores}), v}), k, v}),
-              "elementwise;elementwise;attention;")
-        << seed;
   }
 }
 

@@ -45,9 +45,13 @@ ValueId block_product(Trial& t, ValueId x, int64_t bits, int64_t block, bool may
   const Tensor codes = multiples(t, {n, ceil_div(k * bits, 8)}, t.between(0, 3) == 0 ? 255 : 0, 255);
   Tensor zeros = multiples(t, {n, blocks}, 0, (1 << bits) - 1);
   zeros = t.maybe() ? converted(zeros, DType::uint8) : multiples(t, {n, blocks}, 0, 3 << bits, 0.3F);
+  // Scales of 7 and of 10 bits are stored as bfloat16 and as float16.
+  const int scale_bits = t.pick({7, 10, 20});
+  const ValueId scales =
+      t.builder.add_constant(multiples(t, {n, blocks}, -(1 << scale_bits), 1 << scale_bits,
+                                       std::ldexp(0.5F, -scale_bits - static_cast<int>(bits))));
   return t.op(kBlockMatMul,
-              {x, t.builder.add_constant(converted(codes, DType::uint8)),
-               t.weights({n, blocks}, 0.2F / static_cast<float>(1 << bits)),
+              {x, t.builder.add_constant(converted(codes, DType::uint8)), scales,
                t.maybe() ? t.builder.add_constant(zeros) : kNoValue},
               {{"bits", bits}, {"block_size", block}, {"K", k}, {"may_round", may_round}});
 }

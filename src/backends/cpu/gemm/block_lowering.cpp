@@ -77,6 +77,19 @@ Tensor in_panels(WeightStore& store, const Tensor& values) {
   return packed;
 }
 
+/// Scales are a fifth of the bytes at 4 bits, and those of a model that was trained in 16 bits fit 16 too.
+Tensor narrowest_exact(const Tensor& scales) {
+  for (const DType dtype : {DType::bfloat16, DType::float16}) {
+    Tensor narrow(dtype, scales.shape());
+    auto* const bits = static_cast<uint16_t*>(narrow.raw());
+    float16_format(dtype)->narrow(scales.data<float>(), bits, scales.size());
+    std::vector<float> back(scales.size());
+    float16_format(dtype)->widen(bits, back.data(), scales.size());
+    if (std::ranges::equal(back, scales.values<float>())) return narrow;
+  }
+  return scales;
+}
+
 }  // namespace
 
 Ids lower_block_matmul(Builder& builder, const Node& node, Packing& packing) {
@@ -98,7 +111,8 @@ Ids lower_block_matmul(Builder& builder, const Node& node, Packing& packing) {
       .common_zero = static_cast<float>(1 << (bits - 1)),
       .may_round = node.attrs.get_bool("may_round") && !packing.options.precision.demands_fp32(node)};
   const ValueId packed = builder.add_constant(packed_codes(packing.store, codes, bits, layout));
-  blocks.scales = builder.add_constant(in_panels(packing.store, *builder.constant(stored[1])));
+  blocks.scales =
+      builder.add_constant(in_panels(packing.store, narrowest_exact(*builder.constant(stored[1]))));
   if (stored.size() > 2) {
     const Tensor* const given = builder.constant(stored[2]);
     const Tensor zeros = converted(*given, DType::float32);

@@ -112,7 +112,7 @@ class StreamFinder {
   SourceAxes through_attention(const Node& node) {
     const AttentionParams params = ops::kAttention.params(node);
     const size_t rank = shape(node.output()).size();
-    if (rank < 3 || params.past_keys) return {};
+    if (rank < 3 || params.has_key_ranges()) return {};
     for (const StridedInput& input : {params.queries, params.keys, params.values}) {
       if (shape(input.values.id).size() != rank || stored_axis(input.permutation, 0) != 0) return {};
     }

@@ -6,8 +6,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/gemm/kernels/block_quantized.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/gemm/kernels/narrow-inl.hpp"
-#include "backends/cpu/gemm/kernels/nibbles-inl.hpp"
+#include "backends/cpu/gemm/kernels/unpacked_blocks-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -69,14 +68,6 @@ bool prepare(const BlockLayout& layout, const float* x, const BlockRows& rows) {
   return true;
 }
 
-HWY_INLINE Vec load_zeros(const BlockWeights& weights, int64_t at) {
-  if (weights.whole_zeros != nullptr)
-    return to_floats(
-        hn::PromoteTo(WordLanes(), hn::LoadU(hn::Rebind<uint8_t, Floats>(), weights.whole_zeros + at)));
-  return weights.fractional_zeros != nullptr ? load(weights.fractional_zeros + at)
-                                             : splat(weights.common_zero);
-}
-
 /// One row of floats. A code is masked but not shifted down, and each place in a half word has its own sum.
 template <int kBits>
 struct FloatGroup {
@@ -109,7 +100,7 @@ struct FloatGroup {
 };
 
 /// Rows of int8. An 8-bit code is taken as two nibbles, since its products would not fit 16 bits.
-template <int kBits, int kHeight>
+template <class Sums, int kBits, int kHeight>
 struct RoundedGroup {
   using Value = int8_t;
   static constexpr int kRows = kHeight;
@@ -120,7 +111,7 @@ struct RoundedGroup {
     const Words mask = splat_word(0x0F0F0F0F);
     Words sums[kRows + kHigh][kWidth];
     clear(sums);
-    for (int64_t word = 0; word < words; ++word, codes += kPanel, x += 32 / kBits) {
+    const auto add_word = [&]() PLANISH_INLINE {
       __builtin_prefetch(codes + kAhead);
       PLANISH_UNROLL for (int half = 0; half < 2; ++half) {
         Words nibbles[kWidth];
@@ -132,15 +123,21 @@ struct RoundedGroup {
           const Words values = splat_bytes(x + r * row_stride + (kBits == 4 ? 4 * half : 0));
           PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
             Words& partial = sums[r + half * kHigh][v];
-            partial = add_nibble_products(partial, nibbles[v], values);
+            partial = Sums::add(partial, nibbles[v], values);
           }
         }
       }
+      codes += kPanel, x += 32 / kBits;
+    };
+    if (constexpr int kWholeGroup = kLongestGroup * kBits / 32; kBits == 4 && words == kWholeGroup) {
+      PLANISH_UNROLL for (int word = 0; word < kWholeGroup; ++word) add_word();
+    } else {
+      for (int64_t word = 0; word < words; ++word) add_word();
     }
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-        Words total = nibble_total(sums[r][v]);
-        if (kBits == 8) total += hn::ShiftLeft<4>(nibble_total(sums[r + kHigh][v]));
+        Words total = Sums::total(sums[r][v]);
+        if (kBits == 8) total += hn::ShiftLeft<4>(Sums::total(sums[r + kHigh][v]));
         out[r][v] = to_floats(total);
       }
     }
@@ -154,7 +151,7 @@ HWY_NOINLINE void multiply_tile(const Gemm& gemm, const BlockRows& rows, const B
   constexpr int kRows = Group::kRows;
   const BlockLayout layout = weights.layout;
   const int64_t words = layout.words_per_group();
-  const int64_t groups = layout.groups();
+  const int64_t groups = layout.groups(), scale_bytes = weights.scale_type == DType::float32 ? 4 : 2;
   const int64_t row_stride = rows.row_bytes / static_cast<int64_t>(sizeof(Value));
   const Value* x = reinterpret_cast<const Value*>(rows.values) + row * row_stride;
   const GroupFactors* factors = rows.factors + row * groups;
@@ -165,14 +162,14 @@ HWY_NOINLINE void multiply_tile(const Gemm& gemm, const BlockRows& rows, const B
   for (int64_t group = 0, left = layout.groups_per_block; group < groups; ++group) {
     Vec sums[kRows][kWidth];
     Group::sum(x, row_stride, codes, words, sums);
-    __builtin_prefetch(weights.scales + at + kAhead / 2);
+    __builtin_prefetch(static_cast<const char*>(weights.scales) + (at + kAhead / 2) * scale_bytes);
     PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-      const Vec scale = load(weights.scales + at + v * kLanes);
+      const Vec scale = load_scales(weights, at + v * kLanes);
       const Vec zero = load_zeros(weights, at + v * kLanes);
       PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
         const GroupFactors& own = factors[r * groups + group];
         const Vec sum = sizeof(Value) == 1 ? sums[r][v] * splat(own.scale) : sums[r][v];
-        totals[r][v] = fma(hn::NegMulAdd(zero, splat(own.sum), sum), scale, totals[r][v]);
+        totals[r][v] = add_group(totals[r][v], sum, own, zero, scale);
       }
     }
     x += layout.group;
@@ -181,28 +178,31 @@ HWY_NOINLINE void multiply_tile(const Gemm& gemm, const BlockRows& rows, const B
     left = layout.groups_per_block;
     at += kPanel;
   }
-  store_tile(gemm, row, column, totals);
+  column + kWidth* kLanes <= gemm.n ? store_whole_tile(gemm, row, column, totals)
+                                    : store_tile(gemm, row, column, totals);
 }
 
-template <int kBits>
+template <class Sums, int kBits>
 void multiply_codes(const Gemm& gemm, const BlockRows& rows, const BlockWeights& weights,
                     int64_t first_panel) {
   // With eight or so sums under way, unpacking the codes is a small part of the work.
-  using Tall = RoundedGroup<kBits, 16 / kBits>;
+  using Tall = RoundedGroup<Sums, kBits, 16 / kBits>;
   for (int64_t column = 0; column < gemm.n; column += kWidth * kLanes) {
     const int64_t panel = first_panel + column / kPanel;
     int64_t row = 0;
     for (; rows.is_rounded && row + Tall::kRows <= gemm.m; row += Tall::kRows)
       multiply_tile<Tall>(gemm, rows, weights, panel, row, column);
     for (; row < gemm.m; ++row) {
-      rows.is_rounded ? multiply_tile<RoundedGroup<kBits, 1>>(gemm, rows, weights, panel, row, column)
+      rows.is_rounded ? multiply_tile<RoundedGroup<Sums, kBits, 1>>(gemm, rows, weights, panel, row, column)
                       : multiply_tile<FloatGroup<kBits>>(gemm, rows, weights, panel, row, column);
     }
   }
 }
 
+template <class Sums>
 void multiply(const Gemm& gemm, const BlockRows& rows, const BlockWeights& weights, int64_t first_panel) {
-  (weights.layout.bits == 4 ? multiply_codes<4> : multiply_codes<8>)(gemm, rows, weights, first_panel);
+  (weights.layout.bits == 4 ? multiply_codes<Sums, 4> : multiply_codes<Sums, 8>)(gemm, rows, weights,
+                                                                                 first_panel);
 }
 
 void widen(const BlockWeights& weights, int64_t panel, int64_t first, int64_t count, float* out) {
@@ -214,7 +214,7 @@ void widen(const BlockWeights& weights, int64_t panel, int64_t first, int64_t co
     const int64_t length = HWY_MIN(layout.block - start, count - done);
     const int64_t index = panel * layout.blocks + block;
     for (int64_t lane = 0; lane < kPanel; lane += kLanes) {
-      const Vec scale = load(weights.scales + index * kPanel + lane);
+      const Vec scale = load_scales(weights, index * kPanel + lane);
       const Vec zero = load_zeros(weights, index * kPanel + lane);
       const uint32_t* const codes = weights.codes + index * layout.words_per_block() * kPanel + lane;
       float* to = out + done * kPanel + lane;
@@ -228,7 +228,10 @@ void widen(const BlockWeights& weights, int64_t panel, int64_t first, int64_t co
 }
 
 BlockKernels make_table() {
-  return {prepare, multiply, widen};
+#if defined(PLANISH_X86) || HWY_TARGET == HWY_NEON
+  if (has_dot_products()) return {prepare, multiply<DotSums>, multiply_unpacked<DotSums>, widen};
+#endif
+  return {prepare, multiply<PairSums>, multiply_unpacked<PairSums>, widen};
 }
 
 }  // namespace

@@ -59,6 +59,9 @@ struct BlockLayout {
   int64_t words_per_group() const { return group * bits / 32; }
   int64_t words_per_block() const { return groups_per_block * words_per_group(); }
   int64_t words() const { return blocks * words_per_block(); }
+  bool can_unpack() const { return bits == 4 && group == kLongestGroup; }
+  /// For two panels: a byte for each code, and a scale and a zero for each group.
+  int64_t unpacked_bytes() const { return 2 * kPanel * groups() * (kLongestGroup + 8); }
   /// Where in its word code `i` of a block starts.
   int shift_of(int64_t i) const { return static_cast<int>((i & 3) * 8 + (bits == 4 ? i & 4 : 0)); }
 
@@ -77,7 +80,9 @@ struct BlockWeights {
   /// [panels][words][kPanel].
   const uint32_t* codes = nullptr;
   /// These are [panels][blocks][kPanel]. Without either kind of zeros, all are `common_zero`.
-  const float* scales = nullptr;
+  const void* scales = nullptr;
+  /// float32, float16 or bfloat16.
+  DType scale_type = DType::float32;
   const uint8_t* whole_zeros = nullptr;
   const float* fractional_zeros = nullptr;
   float common_zero = 0;
@@ -103,6 +108,10 @@ struct BlockKernels {
   /// Fills the first row. False if it has a value too large for `multiply`, or NaN.
   bool (*prepare)(const BlockLayout&, const float* x, const BlockRows&);
   void (*multiply)(const Gemm&, const BlockRows&, const BlockWeights&, int64_t first_panel);
+  /// Gives the same bits for many rounded rows, if the layout `can_unpack`. It unpacks each few panels once,
+  /// into `unpacked_bytes` of scratch memory.
+  void (*multiply_unpacked)(const Gemm&, const BlockRows&, const BlockWeights&, int64_t first_panel,
+                            std::byte* scratch);
   /// `count` rows of a panel, as floats.
   void (*widen)(const BlockWeights&, int64_t panel, int64_t first, int64_t count, float* out);
 };

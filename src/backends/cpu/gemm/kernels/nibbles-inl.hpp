@@ -1,4 +1,4 @@
-// Sums of products of nibbles and signed bytes, four to a lane, for which Highway has no operation.
+// Sums of products of nibbles and signed bytes, four to a lane, and the scales that go with them.
 #if defined(PLANISH_NIBBLES_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_NIBBLES_INL
 #undef PLANISH_NIBBLES_INL
@@ -6,15 +6,17 @@
 #define PLANISH_NIBBLES_INL
 #endif
 
-#include "backends/cpu/gemm/kernels/narrow-inl.hpp"
+#include "backends/cpu/gemm/kernels/float16-inl.hpp"
+#include "backends/cpu/int8/kernels/dots-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
 HWY_INLINE Words splat_bytes(const int8_t* four) {
-  uint32_t word = 0;
+  // As a float it is broadcast by the load unit alone.
+  float word = 0;
   __builtin_memcpy(&word, four, sizeof word);
-  return splat_word(word);
+  return hn::BitCast(WordLanes(), splat(word));
 }
 
 /// Each byte of `nibbles` is below 16. A lane may hold its sum in two halves of 16 bits, which take eight
@@ -51,6 +53,50 @@ HWY_INLINE Words nibble_total(Words sums) {
 #else
   return sums;
 #endif
+}
+
+/// The two ways to sum a group: with the operations above, or with the processor's int8 dot product.
+struct PairSums {
+  static HWY_INLINE Words first(Words nibbles, Words bytes) {
+#ifdef PLANISH_X86
+    return Words{PLANISH_X86(maddubs_epi16)(nibbles.raw, bytes.raw)};
+#else
+    return add(splat_word(0), nibbles, bytes);
+#endif
+  }
+  static HWY_INLINE Words add(Words sums, Words nibbles, Words bytes) {
+    return add_nibble_products(sums, nibbles, bytes);
+  }
+  static HWY_INLINE Words total(Words sums) { return nibble_total(sums); }
+};
+
+struct DotSums {
+  static HWY_INLINE Words first(Words nibbles, Words bytes) { return add(splat_word(0), nibbles, bytes); }
+  static HWY_INLINE Words add(Words sums, Words nibbles, Words bytes) {
+    IntVec sum = hn::BitCast(Int32s(), sums);
+    dot_int8(sum, hn::BitCast(Int32s(), nibbles), hn::BitCast(Int32s(), bytes));
+    return hn::BitCast(WordLanes(), sum);
+  }
+  static HWY_INLINE Words total(Words sums) { return sums; }
+};
+
+HWY_INLINE Vec load_scales(const BlockWeights& weights, int64_t at) {
+  if (weights.scale_type == DType::float32) return load(static_cast<const float*>(weights.scales) + at);
+  const uint16_t* const narrow = static_cast<const uint16_t*>(weights.scales) + at;
+  return weights.scale_type == DType::float16 ? Float16::load(narrow) : BFloat16::load(narrow);
+}
+
+HWY_INLINE Vec load_zeros(const BlockWeights& weights, int64_t at) {
+  if (weights.whole_zeros != nullptr)
+    return to_floats(
+        hn::PromoteTo(WordLanes(), hn::LoadU(hn::Rebind<uint8_t, Floats>(), weights.whole_zeros + at)));
+  return weights.fractional_zeros != nullptr ? load(weights.fractional_zeros + at)
+                                             : splat(weights.common_zero);
+}
+
+/// Adds a group to a total. `sum` is of the row's values times the codes.
+HWY_INLINE Vec add_group(Vec total, Vec sum, const GroupFactors& row, Vec zero, Vec scale) {
+  return fma(hn::NegMulAdd(zero, splat(row.sum), sum), scale, total);
 }
 
 }  // namespace planish::cpu::HWY_NAMESPACE

@@ -7,6 +7,8 @@ namespace {
 
 // For more rows of floats, it pays to widen the weights once for them all.
 constexpr int64_t kMaxDirectRows = 4;
+// The same for rows of int8, and unpacking the weights.
+constexpr int64_t kMinUnpackedRows = 9;
 
 /// Turns the weights into floats.
 class WidenedBlockKernel : public BoundKernel {
@@ -14,6 +16,7 @@ class WidenedBlockKernel : public BoundKernel {
   explicit WidenedBlockKernel(const GemmProblem& problem)
       : codes_(problem.weights.values),
         blocks_(problem.weights.blocks.value()),
+        scale_type_(problem.request.input_type(blocks_.scales)),
         zero_type_(problem.request.input_type(blocks_.zeros)),
         layout_(blocks_.bits, problem.depth, blocks_.block_size),
         widening_(problem) {}
@@ -36,7 +39,8 @@ class WidenedBlockKernel : public BoundKernel {
   BlockWeights weights(const Frame& frame) const {
     return {.layout = layout_,
             .codes = frame.input<uint32_t>(codes_),
-            .scales = frame.input(blocks_.scales),
+            .scales = frame.input<std::byte>(blocks_.scales),
+            .scale_type = scale_type_,
             .whole_zeros = zero_type_ == DType::uint8 ? frame.input<uint8_t>(blocks_.zeros) : nullptr,
             .fractional_zeros = zero_type_ == DType::float32 ? frame.input(blocks_.zeros) : nullptr,
             .common_zero = blocks_.common_zero};
@@ -54,7 +58,7 @@ class WidenedBlockKernel : public BoundKernel {
  private:
   InputRef codes_;
   BlockQuantisation blocks_;
-  DType zero_type_;
+  DType scale_type_, zero_type_;
   BlockLayout layout_;
   Widening widening_;
 };
@@ -78,6 +82,7 @@ class DirectBlockKernel final : public WidenedBlockKernel {
 
   void reserve(int64_t rows, size_t& own_bytes, size_t& shared_bytes) override {
     WidenedBlockKernel::reserve(rows, own_bytes, shared_bytes);
+    if (unpacks(rows)) unpacked_ = ScratchArray<std::byte>(own_bytes, layout().unpacked_bytes());
     size_t& bytes = layer_data_ ? shared_bytes : own_bytes;
     if (layer_data_) rows = layer_rows_;
     values_ = ScratchArray<std::byte>(bytes, rows * row_bytes_);
@@ -103,7 +108,10 @@ class DirectBlockKernel final : public WidenedBlockKernel {
     for (int64_t first = 0, end = 0; first < whole.m; first = end) {
       end = std::find(is_prepared + first, is_prepared + whole.m, !is_prepared[first]) - is_prepared;
       const Gemm part = whole.rows(first, end - first);
-      if (is_prepared[first]) {
+      if (is_prepared[first] && unpacks(part.m)) {
+        kernels_->multiply_unpacked(part, rows_from(block.row + first, prepared), b, block.column / kPanel,
+                                    unpacked_.in(scratch));
+      } else if (is_prepared[first]) {
         kernels_->multiply(part, rows_from(block.row + first, prepared), b, block.column / kPanel);
       } else {
         multiply_widened(part, b, block.column / kPanel, scratch);
@@ -112,6 +120,8 @@ class DirectBlockKernel final : public WidenedBlockKernel {
   }
 
  private:
+  bool unpacks(int64_t rows) const { return rounds_ && rows >= kMinUnpackedRows && layout().can_unpack(); }
+
   BlockRows rows_from(int64_t row, std::byte* prepared) const {
     return {rounds_, values_.in(prepared) + row * row_bytes_, row_bytes_,
             factors_.in(prepared) + row * layout().groups()};
@@ -129,7 +139,7 @@ class DirectBlockKernel final : public WidenedBlockKernel {
   bool rounds_;
   int64_t row_bytes_;
   Parts shares_;
-  ScratchArray<std::byte> values_;
+  ScratchArray<std::byte> values_, unpacked_;
   ScratchArray<GroupFactors> factors_;
   ScratchArray<bool> is_prepared_;
 };
