@@ -11,6 +11,7 @@ from pathlib import Path
 from bench import memory, runtimes, timing
 from bench.agents import agent_cost
 from bench.finding import Finding
+from bench.generation import generation
 from bench.latency import Settings
 from bench.nnef import nnef_cost
 from bench.operators.sweep import operator_sweep
@@ -166,4 +167,6 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "nnef": nnef_cost,
     "int8-speedup": int8_speedup,
     "operators": operator_sweep,
+    "generation-135m": partial(generation, "smollm2-135m"),
+    "generation-360m": partial(generation, "smollm2-360m"),
 }

@@ -120,7 +120,10 @@ case "$#:${1-}" in
     system_packages mmdebstrap genisoimage cpio
     emulator "$2"
     ;;
-  2:models) python_packages "$2" models ;;
+  2:models)
+    system_packages espeak-ng
+    python_packages "$2" models
+    ;;
   *)
     echo "usage: $0 build | test | lint | arm | install | scale | fuzz | sanitize | bundle | {models | ray | avx512} FOLDER" >&2
     exit 2

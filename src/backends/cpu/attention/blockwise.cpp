@@ -48,7 +48,14 @@ void BlockwiseAttention::absorb(const Frame& frame, const Heads& some, int64_t q
                                 Range block, float* softmaxes, std::byte* scratch, bool is_hidden) const {
   count_work(some.count * block.count * (q.columns + out.columns) / kPanel);
   float* const scores = scores_.in(scratch);
-  kernels->score_rows(scaled, some.count, key_rows.block(frame, some.key_start, block, scratch), scores);
+  const auto ahead = [&](int64_t row) {
+    const int64_t token = round_up(block.first + 1, kKeyBlock) + row;
+    return Lookahead{key_rows.stored_row(frame, some.key_start, token),
+                     value_rows.stored_row(frame, some.value_start, token),
+                     std::min(key_rows.streamed_bytes(), value_rows.streamed_bytes())};
+  };
+  kernels->score_rows(scaled, some.count, key_rows.block(frame, some.key_start, block, scratch), ahead(0),
+                      scores);
   for (int64_t i = 0; i < some.count; ++i) {
     float* const row = scores + i * kKeyBlock;
     if (params.softcap > 0) kernels->soften(row, block.count, params.softcap);
@@ -59,7 +66,7 @@ void BlockwiseAttention::absorb(const Frame& frame, const Heads& some, int64_t q
     for (int64_t key = 0; key < block.count; ++key) row[key] += bias[key * step];
   }
   kernels->absorb_rows(scores, some.count, value_rows.block(frame, some.value_start, block, scratch),
-                       softmaxes);
+                       ahead(kKeyBlock / 2), softmaxes);
 }
 
 const float* BlockwiseAttention::scaled_query(const Frame& frame, int64_t head, int64_t query,

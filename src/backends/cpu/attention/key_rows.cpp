@@ -29,22 +29,17 @@ KeyRows::KeyRows(const BindRequest& request, const StridedInput& input, const Sh
   if (stored_ != DType::float32 || feature_stride_ != element_) copy_ = {scratch_bytes, kKeyBlock * size_};
 }
 
+const std::byte* KeyRows::stored_row(const Frame& frame, int64_t start, int64_t token) const {
+  // A lone key may be broadcast.
+  if (token_stride_ == 0) token = 0;
+  return frame.input<std::byte>(input_, cache_ ? static_cast<int64_t>(cache_->offset(start, token))
+                                               : start * element_ + token * token_stride_);
+}
+
 KeyBlock KeyRows::block(const Frame& frame, int64_t start, Range tokens, std::byte* scratch) const {
-  const auto row = [&](int64_t token) {
-    // A lone key may be broadcast.
-    if (token_stride_ == 0) token = 0;
-    return frame.input<std::byte>(input_, cache_ ? static_cast<int64_t>(cache_->offset(start, token))
-                                                 : start * element_ + token * token_stride_);
-  };
-  const std::byte* const first = row(tokens.first);
+  const std::byte* const first = stored_row(frame, start, tokens.first);
   const bool has_dense_rows = feature_stride_ == element_;
-  KeyBlock block{.rows = reinterpret_cast<const float*>(first),
-                 .count = tokens.count,
-                 .size = size_,
-                 .stride = token_stride_ / kFloatBytes,
-                 .ahead = row(tokens.first + kKeyBlock),
-                 .ahead_size = has_dense_rows ? size_ * element_ : 0,
-                 .ahead_stride = token_stride_};
+  KeyBlock block{reinterpret_cast<const float*>(first), tokens.count, size_, token_stride_ / kFloatBytes};
   if (stored_ == DType::float32 && has_dense_rows) return block;
 
   float* const copy = copy_.in(scratch);

@@ -18,6 +18,9 @@ class KeyRows {
 
   /// Where a head's rows start, for `block`.
   int64_t start_of(int64_t head) const { return matrices_.offset(head); }
+  const std::byte* stored_row(const Frame& frame, int64_t start, int64_t token) const;
+  /// That of a stored element, if the rows follow each other in memory; otherwise 0.
+  int64_t streamed_bytes() const { return cache_ || token_stride_ == size_ * element_ ? element_ : 0; }
   /// `tokens` must not cross a multiple of `kKeyBlock`.
   KeyBlock block(const Frame& frame, int64_t start, Range tokens, std::byte* scratch) const;
 

@@ -15,11 +15,17 @@ namespace {
 // Three vectors of queries by this many keys fill the registers: 16 in AVX2, and 32 in AVX-512 and NEON.
 constexpr int kTileVectors = 3;
 constexpr int kTileKeys = HWY_TARGET == HWY_AVX2 ? 4 : 8;
+constexpr int kKeysAtOnce = 4;
 constexpr int64_t kLineBytes = 64;
 
-HWY_INLINE void prefetch_row(const KeyBlock& block, int64_t row) {
-  for (int64_t i = 0; i < block.ahead_size; i += kLineBytes)
-    __builtin_prefetch(block.ahead + row * block.ahead_stride + i, 0, 2);
+template <int kFloats>
+HWY_INLINE void fetch_for(Lookahead& ahead) {
+  PLANISH_UNROLL for (int64_t i = 0; i < kFloats / 2 * 4; i += kLineBytes) {
+    __builtin_prefetch(ahead.keys + i, 0, 2);
+    __builtin_prefetch(ahead.values + i, 0, 2);
+  }
+  ahead.keys += kFloats / 2 * ahead.element_bytes;
+  ahead.values += kFloats / 2 * ahead.element_bytes;
 }
 
 /// What weights count from. While no score is finite, any number will do but the peak itself.
@@ -31,32 +37,61 @@ HWY_INLINE Vec weight_from(Vec origin, Vec score) {
   return exp2_of_negative((score - origin) * splat(kLog2OfE));
 }
 
-template <int kKeys>
-HWY_INLINE void score_keys(const float* query, const float* keys, int64_t stride, int64_t size, float* out) {
-  Vec sums[kKeys];
-  PLANISH_UNROLL for (int k = 0; k < kKeys; ++k) sums[k] = splat(0);
-  for_each_vector(size, [&](int64_t i, auto io) PLANISH_INLINE {
-    const Vec features = io.load(query + i);
-    PLANISH_UNROLL for (int k = 0; k < kKeys; ++k) sums[k] =
-        fma(features, io.load(keys + k * stride + i), sums[k]);
-  });
-  PLANISH_UNROLL for (int k = 0; k < kKeys; ++k) out[k] = sum_lanes(sums[k]);
+/// Calls `visit(first, rows)` for up to three rows at a time, with `rows` as a type.
+template <class Visit>
+HWY_INLINE void for_each_few(int64_t count, Visit visit) {
+  int64_t first = 0;
+  for (; count - first == 3 || count - first > 4; first += 3) visit(first, std::integral_constant<int, 3>());
+  for (; count - first >= 2; first += 2) visit(first, std::integral_constant<int, 2>());
+  if (first < count) visit(first, std::integral_constant<int, 1>());
 }
 
-void score_rows(const float* queries, int64_t count, const KeyBlock& given, float* scores) {
-  constexpr int kAtOnce = 4;
-  const KeyBlock keys = given;
-  for (int64_t key = 0; key < keys.count;) {
-    const int64_t taken = key + kAtOnce <= keys.count ? kAtOnce : 1;
-    for (int64_t i = 0; i < taken; ++i) prefetch_row(keys, key + i);
-    for (int64_t row = 0; row < count; ++row) {
-      const float *const query = queries + row * keys.size, *const first = keys.rows + key * keys.stride;
-      float* const out = scores + row * kKeyBlock + key;
-      taken == 1 ? score_keys<1>(query, first, keys.stride, keys.size, out)
-                 : score_keys<kAtOnce>(query, first, keys.stride, keys.size, out);
-    }
-    key += taken;
+/// out[i] is the sum of the lanes of sums[i].
+HWY_INLINE void store_lane_sums(const Vec (&sums)[kKeysAtOnce], float* out) {
+#if HWY_TARGET == HWY_SCALAR
+  for (const Vec sum : sums) *out++ = hn::GetLane(sum);
+#else
+  const auto folded = [](Vec a, Vec b) PLANISH_INLINE {
+    return hn::InterleaveLower(Floats(), a, b) + hn::InterleaveUpper(Floats(), a, b);
+  };
+  // Each four lanes then hold one part of each sum.
+  HWY_ALIGN float parts[kLanes];
+  store(folded(folded(sums[0], sums[2]), folded(sums[1], sums[3])), parts);
+  const hn::FixedTag<float, 4> quad;
+  auto total = hn::Load(quad, parts);
+  PLANISH_UNROLL for (int64_t i = 4; i < kLanes; i += 4) total += hn::Load(quad, parts + i);
+  hn::StoreU(total, quad, out);
+#endif
+}
+
+template <int kRows>
+HWY_NOINLINE void score_few(const float* queries, const KeyBlock& given, Lookahead ahead, float* scores) {
+  const KeyBlock block = given;
+  for (int64_t first = 0; first < block.count; first += kKeysAtOnce) {
+    // The last key stands in for those past the end, whose scores nobody reads.
+    const float* keys[kKeysAtOnce];
+    PLANISH_UNROLL for (int k = 0; k < kKeysAtOnce; ++k) keys[k] =
+        block.rows + HWY_MIN(first + k, block.count - 1) * block.stride;
+    Vec sums[kRows][kKeysAtOnce];
+    PLANISH_UNROLL for (int i = 0; i < kRows * kKeysAtOnce; ++i) sums[i / kKeysAtOnce][i % kKeysAtOnce] =
+        splat(0);
+    for_each_vector(block.size, [&](int64_t i, auto io) PLANISH_INLINE {
+      fetch_for<kKeysAtOnce * kLanes>(ahead);
+      Vec features[kRows];
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) features[r] = io.load(queries + r * block.size + i);
+      PLANISH_UNROLL for (int k = 0; k < kKeysAtOnce; ++k) {
+        const Vec key = io.load(keys[k] + i);
+        PLANISH_UNROLL for (int r = 0; r < kRows; ++r) sums[r][k] = fma(features[r], key, sums[r][k]);
+      }
+    });
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) store_lane_sums(sums[r], scores + r * kKeyBlock + first);
   }
+}
+
+void score_rows(const float* queries, int64_t count, const KeyBlock& keys, Lookahead ahead, float* scores) {
+  for_each_few(count, [&](int64_t first, auto rows) HWY_ATTR {
+    score_few<rows.value>(queries + first * keys.size, keys, ahead, scores + first * kKeyBlock);
+  });
 }
 
 /// Turns scores into weights, and returns the factor for the earlier ones.
@@ -76,31 +111,47 @@ HWY_INLINE Vec weigh_row(float* scores, int64_t count, float* softmax) {
   return fading;
 }
 
-void absorb_rows(float* scores, int64_t count, const KeyBlock& given, float* softmaxes) {
+template <int kRows>
+HWY_NOINLINE void absorb_few(float* weights, const KeyBlock& given, Lookahead ahead, float* softmaxes) {
+  constexpr int kWidest = kRows == 1 ? 8 : 4;
   const KeyBlock values = given;
-  for (int64_t row = 0; row < count; ++row) {
-    float *const weights = scores + row * kKeyBlock, *const softmax =
-                                                         softmaxes + row * (kSoftmaxHeader + values.size);
-    float* const result = softmax + kSoftmaxHeader;
-    const Vec fading = weigh_row(weights, values.count, softmax);
-    // The queries take turns at prefetching, so that memory is kept busy throughout.
-    int64_t ahead = row, done = 0;
-    const auto add = [&](auto vectors, auto io) PLANISH_INLINE {
-      Vec sums[vectors.value];
-      PLANISH_UNROLL for (int v = 0; v < vectors.value; ++v) sums[v] = splat(0);
-      for (int64_t key = 0; key < values.count; ++key) {
-        if (key == ahead) prefetch_row(values, key), ahead += count;
-        PLANISH_UNROLL for (int v = 0; v < vectors.value; ++v) sums[v] =
-            fma(io.load(values.rows + key * values.stride + done + v * kLanes), weights[key], sums[v]);
+  const int64_t softmax_floats = kSoftmaxHeader + values.size;
+  float fadings[kRows];
+  for (int r = 0; r < kRows; ++r)
+    fadings[r] =
+        hn::GetLane(weigh_row(weights + r * kKeyBlock, values.count, softmaxes + r * softmax_floats));
+  int64_t done = 0;
+  const auto add = [&](auto vectors, auto io) PLANISH_INLINE {
+    constexpr int kVectors = vectors.value;
+    Vec sums[kRows][kVectors];
+    PLANISH_UNROLL for (int i = 0; i < kRows * kVectors; ++i) sums[i / kVectors][i % kVectors] = splat(0);
+    const float* row = values.rows + done;
+    for (int64_t key = 0; key < values.count; ++key, row += values.stride) {
+      fetch_for<kVectors * kLanes>(ahead);
+      Vec factors[kRows];
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) factors[r] = splat(weights[r * kKeyBlock + key]);
+      PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) {
+        const Vec value = io.load(row + v * kLanes);
+        PLANISH_UNROLL for (int r = 0; r < kRows; ++r) sums[r][v] = fma(factors[r], value, sums[r][v]);
       }
-      PLANISH_UNROLL for (int v = 0; v < vectors.value; ++v, done += kLanes)
-          io.store(fma(io.load(result + done), fading, sums[v]), result + done);
-    };
-    while (done + 8 * kLanes <= values.size) add(std::integral_constant<int, 8>(), Whole());
-    if (done + 4 * kLanes <= values.size) add(std::integral_constant<int, 4>(), Whole());
-    while (done + kLanes <= values.size) add(std::integral_constant<int, 1>(), Whole());
-    if (done < values.size) add(std::integral_constant<int, 1>(), Part{values.size - done});
-  }
+    }
+    PLANISH_UNROLL for (int i = 0; i < kRows * kVectors; ++i) {
+      float* const result =
+          softmaxes + i / kVectors * softmax_floats + kSoftmaxHeader + done + i % kVectors * kLanes;
+      io.store(fma(io.load(result), fadings[i / kVectors], sums[i / kVectors][i % kVectors]), result);
+    }
+    done += kVectors * kLanes;
+  };
+  while (done + kWidest * kLanes <= values.size) add(std::integral_constant<int, kWidest>(), Whole());
+  while (done + 2 * kLanes <= values.size) add(std::integral_constant<int, 2>(), Whole());
+  while (done < values.size) add(std::integral_constant<int, 1>(), Part{HWY_MIN(kLanes, values.size - done)});
+}
+
+void absorb_rows(float* scores, int64_t count, const KeyBlock& values, Lookahead ahead, float* softmaxes) {
+  for_each_few(count, [&](int64_t first, auto rows) HWY_ATTR {
+    absorb_few<rows.value>(scores + first * kKeyBlock, values, ahead,
+                           softmaxes + first * (kSoftmaxHeader + values.size));
+  });
 }
 
 void merge(float* softmax, const float* other, int64_t size) {
@@ -148,25 +199,20 @@ HWY_NOINLINE void multiply_rows(const TileProduct& product, int64_t first) {
 }
 
 template <int kVectors>
-HWY_INLINE void multiply_all(const TileProduct& product, int64_t rows, const KeyBlock& block) {
-  const int64_t share = kTileKeys * block.count / HWY_MAX(rows, 1);
+HWY_INLINE void multiply_all(const TileProduct& product, int64_t rows) {
   int64_t row = 0;
-  for (int64_t ahead = 0; row + kTileKeys <= rows; row += kTileKeys) {
-    for (int64_t i = 0; i < share; ++i) prefetch_row(block, ahead++);
-    multiply_rows<kTileKeys, kVectors>(product, row);
-  }
+  for (; row + kTileKeys <= rows; row += kTileKeys) multiply_rows<kTileKeys, kVectors>(product, row);
   for (; row < rows; ++row) multiply_rows<1, kVectors>(product, row);
 }
 
-void multiply_tile(const QueryTile& tile, const TileProduct& product, int64_t rows, const KeyBlock& block) {
-  if (tile.width == kLanes) return multiply_all<1>(product, rows, block);
-  if (tile.width == 2 * kLanes) return multiply_all<2>(product, rows, block);
-  multiply_all<kTileVectors>(product, rows, block);
+void multiply_tile(const QueryTile& tile, const TileProduct& product, int64_t rows) {
+  if (tile.width == kLanes) return multiply_all<1>(product, rows);
+  if (tile.width == 2 * kLanes) return multiply_all<2>(product, rows);
+  multiply_all<kTileVectors>(product, rows);
 }
 
 void score_tile(const QueryTile& tile, const KeyBlock& keys) {
-  multiply_tile(tile, {keys.rows, keys.stride, 1, keys.size, tile.queries, nullptr, tile.scores}, keys.count,
-                keys);
+  multiply_tile(tile, {keys.rows, keys.stride, 1, keys.size, tile.queries, nullptr, tile.scores}, keys.count);
 }
 
 void absorb_tile(const QueryTile& tile, const float* bias, const KeyBlock& values) {
@@ -194,7 +240,7 @@ void absorb_tile(const QueryTile& tile, const float* bias, const KeyBlock& value
   multiply_tile(
       tile,
       {values.rows, 1, values.stride, count, tile.scores, fadings, tile.softmax + kSoftmaxHeader * width},
-      values.size, values);
+      values.size);
 }
 
 void finish_tile(const QueryTile& tile, int64_t size) {

@@ -15,10 +15,15 @@ struct KeyBlock {
   int64_t count;
   int64_t size;
   int64_t stride;
-  /// As many rows to prefetch, as they are stored.
-  const std::byte* ahead;
-  int64_t ahead_size;
-  int64_t ahead_stride;
+};
+
+/// Later keys and values, as they are stored, to fetch while a kernel works. A core reads two streams at once
+/// half as fast again as one, so the kernel for a block's keys fetches the first half of both of the next
+/// blocks, and that for its values the second half.
+struct Lookahead {
+  const std::byte *keys, *values;
+  /// To go on in each, for every two floats of the block at hand.
+  int64_t element_bytes;
 };
 
 /// One query's running softmax is this many floats, followed by its weighted values.
@@ -38,8 +43,8 @@ struct QueryTile {
 
 struct BlockwiseKernels {
   /// For a few queries that are dense rows. `scores` has a row of `kKeyBlock` for each.
-  void (*score_rows)(const float* queries, int64_t count, const KeyBlock& keys, float* scores);
-  void (*absorb_rows)(float* scores, int64_t count, const KeyBlock& values, float* softmaxes);
+  void (*score_rows)(const float* queries, int64_t count, const KeyBlock& keys, Lookahead, float* scores);
+  void (*absorb_rows)(float* scores, int64_t count, const KeyBlock& values, Lookahead, float* softmaxes);
   /// Adds the keys of `other` to `softmax`.
   void (*merge)(float* softmax, const float* other, int64_t size);
 

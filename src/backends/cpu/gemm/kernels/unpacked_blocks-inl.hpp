@@ -12,9 +12,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
-// A tile has a group's sum and a total for each of its vectors, which take three quarters of the registers.
+// A tile has a sum for the group and a total for each of its vectors. On AVX2 the totals stay in memory.
 inline constexpr int kUnpackedVectors = HWY_TARGET == HWY_NEON ? 4 : 2;
-inline constexpr int kUnpackedRows = HWY_TARGET == HWY_AVX3 ? 6 : 3;
+inline constexpr int kUnpackedRows = HWY_TARGET == HWY_AVX3 ? 6 : HWY_TARGET == HWY_AVX2 ? 4 : 3;
 inline constexpr int64_t kUnpackedColumns = kUnpackedVectors * kLanes;
 inline constexpr int kStepsPerGroup = kLongestGroup / 4;
 

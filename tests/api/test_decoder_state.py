@@ -1,0 +1,159 @@
+"""Decoders as exporters write them, with their caches as a context's state."""
+
+import numpy as np
+import pytest
+
+import planish
+from support import assert_close, decoders, from_text, normal
+from support.decoders import HEADS, KEY_HEADS, SIZE, STATE, VOCABULARY
+from support.onnx_text import refusal
+
+TOKENS = np.random.default_rng(0).integers(2, VOCABULARY, 400)
+JUDGED = np.float32(decoders.logits(TOKENS))
+
+
+def step(first, end, capacity=None):
+    return {
+        "input_ids": TOKENS[None, first:end],
+        "attention_mask": np.int64(np.arange(capacity or end) < end)[None],
+    }
+
+
+def context_for(form, **options):
+    return planish.build(decoders.decoder(form)).context(state=STATE, **options)
+
+
+def kernels(context, inputs):
+    return [step.kernel for step in planish.profile(context, inputs, runs=1).steps]
+
+
+@pytest.fixture(params=["plain", "gqa", "attention"])
+def form(request):
+    return request.param
+
+
+def test_steps_of_any_size(form):
+    context, ends = context_for(form), [0, 3, 4, 70, 71, 75, 300, 301, 400]
+    for first, end in zip(ends, ends[1:], strict=False):
+        assert_close(context.run(step(first, end))["logits"][0], JUDGED[first:end])
+
+
+def test_the_cache_is_extended_in_place_and_no_mask_is_made(form):
+    context = context_for(form)
+    context.run(step(0, 100))
+    profile = planish.profile(context, step(100, 150), runs=2)
+    found = [step.kernel for step in profile.steps]
+    assert found.count("cache append") == found.count("rotary") == 4
+    assert found.count("attention, by tiles") == 2
+    assert not [shape for step in profile.steps for shape in step.output_shapes if shape[-2:] == (50, 150)]
+    assert_close(context.run(step(100, 101))["logits"][0], JUDGED[100:101])
+
+
+def test_a_few_tokens_get_the_bits_that_they_get_alone_on_any_threads(form):
+    results = []
+    for threads, size in ((1, 1), (2, 1), (1, 4), (3, 2)):
+        context = context_for(form, threads=threads)
+        context.run(step(0, 250))
+        results.append(
+            np.concatenate([context.run(step(i, i + size))["logits"][0] for i in range(250, 330, size)])
+        )
+    for result in results[1:]:
+        np.testing.assert_array_equal(result, results[0])
+
+
+@pytest.mark.parametrize(("cache_type", "unit"), [("fp16", 2**-11), ("int8", 0.5 / 127)])
+def test_a_narrow_cache_is_the_rounded_one(form, cache_type, unit):
+    exact, narrow = context_for(form), context_for(form, kv_cache_type=cache_type)
+    for context in (exact, narrow):
+        context.run(step(0, 300))
+    assert narrow.workspace_bytes < exact.workspace_bytes
+    name = "past_key_values.0.key"
+    keys, rounded = exact.get_state()[name], narrow.get_state()[name]
+    assert 0 < np.max(np.abs(rounded - keys) / np.abs(keys).max(-1, keepdims=True)) <= unit * 1.001
+
+    # With the rounding of the past taken out, only that of the one new token is left.
+    exact.set_state(narrow.get_state())
+    assert_close(narrow.run(step(300, 301)), exact.run(step(300, 301)), 8 * unit)
+    assert "fp32, fp16 or int8" in str(refusal("invalid_option", context_for, form, kv_cache_type="int4"))
+
+
+def test_a_cache_of_float16_is_read_where_it_lies():
+    model = from_text(
+        """g (float16[1,t,32] q, float16[1,t,16] k, float16[1,2,p,8] past_k, float16[1,2,p,8] past_v) => (y, pk, pv) {
+            y, pk, pv = Attention<q_num_heads = 4, kv_num_heads = 2, is_causal = 1>(q, k, k, , past_k, past_v)
+        }""",
+        opset=23,
+    )
+    context = planish.build(model).context(state={"past_k": "pk", "past_v": "pv"})
+    judge = planish.build(model, optimize=False).context(state={"past_k": "pk", "past_v": "pv"})
+    for count in (70, 1, 9):
+        inputs = {"q": np.float16(normal(1, count, 32)), "k": np.float16(normal(1, count, 16))}
+        assert kernels(context, inputs).count("cache append") == 2
+        assert_close(context.run(inputs), judge.run(inputs), 2e-3)
+
+
+def test_a_longer_mask_gives_a_fixed_capacity_whose_spare_rows_are_zero():
+    context = context_for("gqa")
+    judge = planish.build(decoders.decoder("gqa"), optimize=False).context(state=STATE)
+    for first, end, capacity in ((0, 90, 100), (90, 91, 100), (40, 43, 100), (43, 120, 200), (10, 11, 64)):
+        assert_close(context.run(step(first, end, capacity))["logits"][0], JUDGED[first:end])
+        judge.run(step(first, end, capacity))
+        assert_close(context.get_state(), judge.get_state())
+
+
+def test_sequences_of_different_lengths():
+    engine, lengths = planish.build(decoders.decoder("gqa")), np.array([70, 5])
+    context = engine.context(state=STATE)
+    context.run(
+        {
+            "input_ids": np.stack([TOKENS[:70]] * 2),
+            "attention_mask": np.int64(np.arange(70) < lengths[:, None]),
+        }
+    )
+    for _ in range(3):
+        mask = np.int64(np.arange(lengths.max() + 1) <= lengths[:, None])
+        logits = context.run({"input_ids": TOKENS[lengths, None], "attention_mask": mask})["logits"]
+        assert_close(logits[:, 0], JUDGED[lengths])
+        lengths += 1
+
+
+@pytest.mark.parametrize("optimize", [True, False])
+def test_truncating_takes_tokens_back(optimize):
+    context = planish.build(decoders.decoder(), optimize=optimize).context(state=STATE)
+    context.run(step(0, 100))
+    for name in STATE:
+        context.truncate_state(name, -2, 60)
+    assert context.get_state()[name].shape == (1, KEY_HEADS, 60, SIZE)
+    for arguments, words in (
+        ((2, 61), "60 positions along axis 2"),
+        ((4, 0), "no axis 4"),
+        ((3, 1), "must be"),
+    ):
+        error = refusal("invalid_input", context.truncate_state, name, *arguments)
+        assert name in str(error) and words in str(error)
+    assert_close(context.run(step(60, 70))["logits"][0], JUDGED[60:70])
+
+
+def test_a_merged_decoder_keeps_its_encoders_cache():
+    engine = planish.build(decoders.merged_decoder())
+    state = {
+        info.name: info.name.replace("past_key_values", "present")
+        for info in engine.inputs
+        if "past" in info.name
+    }
+    context, states = engine.context(state=state), decoders.encoded([4, 5, 6])
+    expected = np.float32(decoders.logits(TOKENS[:5], states))
+    for i in range(5):
+        inputs = {"input_ids": TOKENS[None, i : i + 1], "encoder_hidden_states": np.float32(states[None])}
+        assert_close(
+            context.run(inputs | {"use_cache_branch": np.array([i > 0])})["logits"][0], expected[i : i + 1]
+        )
+    assert context.get_state()["past_key_values.0.encoder.key"].shape == (1, HEADS, 3, SIZE)
+
+
+def test_an_error_names_the_axis_that_nothing_gave_a_size():
+    context = planish.build(
+        from_text("g (float[2,3] x, float[rows,units] h) => (n) { n = MatMul(x, h) }")
+    ).context(state={"h": "n"})
+    error = refusal("invalid_input", context.run, {"x": normal(2, 3)})
+    assert 'state "h" started empty along axis 0 (rows) and axis 1 (units)' in str(error)
