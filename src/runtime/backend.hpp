@@ -5,6 +5,7 @@
 
 #include "graph/operator.hpp"
 #include "passes/analysis/precision_plan.hpp"
+#include "passes/fusion/cache_append.hpp"
 
 namespace planish {
 
@@ -73,9 +74,6 @@ struct CachedPair {
   /// The one of this run.
   KvCache* cache = nullptr;
 };
-
-/// What a node can do with an input that is a `KvCache`.
-enum class CacheUse : uint8_t { none, reads, extends };
 
 /// A node with facts that are all concrete. Inputs that are left out are null.
 struct BindRequest {

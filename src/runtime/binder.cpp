@@ -53,6 +53,7 @@ class Binder {
         may_read_contents_(may_read_contents),
         memory_(memory),
         start_time_(memory.tick()),
+        cache_device_(device.queue != nullptr ? device.queue->device() : Device::cpu),
         layout_(memory.step_count) {
     segment_->steps.reserve(memory.step_count);
     if (device.queue != nullptr) transfers_.emplace(device, layout_, *segment_);
@@ -74,7 +75,7 @@ class Binder {
       const Known& value = memory_[id];
       const MemoryLayout::Place place =
           transfers_ ? transfers_->exported(value.place, is_in_remote_slot(value.place)) : value.place;
-      if (layout_.device_of(place) != Device::cpu) {
+      if (layout_.device_of(place) != Device::cpu && !memory_.is_cached(id)) {
         layout_.add_departure(port_for(id, value.fact), place);
         continue;
       }
@@ -102,18 +103,14 @@ class Binder {
     if (!is_numeric(slots_[id])) return nullptr;
     const Tensor& tensor = slots_[id].tensor();
     memory_.learn(id, Fact::tensor(tensor.dtype(), to_dims(tensor.shape())));
-    put(id, layout_.add_slot(id, tensor.byte_size()), segment_->reads.size());
+    put(id, layout_.add_slot(id, tensor.byte_size(), memory_.is_cached(id) ? cache_device_ : Device::cpu),
+        segment_->reads.size());
     segment_->reads.push_back(port_for(id, known.fact));
     return &known;
   }
 
   bool is_in_remote_slot(const MemoryLayout::Place& place) const {
     return layout_.is_in_slot(place) && is_remote(slots_[layout_.slot_of(place)]);
-  }
-
-  bool is_cached(ValueId id) const {
-    return std::ranges::any_of(memory_.caches,
-                               [&](const CachedPair& pair) { return id == pair.past || id == pair.present; });
   }
 
   void put(ValueId id, MemoryLayout::Place place, size_t port = SIZE_MAX) {
@@ -139,7 +136,8 @@ class Binder {
     for (size_t i = inputs_.size(); may_read_contents_ && i-- > 0;) {
       if (inputs_[i] == nullptr || inputs_[i]->constant || memory_[node.inputs[i]].port == SIZE_MAX) continue;
       const Tensor& tensor = slots_[node.inputs[i]].tensor();
-      if (tensor.byte_size() > kMaxPrecomputedBytes || !is_at_hand(tensor) || is_cached(node.inputs[i]))
+      if (tensor.byte_size() > kMaxPrecomputedBytes || !is_at_hand(tensor) ||
+          memory_.is_cached(node.inputs[i]))
         continue;
       inputs_[i] = &opened.emplace_back(Fact::of(tensor.clone()));
       opened_inputs.push_back(i);
@@ -287,6 +285,8 @@ class Binder {
   bool may_read_contents_;
   BindingMemory& memory_;
   uint64_t start_time_;
+  /// Steps use a cache where it lies.
+  Device cache_device_;
   std::unique_ptr<Segment> segment_ = std::make_unique<Segment>();
   MemoryLayout layout_;
   std::optional<Transfers> transfers_;

@@ -2,6 +2,8 @@
 // nodes see them, and only those are bound again.
 #pragma once
 
+#include <algorithm>
+
 #include "runtime/layout.hpp"
 
 namespace planish {
@@ -25,6 +27,11 @@ class BindingMemory {
   std::vector<CachedPair> caches;
   /// Of the last segment: a guess at the next one's.
   size_t step_count = 0;
+
+  bool is_cached(ValueId id) const {
+    return std::ranges::any_of(caches,
+                               [&](const CachedPair& pair) { return id == pair.past || id == pair.present; });
+  }
 
   uint64_t tick() { return ++time_; }
   Known& operator[](ValueId id) { return values_[id]; }

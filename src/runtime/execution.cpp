@@ -147,7 +147,10 @@ void Execution::link(Segment& segment) {
   }
   for (const Segment::Port& port : segment.writes) open_slot(port);
   for (const Segment::Link& link : segment.slot_links) {
-    segment.addresses[link.address] = static_cast<std::byte*>(slots_[link.slot].tensor().raw()) + link.offset;
+    void* const address = static_cast<std::byte*>(slots_[link.slot].tensor().raw()) + link.offset;
+    if (std::exchange(segment.addresses[link.address], address) == address || !resources_.queue) continue;
+    // Caches are the only slots whose addresses a recording holds.
+    if (memory_.is_cached(link.slot)) segment.offload.forget_recordings();
   }
 }
 

@@ -26,8 +26,8 @@ Place MemoryLayout::add_constant(const Tensor& tensor) {
   return add({.home = Buffer::Home::constant, .bytes = tensor.byte_size(), .constant = tensor.raw()});
 }
 
-Place MemoryLayout::add_slot(ValueId id, size_t bytes) {
-  return add({.home = Buffer::Home::read_slot, .bytes = bytes, .slot = id});
+Place MemoryLayout::add_slot(ValueId id, size_t bytes, Device device) {
+  return add({.home = Buffer::Home::read_slot, .bytes = bytes, .slot = id, .device = device});
 }
 
 Place MemoryLayout::add_result(size_t bytes, Device device) {

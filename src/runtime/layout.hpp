@@ -22,7 +22,7 @@ class MemoryLayout {
 
   Place add_constant(const Tensor& tensor);
   Place add_device_constant(const void* address, size_t bytes, Device device);
-  Place add_slot(ValueId id, size_t bytes);
+  Place add_slot(ValueId id, size_t bytes, Device device);
   Place add_result(size_t bytes, Device device = Device::cpu);
   /// A copy on the device of something in a slot, made before the first step.
   Place add_arrival(const Place& source, Device device);

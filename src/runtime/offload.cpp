@@ -89,7 +89,7 @@ void Execution::link_device_arena(Segment& segment) {
   std::byte* const arena = resources_.device_arena_of(offload.arena_bytes);
   if (std::exchange(offload.linked_arena, arena) == arena) return;
   for (const Segment::Link& link : offload.arena_links) segment.addresses[link.address] = arena + link.offset;
-  for (Segment::CapturedGraph& captured : offload.captured_graphs) captured.replay = nullptr;
+  offload.forget_recordings();
 }
 
 // Remote tensors are copied like any other, so that a recording holds no address that may change.

@@ -27,11 +27,14 @@ class Runner::State {
         resources(options, plan->accelerator()),
         execution(plan, resources),
         outputs(execution.graph().outputs.size()) {
+    // A device has no kernels for int8 caches.
+    const DType cache_type =
+        resources.queue && options.cache_type == DType::int8 ? DType::float16 : options.cache_type;
     for (const auto& [input, output] : options.carried) {
       const ValueId past = plan->graph().inputs[input], present = plan->graph().outputs[output];
       const DType dtype = plan->graph().fact(past).dtype;
       if (can_be_cached(*plan, past, present))
-        execution.caches().push_back({past, present, dtype == DType::float32 ? options.cache_type : dtype});
+        execution.caches().push_back({past, present, dtype == DType::float32 ? cache_type : dtype});
       outputs[output].is_carried = true;
     }
     for (size_t index = 0; index < outputs.size(); ++index) route(index);

@@ -83,6 +83,10 @@ struct Segment {
       size_t address;
     };
 
+    void forget_recordings() {
+      for (CapturedGraph& captured : captured_graphs) captured.replay = nullptr;
+    }
+
     std::vector<Arrival> arrivals;
     std::vector<Departure> departures;
     std::vector<std::shared_ptr<void>> constants;

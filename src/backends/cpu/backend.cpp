@@ -56,7 +56,9 @@ class CpuBackend final : public Backend {
     return selection_call(node, inputs);
   }
 
-  CacheUse cache_use(const Node& node, size_t input) const override { return cpu::cache_use(node, input); }
+  CacheUse cache_use(const Node& node, size_t input) const override {
+    return planish::cache_use(node, input, ops::kAppend, ops::kAttention);
+  }
 
  private:
   void add(const StepKind& kind) {

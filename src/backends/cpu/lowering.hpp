@@ -95,7 +95,4 @@ void skip_padding(Graph& graph);
 void find_key_ranges(Graph& graph);
 void fuse_row_means(Graph& graph);
 
-/// For `Backend::cache_use`.
-CacheUse cache_use(const Node& node, size_t input);
-
 }  // namespace planish::cpu

@@ -7,7 +7,7 @@
 #include "ops/nn/recurrent.hpp"
 #include "ops/nn/window.hpp"
 #include "ops/vision/regions.hpp"
-#include "passes/fusion/attention.hpp"
+#include "passes/fusion/cache_append.hpp"
 #include "passes/fusion/post_ops.hpp"
 #include "passes/fusion/program.hpp"
 
@@ -230,15 +230,6 @@ struct Int8AddParams {
   Clamp clamp;
   DType result_type;
   PLANISH_FIELDS(a, b, quant_params, clamp, result_type)
-};
-
-/// A decoder's keys or values, [..., tokens, size], followed by new ones.
-struct AppendParams {
-  StridedInput fresh;
-  InputRef past{};
-  /// As `appended` has them. Without them all of the past is kept, as by Concat.
-  InputRef kept{}, min_capacity{};
-  PLANISH_FIELDS(fresh, past, kept, min_capacity)
 };
 
 namespace ops {

@@ -51,6 +51,10 @@ class CudaBackend final : public Backend {
 
   Call bind(const BindRequest& request) const override { return host_.bind(request); }
 
+  CacheUse cache_use(const Node& node, size_t input) const override {
+    return planish::cache_use(node, input, ops::kAppend, ops::kAttention);
+  }
+
   std::shared_ptr<Accelerator> open_accelerator() const override { return accelerator_on(open_()); }
 
   Device device_for(const Graph& graph, const Node& node) const override {

@@ -13,8 +13,8 @@
 namespace planish::cuda {
 
 using Work = std::variant<Map, MultiplyAdd, Copy, Transposition, Concatenation, ChannelPadding, Gather, Blend,
-                          Rows, RowNorm, SlidingWindow, Attention, SplitAttention, MergeChunks, Gemm,
-                          IntegerEpilogue, LibraryCall>;
+                          Rows, RowNorm, SlidingWindow, Attention, SplitAttention, MergeChunks, CacheAppend,
+                          Rotation, Gemm, IntegerEpilogue, LibraryCall>;
 
 /// Work made ready for one stream.
 struct Routine {

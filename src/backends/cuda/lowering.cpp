@@ -5,7 +5,6 @@
 
 #include "backends/cuda/rules/rules.hpp"
 #include "ops/transformer/attend.hpp"
-#include "ops/transformer/rotate.hpp"
 #include "passes/passes.hpp"
 #include "passes/rewrites/rules.hpp"
 
@@ -17,14 +16,14 @@ constexpr std::string_view kAttention = "cuda-attention", kProducts = "cuda-prod
                            kChannelsLast = "cuda-channels-last", kPaddedStem = "cuda-padded-stem",
                            kNorms = "cuda-norms", kEpilogues = "cuda-epilogues",
                            kPackedHeads = "cuda-packed-heads", kElementwise = "cuda-elementwise",
-                           kCompiledEngines = "cuda-compiled-engines";
+                           kCacheAppend = "cuda-cache-append", kCompiledEngines = "cuda-compiled-engines";
 
 /// With sizes that vary, each new one would cost another compilation.
 Ids allow_compiled_engine(Builder& builder, const Node& node) {
   const auto is_fixed = [&](ValueId id) { return id == kNoValue || builder.fact(id).is_concrete(); };
   if (!std::ranges::all_of(node.inputs, is_fixed)) return {};
   if (const auto attention = ops::kAttention.match(&node))
-    return ops::kFixedAttention.emit(builder, *attention);
+    return attention->has_key_ranges() ? Ids() : ops::kFixedAttention.emit(builder, *attention);
   std::optional<LayerParams> layer = weighted_layer(&node);
   if (!layer) return {};
   layer->may_compile = true;
@@ -34,8 +33,9 @@ Ids allow_compiled_engine(Builder& builder, const Node& node) {
 }  // namespace
 
 std::vector<std::string> lowering_switches() {
-  const auto names = {kAttention,  kProducts, kInt8,      kConvolution, kPooling,     kChannelsLast,
-                      kPaddedStem, kNorms,    kEpilogues, kPackedHeads, kElementwise, kCompiledEngines};
+  const auto names = {kAttention,    kProducts,    kInt8,           kConvolution, kPooling,
+                      kChannelsLast, kPaddedStem,  kNorms,          kEpilogues,   kPackedHeads,
+                      kCacheAppend,  kElementwise, kCompiledEngines};
   return {names.begin(), names.end()};
 }
 
@@ -44,13 +44,9 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   const auto apply = [&](std::string_view name, const auto& rule) {
     if (is_on(name)) rewrite(graph, [&](Builder& builder, const Node& node) { return rule(builder, node); });
   };
-  // The kernels take a mask and no ranges of keys. Simplifying again lets all layers share one.
-  const bool had_ranges = rewrite(graph, spell_attend), had_rotary = rewrite(graph, spell_rotate);
-  if (had_ranges || had_rotary) {
-    std::vector<std::string> disabled = options.disabled;
-    disabled.emplace_back("rotary");
-    optimise(graph, disabled);
-  }
+  // Simplifying again lets all layers share one mask.
+  if (rewrite(graph, is_on(kAttention) ? spell_unfused_attention : spell_attend))
+    optimise(graph, options.disabled);
   apply(kAttention, fuse_attention);
   apply(kAttention, [](Builder& builder, const Node& node) {
     return absorb_transposes(builder, node, ops::kAttention, false);
@@ -82,6 +78,7 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   apply(kPackedHeads, read_heads_in_place);
   apply(kPackedHeads,
         [](Builder& builder, const Node& node) { return read_packed_heads(builder, node, ops::kAttention); });
+  apply(kCacheAppend, fuse_cache_append);
   apply(kElementwise, fuse_chain);
   apply(kElementwise, read_past_casts);
   apply(kCompiledEngines, allow_compiled_engine);

@@ -3,7 +3,7 @@
 
 #include "backends/cuda/kernels/work.hpp"
 #include "ops/nn/window.hpp"
-#include "passes/fusion/attention.hpp"
+#include "passes/fusion/cache_append.hpp"
 #include "passes/fusion/post_ops.hpp"
 #include "passes/fusion/program.hpp"
 
@@ -93,10 +93,11 @@ inline constexpr BackendOp<LayerParams> kPool{"planish.cuda::Pool"};
 inline constexpr BackendOp<IntegerMatMulParams> kIntegerMatMul{"planish.cuda::IntegerMatMul"};
 inline constexpr BackendOp<ChannelPaddingParams> kPadChannels{"planish.cuda::PadChannels"};
 inline constexpr BackendOp<NormParams> kNorm{"planish.cuda::Norm"};
-/// It has no past. The result has the type of the queries.
+/// It has no sinks and no softcap. The result has the type of the queries.
 inline constexpr BackendOp<AttentionParams> kAttention{"planish.cuda::Attention"};
 /// The same at fixed sizes, for which cuDNN may compile an engine.
 inline constexpr BackendOp<AttentionParams> kFixedAttention{"planish.cuda::FixedAttention"};
+inline constexpr BackendOp<AppendParams> kAppend{"planish.cuda::Append"};
 /// Makes a dense tensor of what is read.
 inline constexpr BackendOp<StridedInput> kCopy{"planish.cuda::Copy"};
 /// Its program is a `Chain`.

@@ -175,7 +175,9 @@ void Queue::drain() {
 void Queue::wait() {
   drain();
   if (std::exchange(*fault_, 0) != 0)
-    fail(ErrorCode::invalid_input, "a Gather on the GPU met an index that is out of range");
+    fail(ErrorCode::invalid_input,
+         "a Gather on the GPU met an index that is out of range, or a cache was given a length that it "
+         "cannot hold");
 }
 
 std::function<void()> Queue::record(FunctionRef<void()> work) {

@@ -16,7 +16,7 @@ namespace planish {
 
 /// Its inputs are the query, key, value, bias, first keys, end keys and sinks of `AttentionInputs`, all of
 /// rank 4. Its attributes are `scale`, `softcap` and `zeroes_blind_rows`. Keys and values outside a query's
-/// range have no effect on it, even if they are NaN.
+/// range need not be read.
 inline constexpr std::string_view kAttend = "planish::Attend";
 
 /// The keys from `first` up to `end`, which are int64 and broadcast to [batch, heads, queries, 1]. Either may

@@ -65,27 +65,6 @@ Term rotate(Term x, Term cosines, Term sines, bool interleaved) {
       .cast(x.dtype());
 }
 
-Ids spell_rotate(Builder& builder, const Node& node) {
-  if (!node.is(kRotate)) return {};
-  const auto [x, cos, sin] = input_terms<3>(builder, node);
-  const Term zero = x.ints({0});
-  if (node.attrs.get_bool("per_feature")) {
-    const Term half = x.size(-1) / x.ints({2});
-    return ids_of(
-        {x * cos + concat({x.slice(-1, half, x.size(-1)).op("Neg"), x.slice(-1, zero, half)}, -1) * sin});
-  }
-  const bool is_interleaved = node.attrs.get_bool("interleaved");
-  const Term pairs = cos.size(-1), width = pairs + pairs;
-  const Term a = is_interleaved ? x.slice(-1, zero, width, 2) : x.slice(-1, zero, pairs);
-  const Term b = is_interleaved ? x.slice(-1, x.ints({1}), width, 2) : x.slice(-1, pairs, width);
-  const Term first = a * cos - b * sin, second = a * sin + b * cos;
-  const Term turned = is_interleaved
-                          ? concat({first.unsqueeze({-1}), second.unsqueeze({-1})}, -1).reshape({0, 0, 0, -1})
-                          : concat({first, second}, -1);
-  return ids_of(
-      {turned.dim(-1) == x.dim(-1) ? turned : concat({turned, x.slice(-1, width, x.size(-1))}, -1)});
-}
-
 OpList rotate_operators() {
   return {{.domain = "planish",
            .name = "Rotate",

@@ -14,7 +14,4 @@ inline constexpr std::string_view kRotate = "planish::Rotate";
 /// Narrow floats are computed on as float32.
 Term rotate(Term x, Term cosines, Term sines, bool interleaved);
 
-/// A rule that turns `kRotate` into standard operators.
-Ids spell_rotate(Builder& builder, const Node& node);
-
 }  // namespace planish

@@ -146,8 +146,8 @@ const Value* CarriedState::fed_by(size_t output_index) const {
 
 void CarriedState::feed_cache(Runner& runner, Slot& slot) {
   if (!slot.cache) {
-    const Tensor dense = slot.value.tensor();
-    slot.cache = KvCache(dense, runner.cache_type(slot.input), runner.workspace());
+    const Tensor dense = is_remote(slot.value) ? dense_copy_of(slot).tensor() : slot.value.tensor();
+    slot.cache = KvCache(dense, runner.cache_type(slot.input), runner.workspace(), runner.device_queue());
     slot.value = Tensor(dense.dtype(), dense.shape(), nullptr, nullptr);
     slot.spare = {};
   }
@@ -162,11 +162,15 @@ void CarriedState::feed(Runner& runner, const Views& others) {
     }
     if (is_remote(slot.value) && queue_ != runner.device_queue()) slot.value = dense_copy_of(slot);
     slot.dense = {};
-    if (runner.cache_type(slot.input) != DType::undefined) {
+    const bool is_cached = runner.cache_type(slot.input) != DType::undefined;
+    if (slot.cache && (!is_cached || slot.cache->queue() != runner.device_queue().get())) {
+      slot.value = slot.cache->dense();
+      slot.cache.reset();
+    }
+    if (is_cached) {
       feed_cache(runner, slot);
       continue;
     }
-    if (slot.cache) slot.value = slot.cache->dense(), slot.cache.reset();
     if (slot.was_handed_over) slot.spare = {};
     if (slot.value.is_tensor() && !slot.was_handed_over && !is_remote(slot.value)) {
       runner.set_input(slot.input, slot.value.tensor().view());

@@ -6,6 +6,7 @@
 
 #include "base/convert.hpp"
 #include "base/memory.hpp"
+#include "runtime/accelerator.hpp"
 
 namespace planish {
 namespace {
@@ -18,8 +19,8 @@ int64_t sequence_count(const Shape& shape) {
   return shape.size() > 2 ? shape.front() : 1;
 }
 
-std::byte* at(const Tensor& paged, size_t offset) {
-  return static_cast<std::byte*>(const_cast<void*>(paged.raw())) + offset;
+Tensor bytes_on_cpu(size_t count) {
+  return {DType::uint8, {static_cast<int64_t>(count)}};
 }
 
 }  // namespace
@@ -52,35 +53,52 @@ void CacheLayout::decode(const void* row, DType dtype, void* values) const {
                          [=](int8_t code) { return static_cast<float>(code) * scale; });
 }
 
-KvCache::KvCache(const Tensor& dense, DType stored, Workspace& workspace)
-    : layout_(dense.shape(), stored), capacity_(round_up(dense.dim(-2), CacheLayout::kPageRows)) {
-  const Workspace::Block memory = workspace.take(layout_.bytes_for(capacity_));
+KvCache::KvCache(const Tensor& dense, DType stored, Workspace& workspace, std::shared_ptr<DeviceQueue> queue)
+    : queue_(std::move(queue)),
+      layout_(dense.shape(), stored),
+      capacity_(round_up(dense.dim(-2), CacheLayout::kPageRows)) {
+  const std::shared_ptr<const void> memory = allocate(capacity_, workspace);
   paged_ = Tensor(dense.dtype(), dense.shape(), memory.get(), memory);
   const int64_t tokens = dense.dim(-2);
-  std::fill_n(CacheLayout::lengths_in(paged_.raw()), sequence_count(dense.shape()), tokens);
-  for (int64_t row = 0; row < head_count(dense.shape()) * tokens; ++row) {
+  Tensor staged = queue_ ? bytes_on_cpu(layout_.bytes_for(tokens)) : paged_;
+  auto* const pages = static_cast<std::byte*>(staged.raw());
+  std::fill_n(CacheLayout::lengths_in(pages), sequence_count(dense.shape()), tokens);
+  for (int64_t row = 0; row < head_count(dense.shape()) * tokens; ++row)
     layout_.encode(dense.dtype(), element_at(dense, row * dense.dim(-1)),
-                   at(paged_, layout_.offset(row / tokens, row % tokens)));
-  }
+                   pages + layout_.offset(row / tokens, row % tokens));
+  if (queue_) queue_->send(paged_.raw(), pages, Device::cpu, staged.byte_size());
+}
+
+std::shared_ptr<const void> KvCache::allocate(int64_t capacity, Workspace& workspace) const {
+  return queue_ ? queue_->pool().take(layout_.bytes_for(capacity))
+                : workspace.take(layout_.bytes_for(capacity));
 }
 
 Tensor KvCache::dense() const {
   Tensor dense(paged_.dtype(), paged_.shape());
   const int64_t tokens = dense.dim(-2);
-  for (int64_t row = 0; row < head_count(dense.shape()) * tokens; ++row) {
-    layout_.decode(at(paged_, layout_.offset(row / tokens, row % tokens)), dense.dtype(),
+  Tensor staged = queue_ ? bytes_on_cpu(layout_.bytes_for(tokens)) : paged_;
+  if (queue_) queue_->fetch(Download{staged.raw(), paged_.raw(), staged.byte_size()});
+  const auto* const pages = static_cast<const std::byte*>(staged.raw());
+  for (int64_t row = 0; row < head_count(dense.shape()) * tokens; ++row)
+    layout_.decode(pages + layout_.offset(row / tokens, row % tokens), dense.dtype(),
                    element_at(dense, row * dense.dim(-1)));
-  }
   return dense;
 }
 
 void KvCache::reserve(int64_t tokens, Workspace& workspace) {
   if (tokens <= capacity_) return;
   // Growing by a quarter copies each token four times in all, and every run reads them all anyway.
-  const int64_t capacity = round_up(std::max(tokens + 1, capacity_ + capacity_ / 4), CacheLayout::kPageRows);
-  const Workspace::Block memory = workspace.take(layout_.bytes_for(capacity));
-  std::memcpy(const_cast<void*>(memory.get()), paged_.raw(), layout_.bytes_for(paged_.dim(-2)));
-  paged_ = Tensor(paged_.dtype(), paged_.shape(), memory.get(), memory);
+  const int64_t capacity = round_up(std::max(tokens, capacity_ + capacity_ / 4), CacheLayout::kPageRows);
+  const std::shared_ptr<const void> memory = allocate(capacity, workspace);
+  Tensor moved(paged_.dtype(), paged_.shape(), memory.get(), memory);
+  const size_t used = layout_.bytes_for(paged_.dim(-2));
+  if (queue_) {
+    queue_->send(moved.raw(), paged_.raw(), queue_->device(), used);
+  } else {
+    std::memcpy(moved.raw(), paged_.raw(), used);
+  }
+  paged_ = std::move(moved);
   capacity_ = capacity;
 }
 

@@ -6,6 +6,8 @@
 
 namespace planish {
 
+class DeviceQueue;
+
 /// Where a cache's rows lie in its memory. That starts with the length of each sequence, past which its rows
 /// are zero. Then come *pages*, each with `kPageRows` tokens of every head in turn. No address depends on the
 /// capacity, so a cache is grown or cut without moving a row within it.
@@ -23,6 +25,7 @@ class CacheLayout {
   size_t offset(int64_t head, int64_t row) const {
     return header_bytes_ + ((row / kPageRows * heads_ + head) * kPageRows + row % kPageRows) * row_bytes_;
   }
+  int64_t page_bytes() const { return heads_ * kPageRows * row_bytes_; }
   size_t bytes_for(int64_t rows) const { return offset(0, round_up(rows, kPageRows)); }
   static int64_t* lengths_in(void* memory) { return static_cast<int64_t*>(memory); }
 
@@ -38,11 +41,15 @@ class CacheLayout {
 
 class KvCache {
  public:
-  KvCache(const Tensor& dense, DType stored, Workspace& workspace);
+  /// With a queue it lies in that device's memory, and otherwise in the workspace.
+  KvCache(const Tensor& dense, DType stored, Workspace& workspace,
+          std::shared_ptr<DeviceQueue> queue = nullptr);
 
   /// It has the cache's shape, but paged memory, so only steps that were bound for a cache may read it.
   const Tensor& paged() const { return paged_; }
+  /// A copy in the CPU's memory.
   Tensor dense() const;
+  const DeviceQueue* queue() const { return queue_.get(); }
 
   /// Makes room for this many tokens, which may move the memory.
   void reserve(int64_t tokens, Workspace& workspace);
@@ -50,6 +57,9 @@ class KvCache {
   void resize(int64_t tokens);
 
  private:
+  std::shared_ptr<const void> allocate(int64_t capacity, Workspace& workspace) const;
+
+  std::shared_ptr<DeviceQueue> queue_;
   CacheLayout layout_;
   Tensor paged_;
   int64_t capacity_;

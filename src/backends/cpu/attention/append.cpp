@@ -94,23 +94,6 @@ class Append {
 
 }  // namespace
 
-void infer_append(InferContext& ctx) {
-  const AppendParams params = ops::kAppend.params(ctx.node());
-  Dims shape = params.fresh.shape_from(ctx.shape(params.fresh.values));
-  const size_t tokens = shape.size() - 2;
-  if (params.kept) {
-    unify(shape[0], product(ctx.shape(params.kept)), "the batch and the size of seqlens_k");
-    shape[tokens] = ctx.elements(params.min_capacity.index).at(0);
-  }
-  for (size_t axis = 0; params.past && axis < shape.size(); ++axis) {
-    const Dim& past = ctx.shape(params.past, shape.size())[axis];
-    shape[axis] = axis != tokens ? unify(past, shape[axis], "the sizes of past and new tokens")
-                  : params.kept  ? max(shape[axis], past)
-                                 : past + shape[axis];
-  }
-  ctx.set_shape(0, shape);
-}
-
 Call bind_append(const BindRequest& request) {
   Append append(request);
   const std::string_view kernel = append.is_in_place() ? "cache append" : "cache copy";

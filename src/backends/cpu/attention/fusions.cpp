@@ -8,14 +8,6 @@
 namespace planish::cpu {
 namespace {
 
-/// Whether it is read as it is stored, or with only its last two axes swapped.
-bool has_heads_in_order(const StridedInput& input, bool is_transposed) {
-  Ints order = input.permutation;
-  if (is_transposed && order.size() < 2) return false;
-  if (is_transposed) std::swap(order.back(), order.end()[-2]);
-  return input.part < 0 && std::ranges::is_sorted(order);
-}
-
 /// A cache of 16-bit floats is widened a block at a time, and not as a whole.
 bool read_narrow_cache(const Builder& builder, StridedInput& input, bool is_transposed) {
   const Node* const cast = builder.producer(input.values.id);
@@ -25,19 +17,6 @@ bool read_narrow_cache(const Builder& builder, StridedInput& input, bool is_tran
     return false;
   input.values = cast->inputs[0];
   return true;
-}
-
-std::optional<AppendParams> match_append(const Builder& builder, const Node& node) {
-  if (node.is("planish::AppendToCache"))
-    return AppendParams{{node.inputs[0]}, node.input(3), node.inputs[1], node.inputs[2]};
-  const auto is_among = [](const Ids& ids, ValueId id) { return std::ranges::count(ids, id) > 0; };
-  if (!node.is("Concat") || node.inputs.size() != 2 || !is_among(builder.graph().inputs, node.inputs[0]))
-    return {};
-  const size_t rank = builder.rank(node.output());
-  const bool is_cache = rank >= 3 && normalise_axis(node.attrs.get_int("axis"), rank) + 2 == rank &&
-                        is_among(builder.graph().outputs, node.output()) &&
-                        is_float(builder.dtype(node.output()));
-  return is_cache ? std::optional(AppendParams{{node.inputs[1]}, node.inputs[0]}) : std::nullopt;
 }
 
 }  // namespace
@@ -89,17 +68,6 @@ Ids fuse_cache_append(Builder& builder, const Node& node) {
   bool is_changed = read_narrow_cache(builder, params->keys, true);
   is_changed |= read_narrow_cache(builder, params->values, false);
   return is_changed ? ops::kAttention.emit_again(builder, node, *params) : Ids();
-}
-
-CacheUse cache_use(const Node& node, size_t input) {
-  if (const std::optional<AppendParams> append = ops::kAppend.match(&node))
-    return input == append->past.index ? CacheUse::extends : CacheUse::none;
-  const std::optional<AttentionParams> attention = ops::kAttention.match(&node);
-  const bool reads =
-      attention &&
-      ((input == attention->keys.values.index && has_heads_in_order(attention->keys, true)) ||
-       (input == attention->values.values.index && has_heads_in_order(attention->values, false)));
-  return reads ? CacheUse::reads : CacheUse::none;
 }
 
 }  // namespace planish::cpu

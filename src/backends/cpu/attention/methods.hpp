@@ -38,7 +38,6 @@ Call bind_tiled_attention(const BindRequest& request, const AttentionLayout& lay
 Call bind_decoding_attention(const BindRequest& request, const AttentionLayout& layout);
 
 Call bind_append(const BindRequest& request);
-void infer_append(InferContext& ctx);
 Call bind_rotate(const BindRequest& request);
 
 }  // namespace planish::cpu

@@ -21,6 +21,9 @@ inline constexpr int kLanes = 4;
 /// The same in the kernels that matter most: 16 bytes of a 16-bit float.
 inline constexpr int kVector = 8;
 
+/// As in `CacheLayout`.
+inline constexpr int kPageRows = 64;
+
 /// Where one launch finds its tensors. Inputs that are left out are null.
 struct Operands {
   const void* inputs[kMaxInputs]{};
@@ -37,7 +40,7 @@ struct Grid {
   int32_t rank = 1;
   uint32_t count = 1;
   uint32_t sizes[kMaxAxes]{1};
-  int32_t strides[kMaxInputs][kMaxAxes]{};
+  int32_t strides[kMaxInputs + 1][kMaxAxes]{};
 
   PLANISH_ANYWHERE int32_t offset(int tensor, uint32_t position) const {
     int32_t result = 0;
@@ -198,7 +201,8 @@ struct SlidingWindow {
 /// Softmax(q * k * scale + mask) * v, for each position of a grid whose tensors are those four and the
 /// result.
 struct Attention {
-  static constexpr int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3, kResult = 4;
+  static constexpr int kQueries = 0, kKeys = 1, kValues = 2, kMask = 3, kFirstKeys = 4, kEndKeys = 5,
+                       kResult = 6;
   /// The deepest head whose tiles fit in the shared memory of every GPU.
   static constexpr int kMaxDepth = 128;
 
@@ -212,12 +216,40 @@ struct Attention {
     DType dtype = DType::undefined;
     /// Whether its rows are dense, and made of whole, aligned vectors.
     bool has_vectors = false;
+    /// From each `kPageRows` rows to the next.
+    int32_t page_stride = 0;
   };
 
   Grid grid{};
-  Matrix matrices[5]{};
+  /// The bounds of the keys are int64, with one column. An input that is left out has no rows.
+  Matrix matrices[kResult + 1]{};
   float scale = 1;
   bool zeroes_nan = false;
+  bool zeroes_blind_rows = false;
+};
+
+/// Makes a decoder's longer cache from the new rows, the past, and perhaps how many rows of that each
+/// sequence keeps, in int64. Rows after the new ones become zero.
+struct CacheAppend {
+  /// Of the heads, over the new rows.
+  Grid heads{};
+  int32_t heads_each = 1;
+  int32_t fresh_rows = 0, fresh_row_stride = 0, fresh_column_stride = 0;
+  int32_t past_rows = 0, rows = 0, columns = 0;
+  /// Earlier rows are left alone.
+  int32_t first_row = 0;
+  /// Where the result's rows lie. The past is dense, unless the result is already in its memory.
+  int32_t start = 0, head_stride = 0, page_stride = 0;
+  bool is_in_place = false;
+  DType dtype = DType::undefined, stored = DType::undefined;
+};
+
+/// `kRotate`, in float32.
+struct Rotation {
+  /// Of the rows, over the data and the tables.
+  Grid rows{};
+  int32_t size = 0, pairs = 0;
+  bool has_table_per_feature = false, is_interleaved = false;
 };
 
 /// Attention for a few queries, with a block of threads for each query and each chunk of the keys. With more

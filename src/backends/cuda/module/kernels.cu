@@ -1,4 +1,5 @@
 // Gives the kernel bodies their threads. This is the only file that nvcc compiles.
+#include "backends/cuda/kernels/attention/decoder.hpp"
 #include "backends/cuda/kernels/attention/split.hpp"
 #include "backends/cuda/kernels/attention/tiled.hpp"
 #include "backends/cuda/kernels/matmul.hpp"

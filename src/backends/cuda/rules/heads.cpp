@@ -2,6 +2,7 @@
 #include <map>
 
 #include "backends/cuda/rules/rules.hpp"
+#include "ops/transformer/attend.hpp"
 #include "passes/analysis/queries.hpp"
 
 namespace planish::cuda {
@@ -64,15 +65,31 @@ ValueId emit_merged(Builder& builder, const Projections& group, Node first) {
   return ops::kMatMul.emit_again(builder, first, merged).front();
 }
 
+std::optional<AttentionParams> attention_for_kernel(const Builder& builder, const Node& node) {
+  if (!is_any_of(node, {"MatMul", kAttend}) || !is_float_tensor(builder, node.output())) return {};
+  std::optional<AttentionParams> params =
+      node.is(kAttend) ? match_attend(builder, node) : match_attention(builder, node);
+  if (!params || params->sinks || params->softcap > 0) return {};
+  const Dim depth = max(builder.shape(params->queries.values.id).back(), builder.shape(node.output()).back());
+  return depth.is_constant() && depth.value() <= Attention::kMaxDepth ? params : std::nullopt;
+}
+
 }  // namespace
 
 Ids fuse_attention(Builder& builder, const Node& node) {
-  const std::optional<AttentionParams> params = node.is("MatMul") && is_float_tensor(builder, node.output())
-                                                    ? match_attention(builder, node)
-                                                    : std::nullopt;
-  if (!params) return {};
-  const Dim depth = max(builder.shape(params->queries.values.id).back(), builder.shape(node.output()).back());
-  return depth.value() <= Attention::kMaxDepth ? ops::kAttention.emit(builder, *params) : Ids();
+  const std::optional<AttentionParams> params = attention_for_kernel(builder, node);
+  return params ? ops::kAttention.emit(builder, *params) : Ids();
+}
+
+Ids spell_unfused_attention(Builder& builder, const Node& node) {
+  return node.is(kAttend) && !attention_for_kernel(builder, node) ? spell_attend(builder, node) : Ids();
+}
+
+Ids fuse_cache_append(Builder& builder, const Node& node) {
+  std::optional<AppendParams> append = match_append(builder, node);
+  if (!append || !is_float_tensor(builder, node.output())) return {};
+  read_through_transpose(builder, append->fresh, false);
+  return ops::kAppend.emit(builder, *append);
 }
 
 void merge_head_projections(Graph& graph) {

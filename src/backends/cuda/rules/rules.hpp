@@ -15,6 +15,8 @@ Ids lower_pool(Builder& builder, const Node& node, ChannelsLast& layout);
 Ids pad_stem(Builder& builder, const Node& node);
 
 Ids fuse_attention(Builder& builder, const Node& node);
+Ids spell_unfused_attention(Builder& builder, const Node& node);
+Ids fuse_cache_append(Builder& builder, const Node& node);
 /// Makes one MatMul of those that turn the same rows into heads.
 void merge_head_projections(Graph& graph);
 /// Lets attention and Transposes read their heads from the result of that.

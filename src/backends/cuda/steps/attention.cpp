@@ -1,7 +1,7 @@
 // Attention: by cuDNN where that applies, and else by our kernel for many queries or our kernel for few.
 #include <algorithm>
 
-#include "backends/cuda/steps/recipe.hpp"
+#include "backends/cuda/steps/decoder.hpp"
 #include "ops/support/permuted.hpp"
 #include "passes/analysis/queries.hpp"
 
@@ -17,7 +17,9 @@ class AttentionStep {
       : params_(params_of<AttentionParams>(request.node)),
         result_(permuted(request.output_shape(), inverse_permutation(params_.result_permutation))),
         strides_(Attention::kResult + 1, Ints(result_.size())),
-        attention_{.scale = params_.scale, .zeroes_nan = params_.zeroes_nan} {
+        attention_{.scale = params_.scale,
+                   .zeroes_nan = params_.zeroes_nan,
+                   .zeroes_blind_rows = params_.zeroes_blind_rows} {
     const size_t batch_rank = result_.size() - 2;
     const int64_t queries = result_[batch_rank],
                   keys = StridedLayout(request, params_.values).shape.end()[-2];
@@ -27,7 +29,9 @@ class AttentionStep {
     add_input(request, params_.queries, queries, depth);
     add_input(request, params_.keys, keys, depth);
     add_input(request, params_.values, keys, result_.back());
-    if (params_.mask) add_input(request, {params_.mask}, queries, keys);
+    add_input(request, {params_.mask}, queries, keys);
+    add_input(request, {params_.first_keys}, queries, 1);
+    add_input(request, {params_.end_keys}, queries, 1);
     strides_[Attention::kResult] =
         permuted(strides_of(request.output_shape()), inverse_permutation(params_.result_permutation));
     describe_matrix(Attention::kResult, queries, result_.back(), 0, request.outputs[0].dtype);
@@ -41,11 +45,11 @@ class AttentionStep {
   /// cuDNN's operation takes no mask, and does not promise what a row of NaN becomes.
   std::optional<Recipe> by_library() const {
     const Attention::Matrix& result = attention_.matrices[Attention::kResult];
-    if (result_.size() != 4 || params_.mask || params_.zeroes_nan || result.dtype == DType::float32 ||
-        result.rows <= kFewQueries)
+    if (result_.size() != 4 || params_.mask || params_.has_key_ranges() || reads_cache_ ||
+        params_.zeroes_nan || result.dtype == DType::float32 || result.rows <= kFewQueries)
       return std::nullopt;
     LibraryAttention call{.dtype = result.dtype, .scale = params_.scale};
-    std::vector<Operand> inputs = inputs_;
+    std::vector<Operand> inputs(inputs_.begin(), inputs_.begin() + Attention::kMask);
     for (const auto& [which, layout] : {std::pair{Attention::kQueries, &call.queries},
                                         {Attention::kKeys, &call.keys},
                                         {Attention::kValues, &call.values},
@@ -82,17 +86,30 @@ class AttentionStep {
  private:
   static bool is_shared(size_t which) { return which == Attention::kKeys || which == Attention::kValues; }
 
-  /// In the order `Attention::kQueries` to `kMask`.
+  /// In the order `Attention::kQueries` to `kEndKeys`.
   void add_input(const BindRequest& request, const StridedInput& input, int64_t rows, int64_t columns) {
     const size_t which = inputs_.size();
     inputs_.push_back(Operand::input(input.values));
-    const StridedLayout layout(request, input);
+    if (!input.values) return;
+    StridedLayout layout(request, input);
+    const DType stored = request.cache_type(input.values);
+    const PagedLayout pages =
+        stored != DType::undefined ? PagedLayout(request.input_shape(input.values), stored) : PagedLayout();
+    if (stored != DType::undefined) {
+      reads_cache_ = true;
+      layout.strides = permuted(pages.strides, input.permutation);
+      layout.start = pages.start;
+    }
     Ints& strides = strides_[which];
     const size_t missing = strides.size() - layout.shape.size();
     for (size_t axis = 0; axis < layout.shape.size(); ++axis)
       strides[missing + axis] = layout.shape[axis] == 1 ? 0 : layout.strides[axis];
     if (which == Attention::kKeys) std::swap(strides.end()[-2], strides.back());
-    describe_matrix(which, rows, columns, layout.start, request.input_type(input.values));
+    describe_matrix(which, rows, columns, layout.start,
+                    stored != DType::undefined ? stored : request.input_type(input.values));
+    // A lone key may be broadcast.
+    if (stored != DType::undefined && strides.end()[-2] != 0)
+      attention_.matrices[which].page_stride = pages.page_stride;
   }
 
   void describe_matrix(size_t which, int64_t rows, int64_t columns, int64_t start, DType dtype) {
@@ -105,7 +122,8 @@ class AttentionStep {
                                   static_cast<int32_t>(start),
                                   dtype,
                                   strides.back() == 1 && is_whole(columns) && is_whole(start) &&
-                                      std::all_of(strides.begin(), strides.end() - 1, is_whole)};
+                                      std::all_of(strides.begin(), strides.end() - 1, is_whole),
+                                  static_cast<int32_t>(rows > kPageRows ? kPageRows * strides.end()[-2] : 0)};
   }
 
   /// With an axis for the heads within a group, along which keys and values stay as they are.
@@ -126,6 +144,7 @@ class AttentionStep {
   std::vector<Operand> inputs_;
   Attention attention_;
   double flops_ = 0;
+  bool reads_cache_ = false;
 };
 
 Recipes describe_attention(const BindRequest& request) {

@@ -22,11 +22,12 @@ const Kinds& kinds() {
   static const Kinds kKinds = [] {
     Kinds table;
     for (const StepKinds& family : {StepKinds{kChain}, movement_steps(), matmul_steps(), window_steps(),
-                                    attention_steps(), row_steps()}) {
+                                    attention_steps(), decoder_steps(), row_steps()}) {
       for (const StepKind& kind : family) {
         const size_t split = kind.qualified_op.find("::");
-        const std::string_view domain = kind.infer != nullptr ? kind.qualified_op.substr(0, split) : "";
-        const std::string_view op = kind.qualified_op.substr(kind.infer != nullptr ? split + 2 : 0);
+        const std::string_view domain =
+            split != std::string_view::npos ? kind.qualified_op.substr(0, split) : "";
+        const std::string_view op = kind.qualified_op.substr(domain.empty() ? 0 : split + 2);
         if (kind.infer != nullptr)
           register_operators({{.domain = domain,
                                .name = op,

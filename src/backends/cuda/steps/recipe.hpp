@@ -74,6 +74,7 @@ StepKinds movement_steps();
 StepKinds matmul_steps();
 StepKinds window_steps();
 StepKinds attention_steps();
+StepKinds decoder_steps();
 StepKinds row_steps();
 
 bool is_gpu_float(DType dtype);

@@ -196,6 +196,11 @@ extern "C" size_t planish_emulator_crossings() {
   return runtime.counts.copies_to_device + runtime.counts.copies_to_cpu;
 }
 
+/// A graph that is replayed counts as one.
+extern "C" size_t planish_emulator_launches() {
+  return runtime.counts.launches + runtime.counts.replays;
+}
+
 const char* cudaGetErrorString(cudaError_t status) {
   thread_local std::string text;
   text = status == cudaErrorLaunchFailure ? runtime.cause : "emulated error " + std::to_string(status);

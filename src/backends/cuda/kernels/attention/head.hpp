@@ -33,6 +33,13 @@ class HeadMatrix {
                                  : Pack<Element, kVector>{};
   }
 
+  /// Of a matrix of bounds: this query's, from 0 to `most`; or `fallback` if the matrix is left out.
+  PLANISH_DEVICE int32_t bound(int32_t row, int32_t most, int32_t fallback) const {
+    if (!contains(row, 0)) return fallback;
+    const int64_t given = pack_at<int64_t>(memory_, offset(row, 0)).lanes[0];
+    return given < 0 ? 0 : given > most ? most : static_cast<int32_t>(given);
+  }
+
   /// Leaves out what is past the edges.
   template <int kCount>
   PLANISH_DEVICE void write(int32_t row, int32_t column, const Pack<float, kCount>& values) const {
@@ -51,11 +58,18 @@ class HeadMatrix {
     return row < layout.rows && column < layout.columns;
   }
   PLANISH_DEVICE int32_t offset(int32_t row, int32_t column) const {
-    return start_ + row * layout.row_stride + column * layout.column_stride;
+    return start_ + row / kPageRows * layout.page_stride + row % kPageRows * layout.row_stride +
+           column * layout.column_stride;
   }
 
   void* memory_;
   int32_t start_;
+};
+
+struct KeySpan {
+  PLANISH_DEVICE bool contains(int32_t key) const { return key >= first && key < end; }
+
+  int32_t first, end;
 };
 
 struct Head {
@@ -64,10 +78,17 @@ struct Head {
         keys(attention, Attention::kKeys, operands.inputs[Attention::kKeys], index),
         values(attention, Attention::kValues, operands.inputs[Attention::kValues], index),
         mask(attention, Attention::kMask, operands.inputs[Attention::kMask], index),
+        first_keys(attention, Attention::kFirstKeys, operands.inputs[Attention::kFirstKeys], index),
+        end_keys(attention, Attention::kEndKeys, operands.inputs[Attention::kEndKeys], index),
         result(attention, Attention::kResult, operands.output, index) {}
 
+  PLANISH_DEVICE KeySpan visible_keys(int32_t query) const {
+    const int32_t count = keys.layout.rows;
+    return {first_keys.bound(query, count, 0), end_keys.bound(query, count, count)};
+  }
+
   /// Without a mask, that has no rows, and so reads as zeros.
-  HeadMatrix queries, keys, values, mask, result;
+  HeadMatrix queries, keys, values, mask, first_keys, end_keys, result;
 };
 
 /// exp(score - peak), but 0 for a masked key even if all keys so far are masked.
@@ -79,8 +100,8 @@ PLANISH_DEVICE float softmax_weight(float score, float peak) {
 /// A sum of weighted values, over the total of the weights.
 PLANISH_DEVICE float weighted_mean(const Attention& attention, float sum, float total) {
   // A total that is 0 or NaN means that the softmax was all NaN.
-  const bool is_zero =
-      !(total > 0) && (attention.zeroes_nan || attention.matrices[Attention::kKeys].rows == 0);
+  const bool is_zero = !(total > 0) && (attention.zeroes_nan || (attention.zeroes_blind_rows && total == 0) ||
+                                        attention.matrices[Attention::kKeys].rows == 0);
   return is_zero ? 0 : sum * (1 / total);
 }
 

@@ -32,13 +32,14 @@ PLANISH_DEVICE void attend_to_chunk(const SplitAttention& split, const Operands&
 
   if (rank < Attention::kMaxDepth) memory.query[rank] = head.queries.read<1>(query, rank).lanes[0];
   __syncthreads();
+  const KeySpan visible = head.visible_keys(query);
   float score = 0;
-  for (int32_t column = 0; column < head.keys.layout.columns; column += kVector) {
+  for (int32_t column = 0; visible.contains(key) && column < head.keys.layout.columns; column += kVector) {
     const Vector values = head.keys.read<kVector>(key, column);
     for (int i = 0; i < kVector; ++i) score += memory.query[column + i] * values.lanes[i];
   }
-  score = key < head.keys.layout.rows ? score * attention.scale + head.mask.read<1>(query, key).lanes[0]
-                                      : -INFINITY;
+  score =
+      visible.contains(key) ? score * attention.scale + head.mask.read<1>(query, key).lanes[0] : -INFINITY;
   const float peak = team.combine(score, Largest());
   memory.weights[rank] = softmax_weight(score, peak);
   // Its barriers also let every thread see the weights.
@@ -50,6 +51,7 @@ PLANISH_DEVICE void attend_to_chunk(const SplitAttention& split, const Operands&
   Vector sums{};
   for (int32_t row = rank / vectors; rank < groups * vectors && row < SplitAttention::kChunkKeys;
        row += groups) {
+    if (!visible.contains(first_key + row)) continue;
     const Vector values = head.values.read<kVector>(first_key + row, rank % vectors * kVector);
     for (int i = 0; i < kVector; ++i) sums.lanes[i] += memory.weights[row] * values.lanes[i];
   }

@@ -63,6 +63,18 @@ class OnlineSoftmax {
   float own_total_ = 0;
 };
 
+/// All that the queries of one tile see. It is the same for every thread of the block.
+PLANISH_DEVICE KeySpan keys_of_tile(const Head& head, int32_t first_query) {
+  KeySpan all = head.visible_keys(first_query);
+  const bool has_bounds = head.first_keys.layout.rows > 0 || head.end_keys.layout.rows > 0;
+  const int32_t end = smaller(first_query + kTileQueries, head.result.layout.rows);
+  for (int32_t query = first_query + 1; has_bounds && query < end; ++query) {
+    const KeySpan own = head.visible_keys(query);
+    all = {smaller(all.first, own.first), larger(all.end, own.end)};
+  }
+  return all;
+}
+
 template <class Tiles>
 PLANISH_DEVICE void attend_in_tiles(const Attention& attention, const Operands& operands) {
   using Products = std::conditional_t<std::is_same_v<typename Tiles::Element, float>, FloatProducts<Tiles>,
@@ -72,7 +84,10 @@ PLANISH_DEVICE void attend_in_tiles(const Attention& attention, const Operands& 
   const DType dtype = head.result.layout.dtype;
   const TileLane lane;
   const int32_t first_query = blockIdx.x % query_tiles(attention) * kTileQueries;
-  const int32_t query = first_query + lane.warp * kFragment + lane.row, key_count = head.keys.layout.rows;
+  const int32_t query = first_query + lane.warp * kFragment + lane.row;
+  const KeySpan visible = head.visible_keys(query), walked = keys_of_tile(head, first_query);
+  // The mask is read in whole vectors.
+  const int32_t start = walked.first / Tiles::kKeys * Tiles::kKeys;
   const auto fill_tokens = [&](int32_t first_key) {
     fill_tile(tiles.keys, head.keys, first_key, dtype);
     fill_tile(tiles.values, head.values, first_key, dtype);
@@ -80,11 +95,11 @@ PLANISH_DEVICE void attend_in_tiles(const Attention& attention, const Operands& 
   };
 
   fill_tile(tiles.queries, head.queries, first_query, dtype);
-  fill_tokens(0);
+  fill_tokens(start);
   Products products(tiles);
   OnlineSoftmax softmax;
-  for (int32_t first_key = 0; first_key < key_count; first_key += Tiles::kKeys) {
-    if (first_key > 0) {
+  for (int32_t first_key = start; first_key < walked.end; first_key += Tiles::kKeys) {
+    if (first_key > start) {
       __syncthreads();
       fill_tokens(first_key);
     }
@@ -96,7 +111,7 @@ PLANISH_DEVICE void attend_in_tiles(const Attention& attention, const Operands& 
       const auto mask = head.mask.read<kLanes>(query, key);
       for (int i = 0; i < kLanes; ++i) {
         float& score = scores[j].lanes[i];
-        score = key + i < key_count ? score * attention.scale + mask.lanes[i] : -INFINITY;
+        score = visible.contains(key + i) ? score * attention.scale + mask.lanes[i] : -INFINITY;
       }
     }
     const float decay = softmax.weigh(scores);
