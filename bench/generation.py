@@ -53,6 +53,7 @@ OPEN_TASKS = [
     "Give me advice on learning to swim.",
 ]
 TASK_TOKENS = 128
+DRAFT_SECONDS = 20
 
 
 def prompt_of(length: int) -> list[int]:
@@ -121,30 +122,24 @@ def drafting(model: str, threads: int) -> Iterator[Finding]:
         for draft in (False, True)
     }
 
-    def decoding_seconds(chat: Chat, tasks: list[str]) -> float:
+    def decoding_seconds(chat: Chat, tasks: list[str], temperature: float) -> float:
         seconds = 0.0
         for task in tasks:
             chat.reset()
             chat.generator.reset()
-            pieces = chat.reply(task, max_tokens=TASK_TOKENS, temperature=0)
+            pieces = chat.reply(task, max_tokens=TASK_TOKENS, temperature=temperature, seed=0)
             next(pieces)
             seconds += timing.elapsed(partial(list, pieces))
         return seconds
 
-    for title, tasks, least in (
-        ("quote their input", QUOTING_TASKS, 1),
-        ("do not", OPEN_TASKS, 1 / (1 + MAX_DRAFT_COST)),
-    ):
-        times = timing.alternate(
-            {key: partial(decoding_seconds, chat, tasks) for key, chat in chats.items()}, 10
-        )
+    # Greedy text from a small model soon repeats itself, which would hide what wrong drafts cost.
+    kinds = (("quote their input", QUOTING_TASKS, 0, 1), ("do not", OPEN_TASKS, 1, 1 / (1 + MAX_DRAFT_COST)))
+    for title, tasks, temperature, least in kinds:
+        samplers = {draft: partial(decoding_seconds, chat, tasks, temperature) for draft, chat in chats.items()}
+        times = timing.alternate(samplers, DRAFT_SECONDS)
         gain = times[False] / times[True]
-        yield Finding(
-            f"{model}, drafts on tasks that {title}, threads: {threads}",
-            f"{gain:.2f}x",
-            f"{least:.2f}x",
-            gain >= least,
-        )
+        what = f"{model}, drafts on tasks that {title}, threads: {threads}"
+        yield Finding(what, f"{gain:.2f}x", f"{least:.2f}x", gain >= least)
 
 
 def generation(model: str, settings: Settings) -> Iterator[Finding]:
