@@ -135,7 +135,9 @@ def drafting(model: str, threads: int) -> Iterator[Finding]:
     # Greedy text from a small model soon repeats itself, which would hide what wrong drafts cost.
     kinds = (("quote their input", QUOTING_TASKS, 0, 1), ("do not", OPEN_TASKS, 1, 1 / (1 + MAX_DRAFT_COST)))
     for title, tasks, temperature, least in kinds:
-        samplers = {draft: partial(decoding_seconds, chat, tasks, temperature) for draft, chat in chats.items()}
+        samplers = {
+            draft: partial(decoding_seconds, chat, tasks, temperature) for draft, chat in chats.items()
+        }
         times = timing.alternate(samplers, DRAFT_SECONDS)
         gain = times[False] / times[True]
         what = f"{model}, drafts on tasks that {title}, threads: {threads}"

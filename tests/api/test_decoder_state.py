@@ -1,5 +1,7 @@
 """Decoders as exporters write them, with their caches as a context's state."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
@@ -34,7 +36,7 @@ def form(request):
 
 def test_steps_of_any_size(form):
     context, ends = context_for(form), [0, 3, 4, 70, 71, 75, 300, 301, 400]
-    for first, end in zip(ends, ends[1:], strict=False):
+    for first, end in pairwise(ends):
         assert_close(context.run(step(first, end))["logits"][0], JUDGED[first:end])
 
 
@@ -77,19 +79,30 @@ def test_a_narrow_cache_is_the_rounded_one(form, cache_type, unit):
     assert "fp32, fp16 or int8" in str(refusal("invalid_option", context_for, form, kv_cache_type="int4"))
 
 
-def test_a_cache_of_float16_is_read_where_it_lies():
-    model = from_text(
-        """g (float16[1,t,32] q, float16[1,t,16] k, float16[1,2,p,8] past_k, float16[1,2,p,8] past_v) => (y, pk, pv) {
-            y, pk, pv = Attention<q_num_heads = 4, kv_num_heads = 2, is_causal = 1>(q, k, k, , past_k, past_v)
-        }""",
-        opset=23,
-    )
+@pytest.mark.parametrize(
+    ("dtype", "operator", "tolerance"),
+    [
+        (
+            "float16",
+            "Attention<q_num_heads = 2, kv_num_heads = 2, is_causal = 1>(q, k, k, , past_k, past_v)",
+            2e-3,
+        ),
+        (
+            "float",
+            "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(q, k, k, , , , past_k, past_v)",
+            1e-4,
+        ),
+    ],
+)
+def test_other_caches_grow_in_place_too(dtype, operator, tolerance):
+    tensors = f"{dtype}[1,t,16] q, {dtype}[1,t,16] k, {dtype}[1,2,p,8] past_k, {dtype}[1,2,p,8] past_v"
+    model = from_text(f"g ({tensors}) => (y, pk, pv) {{ y, pk, pv = {operator} }}", opset=23)
     context = planish.build(model).context(state={"past_k": "pk", "past_v": "pv"})
     judge = planish.build(model, optimize=False).context(state={"past_k": "pk", "past_v": "pv"})
     for count in (70, 1, 9):
-        inputs = {"q": np.float16(normal(1, count, 32)), "k": np.float16(normal(1, count, 16))}
+        inputs = {name: normal(1, count, 16).astype(context.engine.inputs[0].dtype) for name in "qk"}
         assert kernels(context, inputs).count("cache append") == 2
-        assert_close(context.run(inputs), judge.run(inputs), 2e-3)
+        assert_close(context.run(inputs), judge.run(inputs), tolerance)
 
 
 def test_a_longer_mask_gives_a_fixed_capacity_whose_spare_rows_are_zero():

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from samples import ROOT
 
-from support import from_text, normal
+from support import decoders, from_text, normal
 from support.command import saved
 
 CLASSIFIER = """g (float[batch,3,224,224] x) => (float[batch,1000] y) {
@@ -53,6 +53,8 @@ def scene(tmp_path_factory):
         "labeller": from_text(LABELLER),
     }.items():
         saved(model, folder / f"{name}.onnx")
+    decoders.chat_folder(folder / "smollm2")
+    decoders.encoder_decoder_folder(folder / "whisper", is_merged=True, reads_tokens=False)
     (folder / "model.plan").write_bytes(b"a plan")
     for name in ("photos", "samples"):
         (folder / name).mkdir()

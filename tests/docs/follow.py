@@ -23,6 +23,7 @@ def given():
         "batches": [image, -image],
         "row": np.ones(4, np.float32),
         "tokens": [[[3]], [[1]]],
+        "spectrogram": np.ones((1, 9, 32), np.float32),
         "plan_bytes": b"a plan",
     }
 

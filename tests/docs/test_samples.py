@@ -30,6 +30,7 @@ const std::vector<std::byte> bytes = planish::parse("model.onnx").serialize();
 const planish::Engine engine = planish::build("model.onnx");
 bool quitting;
 void draw_bar(double) {}
+void show(int64_t) {}
 void *stream, *x, *y;
 size_t y_bytes;
 planish::Shape shape;

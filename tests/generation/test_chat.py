@@ -52,6 +52,13 @@ def test_a_message_that_is_too_long_leaves_the_conversation_as_it_was(folder):
     assert len(chat.messages) == 4
 
 
+def test_a_template_with_tags_for_training(folder):
+    (folder / "chat_template.jinja").write_text("{%- generation %}{{ messages | tojson }}{% endgeneration %}")
+    chat = planish.chat.Chat(folder)
+    list(chat.reply("<é>", max_tokens=0))
+    assert chat.tokenizer.decode(chat.generator.tokens) == '[{"role": "user", "content": "<é>"}]'
+
+
 def test_the_template_runs_in_a_sandbox(folder):
     (folder / "chat_template.jinja").write_text("{{ messages.__class__.__mro__[1].__subclasses__() }}")
     assert "unsafe" in str(refusal("invalid_input", planish.chat.Chat(folder).reply, "Hello"))

@@ -1,4 +1,5 @@
 import json
+import re
 from datetime import datetime
 from pathlib import Path
 from typing import Any, NoReturn
@@ -26,6 +27,10 @@ class ChatTemplate:
                 f"{folder} has no chat template, in chat_template.jinja or tokenizer_config.json",
             )
 
+        # These tags only mark the answers, for training.
+        source = re.sub(
+            r"(\{%-?\s*)(end)?generation\b", lambda tag: tag[1] + ("endif" if tag[2] else "if true"), source
+        )
         # Templates are written for these settings, and for these names.
         environment = ImmutableSandboxedEnvironment(
             trim_blocks=True, lstrip_blocks=True, extensions=["jinja2.ext.loopcontrols"]

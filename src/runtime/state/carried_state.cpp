@@ -227,6 +227,8 @@ Error CarriedState::explained(const Error& error) const {
       if (slot.value.tensor().shape()[axis] == 0)
         axes.push_back(dim.symbol.empty() ? text("axis {}", axis) : text("axis {} ({})", axis, dim.symbol));
     }
+    // A cache is meant to start with no tokens.
+    if (axes.size() == 1 && info.shape->size() > 2 && slot.value.tensor().dim(-2) == 0) continue;
     diagnostics.front().message +=
         text("; the state \"{}\" started empty along {}, and set_state can give it another size", info.name,
              fmt::join(axes, " and "));
