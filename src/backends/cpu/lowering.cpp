@@ -6,7 +6,6 @@
 #include "backends/cpu/gemm/micro_kernel.hpp"
 #include "backends/cpu/gemm/pairing.hpp"
 #include "backends/cpu/gemm/precision.hpp"
-#include "graph/printer.hpp"  // TMPDBG
 #include "ops/deferred.hpp"
 #include "ops/evaluate.hpp"
 #include "ops/transformer/attend.hpp"
@@ -160,9 +159,7 @@ void lower_graph(Graph& graph, const LowerOptions& options) {
   if (std::ranges::any_of(graph.inputs, is_untyped) || has_untyped_deferred_output(graph)) return;
   LowerOptions attainable = options;
   attainable.precision = attainable_precision(options);
-  if (getenv("DUMP1")) puts(to_string(graph).c_str());  // TMPDBG
   lower(graph, std::move(attainable), false, had_float16);
-  if (getenv("DUMP2")) puts(to_string(graph).c_str());  // TMPDBG
 }
 
 PackedWeights fp32_weights(ValueId panels, int64_t channels, int64_t columns) {
