@@ -83,6 +83,12 @@ struct ModelInfo {
   std::vector<EpContextInfo> ep_contexts{};
   /// See `Engine::overridable_inputs`.
   std::vector<TensorInfo> overridable_inputs{};
+  /// What its author wrote about the model, and about its main graph.
+  std::string domain{};
+  int64_t model_version = 0;
+  std::string description{};
+  std::string graph_name{};
+  std::string graph_description{};
 
   /// As ONNX spells it: "0.0.8".
   std::string ir_version_string() const;

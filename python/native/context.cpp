@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include <algorithm>
+#include <atomic>
 
 #include "device.hpp"
 #include "values.hpp"
@@ -37,6 +38,11 @@ class Names {
   nb::dict indices_;
 };
 
+/// Unlike `cancel`, it also stops a run that has not begun yet.
+struct StopFlag {
+  std::atomic<bool> is_set = false;
+};
+
 class PythonContext {
  public:
   PythonContext(Context context, const ContextOptions& options)
@@ -58,10 +64,21 @@ class PythonContext {
   Context& context() { return context_; }
 
   nb::dict run(nb::handle inputs, nb::handle out, nb::handle timeout) {
+    return run_with(inputs, out, run_options(timeout));
+  }
+
+  nb::dict run_until(nb::handle inputs, const StopFlag& stop) {
+    const auto poll = [&] {
+      if (stop.is_set) throw Error(ErrorCode::cancelled, "the run was cancelled");
+    };
+    poll();
+    return run_with(inputs, nb::none(), {.poll = poll});
+  }
+
+  nb::dict run_with(nb::handle inputs, nb::handle out, const RunOptions& options) {
     const Call call(*this);
     set_inputs(to_dict(inputs));
     if (!out.is_none()) set_buffers(to_dict(out));
-    const RunOptions options = run_options(timeout);
     without_gil([&] { context_.run_with(options); });
     nb::dict outputs;
     for (const size_t i : returned_) outputs[output_names_[i]] = output(i);
@@ -209,6 +226,12 @@ Profile profile_context(nb::handle context, nb::handle inputs, const ProfileOpti
 }
 
 void bind_context(nb::module_& module) {
+  nb::class_<StopFlag>(module, "StopFlag")
+      .def(nb::init<>())
+      .def_prop_rw(
+          "is_set", [](const StopFlag& self) { return self.is_set.load(); },
+          [](StopFlag& self, bool value) { self.is_set = value; });
+  module.def("run_until", &PythonContext::run_until);
   nb::class_<PythonContext>(module, "Context", "The working memory and state for one caller at a time.")
       .def("run", &PythonContext::run, "inputs"_a, nb::kw_only(), "out"_a = nb::none(),
            "timeout"_a = nb::none(),

@@ -45,7 +45,9 @@ nb::object describe(const Source& source, const std::map<std::string, int64_t>& 
       to_string(info.format), info.ir_version, info.ir_version_string(), by_name(info.opsets),
       to_str(info.producer_name), to_str(info.producer_version), by_name(info.metadata), to_list(info.inputs),
       to_list(info.outputs), by_name(info.operators), info.parameter_count, info.weight_bytes,
-      info.file_bytes, to_list(info.data_files), contexts, to_list(info.overridable_inputs));
+      info.file_bytes, to_list(info.data_files), contexts, to_list(info.overridable_inputs),
+      to_str(info.domain), info.model_version, to_str(info.description), to_str(info.graph_name),
+      to_str(info.graph_description));
 }
 
 nb::list nodes(const Network& network) {

@@ -163,6 +163,12 @@ class Generator:
     def reset(self) -> None: ...
     def cancel(self) -> None: ...
 
+@final
+class StopFlag:
+    is_set: bool
+
+def run_until(context: Context, inputs: Mapping[str, Any], stop: StopFlag, /) -> dict[str, Any]: ...
+
 _Answers = dict[int, dict[str, NDArray[Any]]]
 
 @final

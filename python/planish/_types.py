@@ -72,6 +72,12 @@ class ModelInfo:
     data_files: list[str]
     ep_contexts: list[EpContextInfo]
     overridable_inputs: list[TensorInfo]
+    # What its author wrote about the model, and about its main graph.
+    domain: str
+    model_version: int
+    description: str
+    graph_name: str
+    graph_description: str
 
 
 @dataclass(frozen=True)

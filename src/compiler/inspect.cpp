@@ -32,7 +32,12 @@ ModelInfo inspect_onnx(std::string_view name, const Bytes& file) {
                  .weight_bytes = totals.bytes,
                  .file_bytes = static_cast<int64_t>(file.size()),
                  .data_files = {totals.data_files.begin(), totals.data_files.end()},
-                 .overridable_inputs = describe_overridable(model)};
+                 .overridable_inputs = describe_overridable(model),
+                 .domain = model.domain,
+                 .model_version = model.model_version,
+                 .description = model.doc_string,
+                 .graph_name = model.graph.name,
+                 .graph_description = model.graph_doc_string};
   count_operators(model.graph, info);
   if (info.operators.contains(std::string(epcontext::kOperator)))
     info.ep_contexts = epcontext::list_nodes(file.view);

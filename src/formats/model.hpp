@@ -20,6 +20,7 @@ struct Model {
   std::string domain;
   int64_t model_version = 0;
   std::string doc_string;
+  std::string graph_doc_string;
   std::map<std::string, std::string> metadata;
   /// The constants of the main graph that the file also lists as inputs, with the types that it declares for
   /// them. A run may feed another value in place of such a default.

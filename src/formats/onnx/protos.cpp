@@ -71,6 +71,7 @@ void GraphProto::merge(std::string_view message) {
     const uint32_t number = fields.number();
     if (number == graph_field::node) add_node(fields.bytes(), nodes);
     if (number == graph_field::name) name = fields.bytes();
+    if (number == graph_field::doc_string) doc_string = fields.bytes();
     if (number == graph_field::initializer) initializers.push_back(fields.bytes());
     if (number == graph_field::sparse_initializer) sparse_initializers.push_back(fields.bytes());
     if (number == graph_field::input) inputs.push_back(value_info(fields.bytes()));

@@ -51,6 +51,7 @@ struct GraphProto {
   void merge(std::string_view message);
 
   std::string_view name;
+  std::string_view doc_string;
   std::vector<NodeProto> nodes;
   Views initializers;
   Views sparse_initializers;

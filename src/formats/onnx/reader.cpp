@@ -102,6 +102,7 @@ Model read_fields(std::string_view file, TensorReader& tensors) {
   }
   if (model.opsets.empty()) model.opsets[""] = 1;
   model.graph = read_graph(graph, model.opsets, functions, tensors);
+  model.graph_doc_string = graph.doc_string;
   if (model.ir_version >= kFirstIrWithDefaults) model.overridable = overridable_inputs(graph, model.graph);
   return model;
 }

@@ -46,6 +46,7 @@ enum : uint8_t {
   node = 1,
   name = 2,
   initializer = 5,
+  doc_string = 10,
   input = 11,
   output = 12,
   value_info = 13,

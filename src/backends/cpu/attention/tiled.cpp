@@ -15,7 +15,7 @@ class TiledAttention : public BlockwiseAttention {
   TiledAttention(const BindRequest& request, const AttentionLayout& layout)
       : BlockwiseAttention(request, layout),
         // With more heads a tile has fewer positions, whose ranges differ less.
-        tile_heads_(std::gcd(alike_heads, kernels->max_width / 4)),
+        tile_heads_(std::gcd(alike_heads, ceil_div(kernels->max_width, 4))),
         tile_queries_(kernels->max_width / tile_heads_),
         tiles_(ceil_div(out.rows, tile_queries_)),
         mask_is_per_key_(params.mask && mask.row_stride == 0 && mask.column_stride == 1 &&

@@ -29,6 +29,8 @@ Call bind_transpose(const BindRequest& request) {
 }
 
 Call bind_expand(const BindRequest& request) {
+  // A target that is known only at run time has yet to be checked.
+  if (!is_concrete(request.facts().elements(1))) return {};
   return copy_boxes(
       request, {whole_output(request, broadcast_strides(request.input_shape(0), request.output_shape()))});
 }

@@ -8,8 +8,6 @@ from pathlib import Path
 from planish import _native
 from planish._errors import error
 
-__all__ = ["library_path"]
-
 
 def library_path() -> str:
     """The plug-in that registers "PlanishExecutionProvider"."""
