@@ -26,11 +26,11 @@ void ModelSettings::declare(Options& options) {
           refuse(fmt::format("expected one shape such as 1x3x224x224, or three, got \"{}\"", list));
         }
       });
-  options.optional("--precision", "NAME", "fp32, the default; bf16, fp16, or on a GPU tf32",
+  options.optional("--precision", "NAME", "fp32, the default; int16, bf16, fp16, or on a GPU tf32",
                    [this](const std::string& name) {
                      changes_.emplace_back([name](BuildOptions& build) { build.precision = name; });
                    });
-  options.repeated("--keep-fp32", "NODE", "A node that stays in fp32 whatever the precision",
+  options.repeated("--keep-fp32", "NODE", "A node that stays in fp32, or a pattern such as '/head/*'",
                    [this](const std::string& name) {
                      changes_.emplace_back([name](BuildOptions& build) { build.keep_fp32.push_back(name); });
                    });

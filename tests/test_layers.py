@@ -21,7 +21,7 @@ MAY_USE = {
     "src/generation": [],
     "src/c": ["src/base/fail.hpp", "src/base/function_ref.hpp", "src/agents/turn.hpp"],
     "cli": [],
-    "python": ["cli/program.hpp"],
+    "python": ["cli/program.hpp", "cli/precision_report.hpp"],
     # It converts ONNX Runtime's graph to ours, as the reader of a format does.
     "ort-provider": [*FRAME, "src/compiler/network_impl.hpp"],
 }

@@ -24,6 +24,9 @@ MODELS = [
     Model("resnet50", images, IMAGE_SIZES),
     Model("mobilenetv2", images, batches(1, 2, 7), UNTRAINED_TOLERANCE),
     Model("efficientnet-b0", images, batches(1, 3), UNTRAINED_TOLERANCE),
+    Model("mobilenetv3-trained", images, batches(1, 2)),
+    Model("efficientnet-b0-trained", images, batches(1, 2)),
+    Model("dinov2-small", images, batches(1, 2)),
     Model("vit", images, batches(1, 2)),
     Model("vit-dynamo", images, batches(1, 2)),
     Model(

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "budget.hpp"
 #include "commands/commands.hpp"
 #include "destination.hpp"
 #include "input_files.hpp"
@@ -41,11 +42,12 @@ class Quantize final : public Command {
     options.required("--samples", "PATH", "A folder of .npy, .npz or image files, each one run; or one file",
                      store_in(samples_));
     options.required("-o,--output", "FILE", "The file to write", store_in(path_));
-    options.optional("--method", "NAME", "minmax, the default, percentile or entropy",
+    options.optional("--method", "NAME", "minmax, the default, percentile, entropy or mse",
                      store_in(options_.method));
     options.optional("--percentile", "PERCENT", "For --method percentile; 99.999 by default",
                      [this](const std::string& value) { percentile_ = parse_real(value); });
-    options.repeated("--exclude", "NODE", "Keep a node in float32", append_to(options_.exclude));
+    options.repeated("--exclude", "NODE", "Keep a node in float32, or all that match a pattern",
+                     append_to(options_.exclude));
     options.flag("--reduce-range", "7-bit weights, for runtimes that saturate without VNNI",
                  [this] { options_.reduce_range = true; });
     options.optional("--layer-samples", "N", "Samples that measure each layer's error; 4 by default",
@@ -54,6 +56,7 @@ class Quantize final : public Command {
                      [this](const std::string& value) { options_.allow_error = parse_fraction(value); });
     options.flag("--keep-outliers", "Calibrate even on samples whose ranges spoil the others",
                  [this] { options_.keep_outliers = true; });
+    budget_.declare(options);
     declare_threads(options, options_.threads);
     declare_image_options(options, images_);
     destination_.declare(options);
@@ -64,6 +67,8 @@ class Quantize final : public Command {
   Report run() override {
     if (percentile_ && options_.method != "percentile") refuse("--percentile needs --method percentile");
     destination_.check(path_);
+    budget_.check(destination_, path_);
+    options_.max_error = budget_.max_error();
     options_.percentile = percentile_.value_or(options_.percentile);
     options_.dims = model_.dims();
     options_.progress = show_progress;
@@ -81,19 +86,24 @@ class Quantize final : public Command {
     for (const auto& [name, op, error] : result.layers) {
       layers.push_back(Json::object({{"name", name}, {"op", op}, {"error", error}}));
     }
-    return {fmt::format("wrote {}, calibrated by {} on {}\n\n{}", printable(path_), options_.method,
-                        counted(samples.size() - result.left_out.size(), "sample"), errors_text(result)),
-            Json::object({{"file", path_},
-                          {"method", options_.method},
-                          {"samples", samples.size()},
-                          {"left_out", result.left_out},
-                          {"outputs", outputs},
-                          {"layers", layers}})};
+    const std::string method = options_.max_error ? "a search" : options_.method;
+    Report report{
+        fmt::format("wrote {}, calibrated by {} on {}\n\n{}", printable(path_), method,
+                    counted(samples.size() - result.left_out.size(), "sample"), errors_text(result)),
+        Json::object({{"file", path_},
+                      {"method", options_.max_error ? "search" : method},
+                      {"samples", samples.size()},
+                      {"left_out", result.left_out},
+                      {"outputs", outputs},
+                      {"layers", layers}})};
+    if (result.precision_report) budget_.tell_of(*result.precision_report, destination_, report);
+    return report;
   }
 
  private:
   ModelSettings model_;
   Destination destination_;
+  BudgetSettings budget_;
   std::string samples_;
   std::string path_;
   ImageOptions images_;

@@ -5,9 +5,6 @@
 
 namespace planish::cli {
 
-/// Safe in an element or a quoted attribute.
-std::string html_escaped(std::string_view raw);
-
 /// The style class that gives a step the colour of its kernel; `totals` are from `totals_by_kernel`.
 std::string colour_class(const ProfileStep& step, const std::vector<ProfileStep>& totals);
 

@@ -1,3 +1,4 @@
+#include "drawing.hpp"
 #include "profile/charts.hpp"
 #include "profile/steps.hpp"
 #include "profile/views.hpp"
@@ -8,21 +9,12 @@ namespace {
 
 // The kernels' colours can be told apart with the common kinds of colour blindness.
 constexpr std::string_view kStyle = R"(
-:root { color-scheme: light dark; font: 14px/1.5 system-ui, sans-serif }
-body { max-width: 1100px; margin: 2em auto; padding: 0 1em }
-h1 { font-size: 1.5em; overflow-wrap: anywhere }
-h2 { font-size: 1.15em; margin-top: 2em }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: 2px 10px; text-align: right; white-space: nowrap; border-bottom: 1px solid #8883 }
 tr > :nth-child(n+6) { text-align: left }
 tr > :nth-child(8) { white-space: normal; overflow-wrap: anywhere }
 tr:target { background: #fc03 }
 td span::before { content: "\25A0  "; color: var(--colour) }
-svg text { fill: currentColor; font-size: 12px }
 svg a { fill: var(--colour) }
 svg a:hover { stroke: CanvasText }
-circle { fill-opacity: 0.7 }
-.grid { stroke: #8884 }
 .roof { fill: none; stroke: currentColor; stroke-width: 1.5 }
 .kernel0 { --colour: #4477aa } .kernel1 { --colour: #228833 } .kernel2 { --colour: #ccbb44 }
 .kernel3 { --colour: #66ccee } .kernel4 { --colour: #aa3377 } .kernel5 { --colour: #ee7733 }
@@ -75,9 +67,9 @@ std::string profile_page(const Profile& profile, const MachineRates& rates, cons
     step_rows += fmt::format("<tr id=\"step{}\">{}<td>{}<td>{}\n", i, measured_cells(i, step, totals),
                              shapes_label(step), html_escaped(nodes_label(step)));
   }
-  return fmt::format(kPage, html_escaped(title), kStyle, html_escaped(run_summary(profile, machine)),
-                     time_chart(profile, totals), kernel_rows, roofline_chart(profile, totals, rates),
-                     step_rows);
+  return fmt::format(kPage, html_escaped(title), fmt::format("{}{}", kPageStyle, kStyle),
+                     html_escaped(run_summary(profile, machine)), time_chart(profile, totals), kernel_rows,
+                     roofline_chart(profile, totals, rates), step_rows);
 }
 
 }  // namespace planish::cli

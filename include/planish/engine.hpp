@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,7 @@
 #include "planish/context.hpp"
 #include "planish/error.hpp"
 #include "planish/network.hpp"
+#include "planish/precision.hpp"
 
 namespace planish {
 
@@ -32,7 +34,7 @@ struct BuildOptions {
   /// One shape fixes an input. Three are its smallest, usual and largest: they guide the choice of kernels
   /// and size memory, and a shape outside them still runs.
   std::map<std::string, std::vector<Shape>> shapes{};
-  /// "fp32", "bf16" or "fp16"; on a GPU also "tf32". Never lowered unasked.
+  /// "fp32", "bf16" or "fp16"; on a CPU also "int16", and on a GPU "tf32". Never lowered unasked.
   std::string precision = "fp32";
   /// One name is required; several are an order of fallback.
   std::vector<std::string> backend = {"cpu"};
@@ -47,10 +49,20 @@ struct BuildOptions {
   /// A folder of engines, keyed by content, options, target and release. Processes may share it.
   std::string cache{};
   ProgressCallback progress{};
-  /// Names of nodes that stay in fp32 whatever the `precision`.
+  /// Nodes that stay in fp32 whatever else is asked for, by name or by a pattern such as "/head/*".
   std::vector<std::string> keep_fp32{};
   /// Lets a GPU backend time its algorithms during the build, and store the winners in the engine.
   bool tune = false;
+  /// With these two, the build searches for the fastest engine whose error on the samples is within the
+  /// budget, which is a fraction: 0.01 is 1%. See `Engine::precision_report`.
+  std::vector<Sample> samples{};
+  std::optional<double> max_error{};
+  /// In place of the default measure of error.
+  Metric metric{};
+  /// What that search finds: a plan for each layer that is not fp32, by the name of its node; and for
+  /// "int8-fixed", the lowest and highest value of each tensor.
+  std::map<std::string, LayerPlan> layers{};
+  std::map<std::string, std::pair<double, double>> ranges{};
 };
 
 struct LoadOptions {
@@ -89,8 +101,11 @@ class Engine {
   size_t input_index(std::string_view name) const;
   size_t output_index(std::string_view name) const;
 
-  /// Those that it was built with, but for `cache` and `progress`.
+  /// Those that it was built with, but for `cache` and `progress`. Those of a search are replaced by what it
+  /// found.
   const BuildOptions& options() const;
+  /// Set if it was built within an error budget.
+  const std::optional<PrecisionReport>& precision_report() const;
   /// The backend that runs it, and the instruction set or device.
   const std::string& backend() const;
   const std::string& target() const;

@@ -20,6 +20,7 @@
 #include "planish/nnef.hpp"
 #include "planish/npy.hpp"
 #include "planish/plugin.hpp"
+#include "planish/precision.hpp"
 #include "planish/profile.hpp"
 #include "planish/quantize.hpp"
 #include "planish/source.hpp"

@@ -13,14 +13,6 @@
 
 namespace planish {
 
-/// The inputs of one run.
-struct Sample {
-  /// What errors call it.
-  std::string name{};
-  /// Called several times, on the caller's thread, so that samples need not all be in memory.
-  std::function<std::vector<Input>()> read{};
-};
-
 /// One sample for each .npy, .npz and image file in a folder and those below it, in the order of their paths;
 /// or for the one file that `path` is. Finding none is `invalid_input`.
 std::vector<Sample> find_samples(const Network& network, const std::string& path,
@@ -28,11 +20,13 @@ std::vector<Sample> find_samples(const Network& network, const std::string& path
 
 struct QuantizeOptions {
   /// How the range of each tensor is chosen. "minmax" keeps all that the samples reach; "percentile" cuts off
-  /// the rarest values; "entropy" cuts where the least information is lost.
+  /// the rarest values; "entropy" cuts where the least information is lost, and "mse" where the squared error
+  /// is least.
   std::string method = "minmax";
   /// The share of values, in percent, that "percentile" keeps inside each end of the range.
   double percentile = 99.999;
-  /// Nodes that stay in float32. One without a name goes by that of its first output.
+  /// Nodes that stay in float32, by name or by a pattern such as "/head/*". One without a name goes by that
+  /// of its first output.
   std::vector<std::string> exclude{};
   /// Weights of 7 bits, for runtimes whose sums saturate on x86 without VNNI. Planish's never do.
   bool reduce_range = false;
@@ -48,14 +42,9 @@ struct QuantizeOptions {
   double allow_error = 0.5;
   /// Calibrates on every sample, even on a few whose ranges are so wide that they spoil the others.
   bool keep_outliers = false;
-};
-
-struct SampleError {
-  std::string sample{};
-  /// For floats, the root mean square of the difference over that of the output; or that of the output's
-  /// small values alone, such as scores beside boxes, if it is more. For other tensors, the share of elements
-  /// that differ. Infinite if a shape differs or a finite value stops being so.
-  double error = 0;
+  /// Searches for the layers and ranges that give the fastest model within this error, as a build does.
+  std::optional<double> max_error{};
+  Metric metric{};
 };
 
 /// How far an output is from the float32 model's.
@@ -82,6 +71,8 @@ struct Quantization {
   /// The names of outlying samples, which took no part in the ranges or the errors. Each is logged as a
   /// warning.
   std::vector<std::string> left_out{};
+  /// With `max_error`. `layers` is then empty.
+  std::optional<PrecisionReport> precision_report{};
 };
 
 /// Gives convolutions and products with constant weights uint8 inputs and int8 weights, and keeps the values

@@ -32,6 +32,7 @@ std::string to_path(nb::handle path);
 
 nb::object to_python(const TensorInfo& info);
 nb::object to_python(const Diagnostic& diagnostic);
+nb::object to_python(const std::optional<PrecisionReport>& report);
 inline nb::object to_python(const std::string& string) {
   return to_str(string);
 }

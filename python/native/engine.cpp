@@ -39,7 +39,10 @@ void bind_building(nb::module_& module) {
                             {},
                             std::move(keep_fp32),
                             tune};
-      }));
+      }))
+      .def("set_format", [](BuildOptions& self, nb::handle layer, std::string format) {
+        self.layers[from_str(layer)] = {std::move(format)};
+      });
   module.def(
       "build",
       [](nb::handle model, BuildOptions options, nb::handle progress) {
@@ -112,6 +115,9 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("backend", &Engine::backend)
       .def_prop_ro("target", &Engine::target)
       .def_prop_ro("rebuilt", &Engine::rebuilt)
+      .def_prop_ro(
+          "precision_report", [](const Engine& self) { return to_python(self.precision_report()); },
+          "What the search found, if it was built with `max_error`; otherwise None.")
       .def_prop_ro("fallback_events", fallback_events)
       .def("run", run, "inputs"_a, nb::kw_only(), "timeout"_a = nb::none(),
            "Runs on a context borrowed from a bounded pool; safe from any thread.")

@@ -21,7 +21,8 @@ from planish._entry import (
 from planish._errors import Diagnostic, Error
 from planish._generator import Generator
 from planish._native import Context, Engine, Network, __version__, optimizations
-from planish._quantize import LayerError, Quantization, SampleError, quantize
+from planish._precision import LayerPrecision, PrecisionReport, SampleError
+from planish._quantize import LayerError, Quantization, quantize
 from planish._tools import Profile, Verification, profile, verify
 from planish._types import EpContextInfo, FallbackEvent, ModelInfo, NodeInfo, TensorInfo
 
@@ -34,9 +35,11 @@ __all__ = [
     "FallbackEvent",
     "Generator",
     "LayerError",
+    "LayerPrecision",
     "ModelInfo",
     "Network",
     "NodeInfo",
+    "PrecisionReport",
     "Profile",
     "Quantization",
     "SampleError",

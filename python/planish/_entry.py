@@ -9,6 +9,8 @@ from planish import _logging, _native
 from planish._errors import Diagnostic, error
 from planish._native import Engine, Network
 from planish._options import integer
+from planish._precision import Metric
+from planish._samples import Samples, image_options, repeatable
 from planish._types import ModelInfo
 
 
@@ -107,13 +109,22 @@ def build(
     cache: Path | None = None,
     data_folder: Path | None = None,
     progress: ProgressCallback | None = None,
+    layers: Mapping[str, str] | None = None,
+    samples: Samples | None = None,
+    max_error: float | None = None,
+    metric: Metric | None = None,
+    size: int | tuple[int, int] | None = None,
+    mean: float | Sequence[float] = (),
+    scale: float | Sequence[float] = (),
+    crop: bool = False,
+    bgr: bool = False,
 ) -> Engine:
     """Compiles a model.
 
     dims: sizes for symbolic dimensions.
     shapes: for an input, one shape that fixes it; or its smallest, usual and largest, which guide the build.
-    precision: "fp32"; "bf16" for products on the bf16 dot product; or "fp16" for weights of half size.
-    keep_fp32: names of nodes that stay in fp32 whatever the precision.
+    precision: "fp32"; "int16" or "bf16" for faster GEMMs; or "fp16" for weights of half size.
+    keep_fp32: names of nodes that stay in fp32 whatever else is asked for, or patterns such as "/head/*".
     tune: lets a GPU backend time its algorithms, and store the quickest.
     backend: one name, which is required; or a list in order of fallback.
     workspace: the cap on a context's working memory, in bytes.
@@ -121,11 +132,35 @@ def build(
     disable: names from `optimizations()` to switch off.
     targets: what to compile for, such as ["avx2", "neon"]; by default, this machine.
     cache: a folder of engines, keyed by content, options, target and release.
+    layers: a format for each of these nodes, in place of the precision.
+    samples, max_error: search for the fastest engine whose error is within this fraction. Samples are input
+        dicts, or the path of a folder of .npy, .npz or image files. See `Engine.precision_report`.
+    metric: scores one sample, given its outputs and those in fp32, in place of the default measure of error.
+    size, mean, scale, crop, bgr: for image files. A pixel, from 0 to 255, becomes (pixel - mean) / scale.
     """
     options = build_options(
-        dims, shapes, precision, backend, workspace, optimize, disable, targets, cache, keep_fp32, tune
+        dims,
+        shapes,
+        precision,
+        backend,
+        workspace,
+        optimize,
+        disable,
+        targets,
+        cache,
+        keep_fp32,
+        tune,
+        layers,
     )
-    return _native.build(open_model(source, data_folder), options, progress)
+    images = image_options(samples, size, mean, scale, crop, bgr)
+    if samples is None and max_error is None and metric is None:
+        return _native.build(open_model(source, data_folder), options, progress)
+    if samples is None or max_error is None:
+        raise error("invalid_option", "a search needs both samples and max_error")
+    network = source if isinstance(source, Network) else parse(source, data_folder=data_folder)
+    return _native.build_within_budget(
+        network, repeatable(samples), images, options, float(max_error), metric, progress
+    )
 
 
 def check(source: Source | Network, *, data_folder: Path | None = None, **options: Any) -> list[Diagnostic]:
@@ -181,10 +216,11 @@ def build_options(
     cache: Path | None = None,
     keep_fp32: str | Sequence[str] = (),
     tune: bool = False,
+    layers: Mapping[str, str] | None = None,
 ) -> _native.BuildOptions:
     if integer(workspace, "the workspace, in bytes,") < 0:
         raise error("invalid_option", f"the workspace is a number of bytes, not {workspace}")
-    return _native.BuildOptions(
+    options = _native.BuildOptions(
         _dims(dims),
         {name: _shapes(name, given) for name, given in (shapes or {}).items()},
         precision,
@@ -197,6 +233,9 @@ def build_options(
         _names(keep_fp32 or ()),
         bool(tune),
     )
+    for name, layer_format in (layers or {}).items():
+        options.set_format(name, layer_format)
+    return options
 
 
 def _content(source: object) -> bytes:

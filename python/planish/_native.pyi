@@ -5,6 +5,7 @@ from typing import Any, final
 from numpy.typing import NDArray
 
 from planish._errors import Diagnostic
+from planish._precision import Metric, PrecisionReport
 from planish._quantize import Quantization
 from planish._tools import Profile, Verification
 from planish._types import FallbackEvent, ModelInfo, NodeInfo, TensorInfo
@@ -24,6 +25,7 @@ class Source:
 
 @final
 class BuildOptions:
+    def set_format(self, layer: str, layer_format: str, /) -> None: ...
     def __init__(
         self,
         dims: dict[str, int],
@@ -48,6 +50,7 @@ class ImageOptions:
 
 class QuantizeOptions:
     allow_error: float
+    max_error: float | None
     keep_outliers: bool
     def __init__(
         self,
@@ -116,6 +119,8 @@ class Engine:
     def rebuilt(self) -> bool: ...
     @property
     def fallback_events(self) -> list[FallbackEvent]: ...
+    @property
+    def precision_report(self) -> PrecisionReport | None: ...
     def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]: ...
     def context(
         self,
@@ -238,8 +243,18 @@ def quantize(
     samples: str | Sequence[Mapping[str, Any]],
     images: ImageOptions,
     options: QuantizeOptions,
+    metric: Metric | None,
     progress: _Progress,
 ) -> Quantization: ...
+def build_within_budget(
+    network: Network,
+    samples: str | Sequence[Mapping[str, Any]],
+    images: ImageOptions,
+    options: BuildOptions,
+    max_error: float,
+    metric: Metric | None,
+    progress: _Progress,
+) -> Engine: ...
 def profile(context: Context, inputs: Mapping[str, Any], seconds: float, runs: int, /) -> Profile: ...
 def verify(
     engine: Engine, inputs: Mapping[str, Any], tolerance: float | None, threads: int, seed: int

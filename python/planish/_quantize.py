@@ -1,20 +1,15 @@
 """Calibration to int8."""
 
-import copy
-import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
-
-import numpy as np
 
 from planish import _native
 from planish._entry import Path, ProgressCallback, Source, _dims, _names, parse
 from planish._errors import error
 from planish._native import Network
 from planish._options import integer
-
-Samples = Path | Iterable[Mapping[str, Any]]
+from planish._precision import Metric, PrecisionReport, SampleError
+from planish._samples import Samples, image_options, repeatable
 
 
 @dataclass(frozen=True)
@@ -23,14 +18,6 @@ class LayerError:
 
     name: str
     op: str
-    error: float
-
-
-@dataclass(frozen=True)
-class SampleError:
-    sample: str
-    # For floats, the root mean square of the difference over that of the float32 model's output. For other
-    # tensors, the share of elements that differ.
     error: float
 
 
@@ -47,6 +34,8 @@ class Quantization:
     worst: dict[str, SampleError]
     # Outlying samples, which took no part in the ranges or the errors.
     left_out: list[str]
+    # With `max_error`; `layers` is then empty.
+    precision_report: PrecisionReport | None = None
 
 
 def quantize(
@@ -54,6 +43,8 @@ def quantize(
     samples: Samples,
     path: Path | None = None,
     *,
+    max_error: float | None = None,
+    metric: Metric | None = None,
     method: str = "minmax",
     percentile: float | None = None,
     exclude: str | Sequence[str] = (),
@@ -74,8 +65,9 @@ def quantize(
     """Calibrates a float32 model, and writes it to `path` as int8 QDQ ONNX.
 
     samples: input dicts, or the path of a folder of .npy, .npz or image files; each is one run.
-    method: "minmax", "percentile" (99.999 by default) or "entropy".
-    exclude: names of nodes that stay in float32.
+    max_error, metric: search for the layers and ranges that are fastest within this error, as `build` does.
+    method: "minmax", "percentile" (99.999 by default), "entropy" or "mse".
+    exclude: names of nodes that stay in float32, or patterns such as "/head/*".
     reduce_range: 7-bit weights, for runtimes whose sums saturate on x86 without VNNI.
     layer_samples: how many of the samples measure each layer's error.
     allow_error: the largest error that an output may have; above it, this raises and writes nothing.
@@ -97,29 +89,10 @@ def quantize(
     )
     options.allow_error = float(allow_error)
     options.keep_outliers = bool(keep_outliers)
-    has_image_options = size is not None or np.size(mean) or np.size(scale) or crop or bgr
-    if has_image_options and not isinstance(samples, str | os.PathLike):
-        raise error(
-            "invalid_option",
-            "size, mean, scale, crop and bgr apply only to image files; an array is used as it is",
-        )
-    height, width = (integer(each, "the size") for each in np.broadcast_to(0 if size is None else size, 2))
-    images = _native.ImageOptions(height, width, _numbers(mean), _numbers(scale), bool(crop), bool(bgr))
+    options.max_error = None if max_error is None else float(max_error)
+    images = image_options(samples, size, mean, scale, crop, bgr)
     network = source if isinstance(source, Network) else parse(source)
-    result = _native.quantize(network, _repeatable(samples), images, options, progress)
+    result = _native.quantize(network, repeatable(samples), images, options, metric, progress)
     if path is not None:
         result.network.save(path, overwrite=overwrite)
     return result
-
-
-def _numbers(given: float | Sequence[float]) -> list[float]:
-    return [float(number) for number in np.ravel(given)]
-
-
-def _repeatable(samples: Samples) -> str | Sequence[Mapping[str, Any]]:
-    if isinstance(samples, str | os.PathLike):
-        return os.fspath(samples)
-    if isinstance(samples, Mapping):
-        raise TypeError("samples are an iterable of dicts, not one dict")
-    # A generator may fill the same arrays again for its next sample.
-    return samples if isinstance(samples, Sequence) else [copy.deepcopy(sample) for sample in samples]

@@ -46,6 +46,10 @@ const BuildOptions& Engine::options() const {
   return impl_->options;
 }
 
+const std::optional<PrecisionReport>& Engine::precision_report() const {
+  return impl_->precision_report;
+}
+
 const std::string& Engine::backend() const {
   return Fallback::current(*impl_).backend;
 }

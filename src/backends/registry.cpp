@@ -99,7 +99,14 @@ std::vector<Diagnostic> check_options(const BuildOptions& options) {
                                            quoted_list(options.backend), quoted_list(allowed))});
     }
   };
-  check({options.precision}, "precision", known.precisions);
+  if (options.precision == "int8") {
+    problems.push_back(
+        {ErrorCode::invalid_option,
+         "int8 needs samples, and seldom suits every layer; give samples and max_error (--samples "
+         "and --max-error) in place of a precision"});
+  } else {
+    check({options.precision}, "precision", known.precisions);
+  }
   check(options.disable, "optimisation", known.switches);
   check(options.targets, "target", known.targets);
   return problems;

@@ -108,7 +108,8 @@ EngineDraft compile_engine(const Network& network, const BuildOptions& options, 
   return engine;
 }
 
-Engine build(const Network& network, const BuildOptions& options) {
+Engine build_as_planned(const Network& network, const BuildOptions& options,
+                        const std::optional<PrecisionReport>& precision_report) {
   return checking_memory([&] {
     // What is wrong for every backend causes no fallback.
     if (std::vector<Diagnostic> problems = check_options(options); !problems.empty()) {
@@ -119,6 +120,7 @@ Engine build(const Network& network, const BuildOptions& options) {
     const auto build_afresh = [&] {
       const EngineDraft draft = with_first_backend(
           options, [&](const std::string& backend) { return compile_engine(network, options, backend); });
+      draft->precision_report = precision_report;
       keep_source(*draft, network);
       return Engine(draft);
     };

@@ -9,6 +9,7 @@
 #include "ops/plugin.hpp"
 #include "ops/registry.hpp"
 #include "passes/passes.hpp"
+#include "passes/quantisation/planned.hpp"
 #include "passes/rewrites/float16.hpp"
 
 namespace planish {
@@ -109,6 +110,7 @@ Compiled normalised(const Network& network, const BuildOptions& options) {
   for (size_t i = 0; i < compiled.inputs.size(); ++i) {
     set_input_shape(graph->fact(graph->inputs[i]), compiled.inputs[i], symbols);
   }
+  if (!options.keep_fp32.empty() || !options.layers.empty()) name_nodes(*graph);
   normalise(*graph);
   for (size_t i = 0; i < compiled.outputs.size(); ++i) {
     compiled.outputs[i] = describe_output(compiled.outputs[i], graph->fact(graph->outputs[i]), symbols);
@@ -130,7 +132,15 @@ Compiled for_reference(Compiled compiled) {
 }
 
 Compiled optimised(Compiled compiled, const BuildOptions& options) {
-  return edited(std::move(compiled), [&](Graph& graph) { optimise(graph, options.disable); });
+  const PrecisionPlan plan = PrecisionPlan::of(options);
+  return edited(std::move(compiled), [&](Graph& graph) {
+    if (plan.uses(Precision::int8_fixed)) {
+      graph = with_fixed_scales(std::move(graph), options);
+      normalise(graph);
+    }
+    optimise(graph, options.disable);
+    if (plan.uses(Precision::int8_weights) || plan.uses(Precision::int4_weights)) round_weights(graph, plan);
+  });
 }
 
 Compiled lowered(Compiled compiled, const BuildOptions& options, const Backend& backend,

@@ -13,7 +13,7 @@ inline constexpr std::string_view kReferenceTarget = "reference";
 void apply_sizes(const BuildOptions& options, std::vector<TensorInfo>& inputs,
                  std::vector<TensorInfo>& outputs);
 
-/// Throws `invalid_option` unless each name in `keep_fp32` is that of a node.
+/// Throws `invalid_option` unless each entry of `keep_fp32` matches a node, and each of `layers` names one.
 void check_node_names(const Network& network, const BuildOptions& options);
 
 /// A copy of the network's graph at the sizes that the options give, normalised. Each axis of an input that
@@ -27,7 +27,7 @@ std::string plugin_digest(const Network& network, const BuildOptions& options);
 /// What the reference kernels run: the same, but computing in float32 in place of float16 and bfloat16.
 Compiled for_reference(Compiled compiled);
 
-/// After the passes that `options.disable` does not name.
+/// After the passes that `options.disable` does not name, and those that `options.layers` calls for.
 Compiled optimised(Compiled compiled, const BuildOptions& options);
 
 /// In the backend's operators, for one of its targets.

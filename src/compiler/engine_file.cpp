@@ -46,9 +46,11 @@ void add_model_sections(std::vector<Section>& sections, const Network& network) 
 
 }  // namespace
 
-std::vector<Section> source_sections(const Network& network, const BuildOptions& options) {
+std::vector<Section> source_sections(const Network& network, const BuildOptions& options,
+                                     const std::optional<PrecisionReport>& precision_report) {
   const Graph& graph = network.impl().model.graph;
-  const std::string json = write_options({options, plugin_operators(graph), !has_excused_attributes(graph)});
+  const std::string json =
+      write_options({options, plugin_operators(graph), !has_excused_attributes(graph), precision_report});
   std::vector<Section> sections{{std::string(kOptions), Rope(Bytes::of(json))}};
   add_model_sections(sections, network);
   return sections;
@@ -59,8 +61,8 @@ void keep_source(Engine::Impl& engine, const Network& network) {
   if (files.empty()) {
     // An edited network has no files until it is saved.
     engine.network = [network] { return network; };
-    engine.stored_sections = [network, options = engine.options] {
-      return source_sections(network, options);
+    engine.stored_sections = [network, options = engine.options, precision_report = engine.precision_report] {
+      return source_sections(network, options, precision_report);
     };
     return;
   }
@@ -69,7 +71,9 @@ void keep_source(Engine::Impl& engine, const Network& network) {
     const Network again = network_from_blobs(files);
     return is_excused ? with_attributes_excused(again) : again;
   };
-  engine.stored_sections = [sections = source_sections(network, engine.options)] { return sections; };
+  engine.stored_sections = [sections = source_sections(network, engine.options, engine.precision_report)] {
+    return sections;
+  };
 }
 
 std::string compiled_section_name(const Backend& backend, std::string_view target) {

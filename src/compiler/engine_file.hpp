@@ -7,7 +7,8 @@
 namespace planish {
 
 /// The options and the model's files, from which any release can build the engine again.
-std::vector<Section> source_sections(const Network& network, const BuildOptions& options);
+std::vector<Section> source_sections(const Network& network, const BuildOptions& options,
+                                     const std::optional<PrecisionReport>& precision_report = {});
 
 /// Lets a freshly built engine get at its model again, to save it or to build from it.
 void keep_source(Engine::Impl& engine, const Network& network);

@@ -28,6 +28,7 @@ struct Engine::Impl {
   std::string backend = "cpu";
   std::string target;
   bool rebuilt = false;
+  std::optional<PrecisionReport> precision_report;
   /// Set where another runtime does the work.
   std::shared_ptr<const ExternalModel> external;
   /// Set where the comparison with the CPU is left to the first run.
@@ -44,6 +45,10 @@ struct Engine::Impl {
   /// Set by the first `Engine` that holds this.
   mutable std::shared_ptr<ContextPool> pool;
 };
+
+/// All of a build but the search for a precision plan, whose report it may be given to keep.
+Engine build_as_planned(const Network& network, const BuildOptions& options,
+                        const std::optional<PrecisionReport>& precision_report = {});
 
 /// A build on one backend, without the cache, and with no source to save.
 EngineDraft compile_engine(const Network& network, const BuildOptions& options, const std::string& backend);

@@ -93,6 +93,7 @@ Engine load_engine(const OpenSource& source, const LoadOptions& options) {
   });
   // The engine holds on to the file rather than its contents. Checksums tell if it is written over later.
   const EngineFile kept = file.retained();
+  engine->precision_report = saved.precision_report;
   engine->network = [kept] { return kept.network(); };
   engine->stored_sections = [kept, with_compiled = options.use_compiled && !is_stale] {
     return kept.lasting_sections(with_compiled);

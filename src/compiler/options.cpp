@@ -37,14 +37,25 @@ void apply_shapes(TensorInfo& input, const std::vector<Shape>& shapes) {
 }  // namespace
 
 void check_node_names(const Network& network, const BuildOptions& options) {
-  std::set<std::string> missing(options.keep_fp32.begin(), options.keep_fp32.end());
-  if (missing.empty()) return;
-  for_each_node(network.impl().model.graph, [&](const Node& node) {
-    if (node.origin && !node.origin->name.empty()) missing.erase(node.origin->name);
+  if (options.keep_fp32.empty() && options.layers.empty()) return;
+  Graph graph = network.impl().model.graph;
+  name_nodes(graph);
+  std::set<std::string> names;
+  for_each_node(graph, [&](const Node& node) {
+    if (node.origin) names.insert(node.origin->name);
   });
-  if (missing.empty()) return;
-  fail(ErrorCode::invalid_option, "cannot keep {} in fp32: the model has no such node",
-       quoted_list({missing.begin(), missing.end()}));
+  std::vector<std::string> missing = options.keep_fp32;
+  std::erase_if(missing, [&](const std::string& pattern) {
+    return std::ranges::any_of(names, [&](const std::string& name) { return matches_name(pattern, name); });
+  });
+  if (!missing.empty())
+    fail(ErrorCode::invalid_option, "cannot keep {} in fp32: the model has no such node",
+         quoted_list(missing));
+  for (const auto& [name, layer] : options.layers) {
+    if (!names.contains(name)) fail(ErrorCode::invalid_option, "the model has no layer \"{}\"", name);
+    if (!precision_named(layer.format))
+      fail(ErrorCode::invalid_option, "there is no format \"{}\" for the layer \"{}\"", layer.format, name);
+  }
 }
 
 void apply_sizes(const BuildOptions& options, std::vector<TensorInfo>& inputs,

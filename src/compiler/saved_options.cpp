@@ -6,7 +6,19 @@
 #include "base/log.hpp"
 
 namespace planish {
+
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(LayerPlan, format, means, spreads)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(SampleError, sample, error)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PrecisionReport::Layer, name, op, format, error, fp32_seconds,
+                                                seconds)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PrecisionReport::Trial, error, speedup)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(PrecisionReport, max_error, error, output, worst,
+                                                fp32_seconds, seconds, calibration_samples, judged_samples,
+                                                search_seconds, layers, trials)
+
 namespace {
+
+constexpr const char* kReportKey = "precision_report";
 
 void for_each_field(auto& options, const auto& visit) {
   visit("attributes_checked", options.attributes_checked);
@@ -14,9 +26,11 @@ void for_each_field(auto& options, const auto& visit) {
   visit("dims", options.build.dims);
   visit("disable", options.build.disable);
   visit("keep_fp32", options.build.keep_fp32);
+  visit("layers", options.build.layers);
   visit("optimize", options.build.optimize);
   visit("plugins", options.plugins);
   visit("precision", options.build.precision);
+  visit("ranges", options.build.ranges);
   visit("shapes", options.build.shapes);
   visit("targets", options.build.targets);
   visit("tune", options.build.tune);
@@ -38,7 +52,11 @@ bool read_exactly(const nlohmann::json& json, T& field) try {
 std::string write_options(const SavedOptions& options) try {
   nlohmann::json object;
   for_each_field(options, [&](const char* key, const auto& field) { object[key] = field; });
-  return object.dump();
+  std::string lasting = object.dump();
+  if (!options.precision_report) return lasting;
+  object[kReportKey] = *options.precision_report;
+  // Nothing is built from the names in a report, so a stray byte there may be replaced.
+  return object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 } catch (const nlohmann::json::type_error&) {
   fail(ErrorCode::invalid_option, "the build options cannot be saved: a name in them is not UTF-8");
 }
@@ -53,6 +71,9 @@ SavedOptions read_options(std::string_view content) {
       fail(ErrorCode::damaged_engine, "its options cannot be read (\"{}\" has the wrong type)", key);
     object.erase(key);
   });
+  if (object.contains(kReportKey) && !read_exactly(object[kReportKey], options.precision_report.emplace()))
+    fail(ErrorCode::damaged_engine, "its precision report cannot be read");
+  object.erase(kReportKey);
   for (const auto& unknown : object.items())
     log_message(Severity::warning, "ignoring the engine's option \"{}\", which this release lacks",
                 unknown.key());

@@ -11,6 +11,7 @@ struct SavedOptions {
   std::vector<std::pair<std::string, std::string>> plugins;
   /// Whether every node's attributes were held to its operator's. The first release did not do that.
   bool attributes_checked = false;
+  std::optional<PrecisionReport> precision_report{};
 };
 
 std::string write_options(const SavedOptions& options);

@@ -32,10 +32,12 @@ bool rounds_activations(const Network& network) {
 }
 
 /// A result that has only its tolerance so far.
-Verification with_tolerance(const Network& network, const std::string& precision,
+Verification with_tolerance(const Network& network, const BuildOptions& options,
                             std::optional<double> given) {
   if (given) return {.tolerance = given};
-  if (rounds_activations(network)) return {.tolerance = kQuantisedTolerance, .tolerance_reason = "quantised"};
+  const std::string& precision = options.precision;
+  if (rounds_activations(network) || !options.layers.empty())
+    return {.tolerance = kQuantisedTolerance, .tolerance_reason = "quantised"};
   if (precision == "fp32") return {};
   // tf32 has as many digits as float16.
   const DType rounded_to = precision == "bf16" ? DType::bfloat16 : DType::float16;
@@ -112,7 +114,7 @@ Verification verify(const Engine& engine, const std::vector<Input>& inputs, cons
     const Network network = parse(variant.serialize());
     const Suspects suspects = suspects_of(variant, network);
     const std::vector<Value> expected = Interpreter(options.seed).run(*suspects.model.graph, values);
-    Verification result = with_tolerance(network, engine.options().precision, options.tolerance);
+    Verification result = with_tolerance(network, engine.options(), options.tolerance);
     VerifyOptions settled = options;
     settled.tolerance = result.tolerance;
     result.outputs = compare_run(engine, inputs, expected, settled);

@@ -61,8 +61,9 @@ SampleLayer::SampleLayer(const cpu::MicroKernel& kernel, int64_t m, int64_t n, i
   source_.outputs = {multiply(builder, data, format.name, n, k)};
 
   lowered_ = source_;
-  cpu::backend().lower(lowered_,
-                       {.target = is_clipped || format.name == cpu::kFp32Format.name ? "avx2" : "avx512"});
+  cpu::backend().lower(lowered_, {.target = is_clipped ? "avx2"
+                                            : is_int8  ? "avx512"
+                                                       : cpu::backend().native_target()});
   const Node& node = lowered_.nodes.back();
   cpu::GemmParams params = cpu::ops::kGemm.params(node);
   params.skips_zeros = !kernel.name.ends_with("pairs");

@@ -68,6 +68,18 @@ def write_vit(path: Path, dynamo: bool = False) -> None:
     export(network, path, MODELS["vit"].inputs(batch=2), ANY_BATCH, ["logits"], dynamo)
 
 
+def write_dinov2(path: Path) -> None:
+    model = transformers.AutoModel.from_pretrained("facebook/dinov2-small")
+    outputs = ["last_hidden_state", "pooler_output"]
+    network = NamedCall(model, ["pixel_values"], outputs)
+    export(network, path, MODELS["dinov2-small"].inputs(batch=2), ANY_BATCH, outputs)
+
+
+def write_timm(name: str, path: Path) -> None:
+    network = timm.create_model(name, pretrained=True)
+    export(network, path, MODELS["resnet18"].inputs(batch=2), ANY_BATCH, ["logits"])
+
+
 def write_untrained(architecture: str, path: Path, **options: float) -> None:
     example = MODELS["resnet18"].inputs(seed=1, batch=CALIBRATION_BATCH)
     network = calibrate(torchvision.models.get_model(architecture, **options), example["images"])
@@ -85,6 +97,9 @@ WRITERS: dict[str, Writer] = {
     "resnet18-dynamo": partial(write_resnet, "resnet18", dynamo=True),
     "mobilenetv2": partial(write_untrained, "mobilenet_v2"),
     "efficientnet-b0": partial(write_untrained, "efficientnet_b0"),
+    "mobilenetv3-trained": partial(write_timm, "mobilenetv3_large_100.ra_in1k"),
+    "efficientnet-b0-trained": partial(write_timm, "efficientnet_b0.ra_in1k"),
+    "dinov2-small": write_dinov2,
     "vit": write_vit,
     "vit-dynamo": partial(write_vit, dynamo=True),
     "unet": write_unet,

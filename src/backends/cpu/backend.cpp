@@ -41,7 +41,7 @@ class CpuBackend final : public Backend {
   }
   std::string native_target() const override { return std::string(to_string(active_isa())); }
   std::vector<Precision> precisions() const override {
-    return {Precision::fp32, Precision::bf16, Precision::fp16};
+    return {Precision::fp32, Precision::int16, Precision::bf16, Precision::fp16};
   }
   std::vector<std::string> switches() const override { return lowering_switches(); }
   void lower(Graph& graph, const LowerOptions& options) const override { lower_graph(graph, options); }

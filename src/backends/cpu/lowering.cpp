@@ -131,10 +131,12 @@ Packing::Packing(const Graph& graph, const LowerOptions& given_options, bool is_
 }
 
 PackedWeights Packing::layer_weights(Builder& builder, ValueId panels, int64_t taps, int64_t channels,
-                                     int64_t columns, ValueId source) const {
+                                     int64_t columns, Precision precision, ValueId source) const {
   PackedWeights weights = fp32_weights(panels, channels, columns);
-  if (!allows_pairing || !target.may_pair || !may_be_inexact(source)) return weights;
-  if (const Tensor table = pairing_table(*builder.constant(panels), taps, channels, columns))
+  weights.awaits_rounding = rounds_rows(precision);
+  if (!allows_pairing || weights.awaits_rounding || target.pairs.period == 0 || !may_be_inexact(source))
+    return weights;
+  if (const Tensor table = pairing_table(target.pairs, *builder.constant(panels), taps, channels, columns))
     weights.pairing = builder.add_constant(table);
   return weights;
 }

@@ -24,7 +24,7 @@ struct Packing {
   /// Float32 panels of `taps` runs of `channels` rows, with their table for pairing if that suits the layer
   /// whose result stands for `source`.
   PackedWeights layer_weights(Builder& builder, ValueId panels, int64_t taps, int64_t channels,
-                              int64_t columns, ValueId source) const;
+                              int64_t columns, Precision precision, ValueId source) const;
   bool may_be_inexact(ValueId id) const { return id < must_be_exact.size() && !must_be_exact[id]; }
 
   const LowerOptions& options;

@@ -6,7 +6,7 @@
 #include <array>
 #include <string_view>
 
-#include "backends/cpu/simd/layout.hpp"
+#include "backends/cpu/gemm/kernels/fp32.hpp"
 
 namespace planish::cpu {
 
@@ -43,12 +43,14 @@ struct Target {
   std::string_view name;
   bool expects_int8_dot = false;
   bool expects_bf16_dot = false;
-  /// Whether the paired GEMM is chosen on any of its processors.
-  bool may_pair = false;
+  /// Empty unless the paired GEMM is chosen on some of its processors.
+  PairPattern pairs{};
 };
 
-inline constexpr std::array<Target, 4> kTargets{
-    {{"avx512", true, true}, {.name = "avx2", .may_pair = true}, {"neon", true, true}, {"portable"}}};
+inline constexpr std::array<Target, 4> kTargets{{{"avx512", true, true, kAvx512Pairs},
+                                                 {.name = "avx2", .pairs = kAvx2Pairs},
+                                                 {"neon", true, true},
+                                                 {"portable"}}};
 
 /// Any other name, such as the empty one, expects nothing.
 inline Target target_named(std::string_view name) {

@@ -38,7 +38,11 @@ struct PackedWeights {
   InputRef outliers{};
   /// For float32 weights that may be multiplied in pairs: see `pairing_table`.
   InputRef pairing{};
-  PLANISH_FIELDS(format, values, channels, columns, blocks, outliers, pairing)
+  /// For int8 rows: see `Smoothed::terms`.
+  InputRef smoothing{};
+  /// Whether these float32 weights are to be rounded to integers at the end of lowering.
+  bool awaits_rounding = false;
+  PLANISH_FIELDS(format, values, channels, columns, blocks, outliers, pairing, smoothing, awaits_rounding)
 };
 
 /// How a convolution is computed, and so how its weights are arranged.

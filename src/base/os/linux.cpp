@@ -1,5 +1,6 @@
 #include <dlfcn.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
@@ -210,6 +211,10 @@ void with_utf8_locale(FunctionRef<void()> work) {
   work();
 }
 
+bool matches_wildcards(const std::string& pattern, const std::string& name) {
+  return fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
+}
+
 double coarse_seconds() {
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &time);
@@ -239,8 +244,8 @@ int64_t level2_cache_bytes() {
 
 Core processor_core() {
 #if defined(__x86_64__)
-  // Zen 4 is of the same family.
-  if (__builtin_cpu_is("amdfam19h") && !__builtin_cpu_supports("gfni")) return Core::zen3;
+  // The two are of one family.
+  if (__builtin_cpu_is("amdfam19h")) return __builtin_cpu_supports("gfni") ? Core::zen4 : Core::zen3;
 #endif
   return Core::other;
 }

@@ -88,6 +88,9 @@ void* load_symbol(const std::filesystem::path& path, const char* name);
 /// Runs `work` while the C library takes this thread's text to be UTF-8, whatever locale the host has set.
 void with_utf8_locale(FunctionRef<void()> work);
 
+/// As a shell matches `*`, `?` and `[...]`, but a slash is a character like any other.
+bool matches_wildcards(const std::string& pattern, const std::string& name);
+
 /// Seconds since some fixed time, right to a few milliseconds. It is several times quicker to read than
 /// `std::chrono::steady_clock`.
 double coarse_seconds();
@@ -104,7 +107,7 @@ enum class Extension : uint8_t { avx_vnni, avx512_vnni, neon_dot, bfloat16_dot }
 bool has_extension(Extension extension);
 
 /// The designs of core that some kernel is chosen for.
-enum class Core : uint8_t { other, zen3 };
+enum class Core : uint8_t { other, zen3, zen4 };
 Core processor_core();
 
 }  // namespace planish::os

@@ -1,7 +1,7 @@
 // Finds the few samples that would widen a range far beyond what the others need.
 #pragma once
 
-#include "tools/calibration/ranges.hpp"
+#include "passes/quantisation/ranges.hpp"
 
 namespace planish::qdq {
 

@@ -2,7 +2,6 @@
 #include "planish/quantize.hpp"
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "base/fail.hpp"
@@ -11,13 +10,15 @@
 #include "compiler/network_impl.hpp"
 #include "formats/names.hpp"
 #include "formats/onnx/opsets.hpp"
-#include "formats/overridable.hpp"
 #include "passes/analysis/queries.hpp"
-#include "passes/passes.hpp"
+#include "passes/quantisation/graphs.hpp"
+#include "passes/quantisation/planned.hpp"
 #include "runtime/names.hpp"
-#include "tools/calibration/graphs.hpp"
+#include "tools/budget/search.hpp"
+#include "tools/calibration/channels.hpp"
 #include "tools/calibration/outliers.hpp"
 #include "tools/calibration/sample_errors.hpp"
+#include "tools/calibration/sample_reading.hpp"
 #include "tools/calibration/verdict.hpp"
 
 namespace planish {
@@ -26,16 +27,13 @@ namespace {
 // The one that came with `qdq::kOpset`.
 constexpr int64_t kMinIrVersion = 7;
 
-// These bring layers together. The others would only put operators in the file that older readers lack.
-constexpr std::string_view kPreparingPasses[] = {
-    "fold-constants", "no-ops", "duplicates", "global-pool", "batch-norm", "fold-affine", "fold-padding"};
-
 // Outliers are left out only if most samples are further off than this with them, and half as far without.
 constexpr double kHarmlessError = 0.05;
 
 void check_request(const std::vector<Sample>& samples, const QuantizeOptions& options) {
-  if (options.method != "minmax" && options.method != "percentile" && options.method != "entropy") {
-    fail(ErrorCode::invalid_option, "the method is minmax, percentile or entropy, not \"{}\"",
+  if (options.method != "minmax" && options.method != "percentile" && options.method != "entropy" &&
+      options.method != "mse") {
+    fail(ErrorCode::invalid_option, "the method is minmax, percentile, entropy or mse, not \"{}\"",
          options.method);
   }
   if (!(options.percentile > 50 && options.percentile <= 100)) {
@@ -45,28 +43,33 @@ void check_request(const std::vector<Sample>& samples, const QuantizeOptions& op
   if (!(options.allow_error >= 0))
     fail(ErrorCode::invalid_option, "the error that is allowed must be 0 or more, not {}",
          options.allow_error);
+  if (options.max_error && options.method != "minmax")
+    fail(ErrorCode::invalid_option, "with max_error, the search chooses the method");
+  if (options.metric && !options.max_error) fail(ErrorCode::invalid_option, "a metric needs max_error");
   if (samples.empty()) fail(ErrorCode::invalid_input, "calibration needs at least one sample");
 }
 
 /// With a name for each node, by which the report can speak of it and `exclude` can find it.
 Model with_named_nodes(Model model, const std::vector<std::string>& excluded) {
+  name_nodes(model.graph);
   std::vector<std::string> names;
-  for (Node& node : model.graph.nodes) {
+  for (const Node& node : model.graph.nodes) {
     if (is_any_of(node, {"DequantizeLinear", "DynamicQuantizeLinear", "com.microsoft::MatMulNBits"})) {
       throw Error({diagnose(node, ErrorCode::invalid_model, "the model is already quantised")});
     }
-    Origin origin = node.origin ? *node.origin : Origin{.op = qualified_name(node.domain, node.op)};
-    if (origin.name.empty() && node.output() != kNoValue)
-      origin.name = model.graph.values[node.output()].name;
-    names.push_back(origin.name);
-    node.origin = std::make_shared<const Origin>(std::move(origin));
+    if (node.origin) names.push_back(node.origin->name);
   }
-  for (const std::string& name : excluded) {
-    if (std::ranges::count(names, name) > 0) continue;
-    fail(ErrorCode::invalid_option, "there is no node \"{}\" to exclude; the model has {}", name,
+  for (const std::string& pattern : excluded) {
+    if (std::ranges::any_of(names, [&](const std::string& name) { return matches_name(pattern, name); }))
+      continue;
+    fail(ErrorCode::invalid_option, "there is no node \"{}\" to exclude; the model has {}", pattern,
          quoted_list(names));
   }
   return model;
+}
+
+int weight_limit(const QuantizeOptions& options) {
+  return options.reduce_range ? 63 : 127;
 }
 
 /// The model as the result will declare it.
@@ -88,29 +91,11 @@ Model starting_model(const Network& network, const QuantizeOptions& options) {
 }
 
 std::shared_ptr<const Graph> prepared_graph(const Model& model) {
-  BuildOptions options{.disable = pass_names()};
-  std::erase_if(options.disable,
-                [](const std::string& name) { return std::ranges::count(kPreparingPasses, name) > 0; });
-  const std::shared_ptr<const Graph> graph =
-      optimised(normalised(make_network(model), options), options).graph;
+  const auto graph = std::make_shared<Graph>(*normalised(make_network(model), {}).graph);
+  qdq::prepare(*graph);
   // A node that cannot be written is better met before the samples are run than after.
   onnx::with_normalised_graph(model, *graph);
   return graph;
-}
-
-/// Whatever goes wrong in `use` is told as that sample's fault.
-void with_sample(const Sample& sample, FunctionRef<void(std::vector<Input>&)> use) {
-  try {
-    std::vector<Input> inputs = sample.read();
-    use(inputs);
-  } catch (const Error& error) {
-    std::vector<Diagnostic> problems = error.diagnostics();
-    for (Diagnostic& problem : problems) {
-      if (problem.message.find(sample.name) == std::string::npos)
-        problem.message = text("{}: {}", sample.name, problem.message);
-    }
-    throw Error(std::move(problems));
-  }
 }
 
 /// What one set of samples gives.
@@ -143,7 +128,7 @@ class Calibration {
         options_(options),
         model_(starting_model(network, options)),
         graph_(prepared_graph(model_)),
-        scheme_(*graph_, options.exclude),
+        scheme_(*graph_, [&](const qdq::Unit& unit) { return !unit.is_named_by(options.exclude); }),
         layer_samples_(std::min(options.layer_samples, samples.size())) {
     std::ranges::copy_if(scheme_.units(), std::back_inserter(rounding_units_),
                          [](const qdq::Unit& unit) { return unit.kind != qdq::Unit::Kind::movement; });
@@ -238,7 +223,8 @@ class Calibration {
 
   qdq::Rounding choose_rounding(const std::vector<Sample>& samples,
                                 std::vector<std::vector<qdq::Range>>& sample_ranges) {
-    qdq::Rounding rounding{.weight_limit = options_.reduce_range ? 63 : 127};
+    qdq::Rounding rounding{.weight_limit = weight_limit(options_)};
+    std::map<const Node*, ChannelStatistics> channels;
     Context observer = context_for(qdq::observing_graph(scheme_));
     std::vector<qdq::Range> ranges(scheme_.observed().size());
     for_each_sample(samples, "ranges", [&](const std::vector<Input>& inputs) {
@@ -254,9 +240,10 @@ class Calibration {
       for (const qdq::Unit& unit : scheme_.units()) {
         const Tensor& input = values[position++];
         if (unit.kind == qdq::Unit::Kind::layer)
-          rounding.input_means[unit.node].add(input, unit.node->is("Conv") ? 1 : -1);
+          channels[unit.node].add(input, unit.node->is("Conv") ? 1 : -1);
       }
     });
+    for (const auto& [node, statistics] : channels) rounding.input_means[node] = statistics.means();
     if (options_.method != "minmax") narrow(samples, observer, ranges);
     rounding.grids = scheme_.grids(ranges);
     return rounding;
@@ -273,6 +260,7 @@ class Calibration {
     });
     for (const auto& [i, histogram] : histograms) {
       ranges[i] = options_.method == "entropy" ? histogram.least_divergent()
+                  : options_.method == "mse"   ? histogram.least_squared_error()
                                                : histogram.percentile(options_.percentile);
     }
   }
@@ -351,44 +339,25 @@ class Calibration {
   bool is_repeating_ = false;
 };
 
-/// The overridable inputs that any of the samples feeds.
-std::vector<std::string> overridden_by(const std::vector<Sample>& samples, const Network& network) {
-  if (network.overridable_inputs().empty()) return {};
-  std::set<std::string> fed;
-  for (const Sample& sample : samples) {
-    with_sample(sample, [&](const std::vector<Input>& inputs) {
-      for (const Input& input : inputs) {
-        if (!input.value.is_none()) fed.insert(input.name);
-      }
-    });
-  }
-  std::vector<std::string> names;
-  for (const TensorInfo& info : network.overridable_inputs()) {
-    if (fed.contains(info.name)) names.push_back(info.name);
-  }
-  return names;
-}
-
-/// Inputs that the samples override are calibrated as inputs, and keep their defaults in the result.
-Quantization quantize_overridden(Model model, const std::vector<std::string>& overridden,
-                                 std::vector<Sample> samples, const QuantizeOptions& options) {
-  const std::map<std::string, Tensor> defaults = make_inputs(model, overridden);
-  for (Sample& sample : samples) {
-    sample.read = [&defaults, read = sample.read] {
-      std::vector<Input> inputs = read();
-      std::erase_if(
-          inputs, [&](const Input& input) { return input.value.is_none() && defaults.contains(input.name); });
-      for (const auto& [name, tensor] : defaults) {
-        if (std::ranges::count(inputs, name, &Input::name) == 0) inputs.emplace_back(name, Value(tensor));
-      }
-      return inputs;
-    };
-  }
-  Quantization result = Calibration(make_network(std::move(model)), samples, options).run();
-  Model quantised = result.network.impl().model;
-  restore_defaults(quantised, defaults);
-  result.network = make_network(std::move(quantised));
-  return result;
+Quantization quantize_within_budget(const Network& network, const std::vector<Sample>& samples,
+                                    const QuantizeOptions& options) {
+  const Model model = starting_model(network, options);
+  const Network source = make_network(model);
+  const auto written = [&](const BuildOptions& plan) {
+    if (!PrecisionPlan::of(plan).uses(Precision::int8_fixed)) return source;
+    return make_network(onnx::with_normalised_graph(
+        model, with_fixed_scales(*normalised(source, plan).graph, plan, weight_limit(options))));
+  };
+  const budget::Found found = budget::search(source,
+                                             {.workspace = PTRDIFF_MAX,
+                                              .progress = options.progress,
+                                              .keep_fp32 = options.exclude,
+                                              .samples = samples,
+                                              .max_error = options.max_error,
+                                              .metric = options.metric},
+                                             {.threads = options.threads, .as_qdq = written});
+  report(options.progress, "done", 1);
+  return {network_from_blobs(source_blobs(written(found.options))), found.outputs, {}, {}, found.report};
 }
 
 }  // namespace
@@ -397,9 +366,11 @@ Quantization quantize(const Network& network, const std::vector<Sample>& samples
                       const QuantizeOptions& options) {
   check_request(samples, options);
   return checking_memory([&] {
-    const std::vector<std::string> overridden = overridden_by(samples, network);
-    return overridden.empty() ? Calibration(network, samples, options).run()
-                              : quantize_overridden(network.impl().model, overridden, samples, options);
+    const Overridden given(network, samples);
+    Quantization result = options.max_error ? quantize_within_budget(given.network, given.samples, options)
+                                            : Calibration(given.network, given.samples, options).run();
+    result.network = given.with_defaults(result.network);
+    return result;
   });
 }
 

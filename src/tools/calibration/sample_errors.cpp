@@ -81,8 +81,10 @@ std::vector<double> SampleErrors::each() const {
   for (const Measure& sample : samples_) {
     if (sample.whole.size > 0) mean_squares.push_back(sample.whole.size / sample.whole.count);
   }
-  const double least_mean_square = at_fraction(std::move(mean_squares), 0.25) / 4;
+  return each_above(at_fraction(std::move(mean_squares), 0.25) / 4);
+}
 
+std::vector<double> SampleErrors::each_above(double least_mean_square) const {
   std::vector<double> errors;
   for (const auto& [whole, small, is_unlike] : samples_) {
     double ratio =

@@ -17,6 +17,8 @@ class SampleErrors {
   bool has_unlike() const;
   /// In the order in which they were added.
   std::vector<double> each() const;
+  /// The same, but each over its own size however small that is.
+  std::vector<double> each_alone() const { return each_above(0); }
   double overall() const;
   double median() const;
 
@@ -37,6 +39,7 @@ class SampleErrors {
     bool is_unlike = false;
   };
 
+  std::vector<double> each_above(double least_mean_square) const;
   void measure(const Value& actual, const Value& expected, Measure& sample);
 
   std::vector<Measure> samples_;

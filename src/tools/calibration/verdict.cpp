@@ -44,9 +44,11 @@ std::string remedies(const Quantization& result, const QuantizeOptions& options)
        std::span(result.layers).first(std::min(result.layers.size(), kMaxLayersNamed)))
     layers += text("{}\"{}\" ({} alone)", layers.empty() ? ": " : ", ", layer.name, as_percent(layer.error));
   return text(
-      "Check that the samples are prepared as the model expects; try the method {}; or exclude the worst "
-      "layers{}",
-      options.method == "minmax" ? "percentile or entropy" : "minmax", layers);
+             "Check that the samples are prepared as the model expects; try the method {}; or exclude the "
+             "worst "
+             "layers{}",
+             options.method == "minmax" ? "percentile or entropy" : "minmax", layers) +
+         ". max_error (--max-error) does the last two by itself";
 }
 
 }  // namespace

@@ -1,6 +1,8 @@
 // Every entry of the list of micro-kernels, whether or not a model would choose it on this processor.
 #include <gtest/gtest.h>
 
+#include <cmath>
+
 #include "base/convert.hpp"
 #include "support/sample_layer.hpp"
 
@@ -18,10 +20,26 @@ TEST(FastKernels, EveryMicroKernelGivesExactSums) {
       testing::SampleLayer layer(kernel, m, n, k);
       if (!layer.is_bound()) continue;
       ++runs;
-      EXPECT_EQ(to_doubles(layer.run()), to_doubles(layer.expected()))
+      // A format that rounds cannot be exact. These sums are of data up to 127 and weights up to 8.
+      const int bits = kernel.format->rounded_bits;
+      const double rounding = bits == 0 ? 0 : 127 * 8 * std::sqrt(k) * (bits == 8 ? 8e-3 : 6e-4);
+      const auto is_near = [=](double a, double b) { return std::abs(a - b) <= rounding; };
+      EXPECT_TRUE(std::ranges::equal(to_doubles(layer.run()), to_doubles(layer.expected()), is_near))
           << kernel.name << " on " << m << " x " << n << " x " << k;
     }
     EXPECT_GE(runs, 3) << kernel.name;
+  }
+}
+
+TEST(FastKernels, KernelsOfARoundingFormatGiveTheSameBits) {
+  const cpu::MicroKernels& kernels = cpu::micro_kernels();
+  for (const auto& [m, n, k] : {std::array{8, 16, 64}, {13, 50, 71}, {37, 272, 602}, {130, 70, 4000}}) {
+    std::map<std::string_view, std::vector<double>> results;
+    for (const cpu::MicroKernel& kernel : kernels) {
+      if (kernel.format->rounded_bits == 0) continue;
+      const std::vector<double> result = to_doubles(testing::SampleLayer(kernel, m, n, k).run());
+      EXPECT_EQ(result, results.try_emplace(kernel.format->name, result).first->second) << kernel.name;
+    }
   }
 }
 

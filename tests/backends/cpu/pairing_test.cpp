@@ -6,6 +6,8 @@
 #include <cmath>
 #include <random>
 
+#include "backends/cpu/backend.hpp"
+#include "backends/cpu/machine.hpp"
 #include "base/shape.hpp"
 #include "support/trial.hpp"
 
@@ -34,7 +36,10 @@ class PairedGemm : public ::testing::Test {
     gemm_kernels().pack(b.data(), kDepth, kColumns, kColumns, 1, packed.data<float>());
     return packed;
   }
-  Tensor table() const { return pairing_table(panels(), 1, kDepth, kColumns); }
+  Tensor table() const {
+    return pairing_table(machine::target_named(backend().native_target()).pairs, panels(), 1, kDepth,
+                         kColumns);
+  }
 
   Floats product(bool pairs, int64_t first = 0, int64_t count = kRows) const {
     const Tensor packed = panels(), terms = table();

@@ -18,8 +18,9 @@ constexpr size_t kMaxBottleneckBytes = 200 << 10;
 bool suits_bottleneck(const Builder& builder, const DepthwiseParams& block, const GemmParams& dense) {
   size_t bytes = builder.constant(dense.weights.values.id)->byte_size();
   if (block.expansion) bytes += builder.constant(block.expansion->weights.values.id)->byte_size();
-  return dense.is_float_dense() && !dense.gates && block.window.rank() == 2 && !block.projection &&
-         block.typical_width >= kMinBottleneckWidth && bytes <= kMaxBottleneckBytes;
+  return dense.is_float_dense() && !dense.gates && !dense.weights.awaits_rounding &&
+         block.window.rank() == 2 && !block.projection && block.typical_width >= kMinBottleneckWidth &&
+         bytes <= kMaxBottleneckBytes;
 }
 
 bool averages_along_width(const Graph& graph, const Node& node) {

@@ -18,6 +18,8 @@ namespace {
 
 // The fast kernel lists every tap, even of a window that is nearly all padding.
 constexpr int64_t kMaxPoolTaps = 1 << 20;
+// Of an image whose size the build does not know.
+constexpr int64_t kUsualSide = 28;
 
 bool all_are(IntSpan values, int64_t wanted) {
   return std::ranges::all_of(values, [=](int64_t value) { return value == wanted; });
@@ -88,7 +90,6 @@ bool suits_strided_winograd(const Convolution& convolution, const Tensor& weight
   if (convolution.groups != 1 || window.kernel != Ints{3, 3} || !all_are(window.strides, 2) ||
       !all_are(window.dilations, 1) || columns % kPanel != 0 || channels % kPanel != 0)
     return false;
-  constexpr int64_t kUsualSide = 28;
   const Shape output = typical_output.empty() ? Shape{1, columns, kUsualSide, kUsualSide} : typical_output;
   const auto tiles = static_cast<double>(output[0] * ceil_div(output[2], 2) * ceil_div(output[3], 2));
   const double transforms = tiles * static_cast<double>(StridedTile::kProducts * (channels + columns)) * 0.2;
@@ -130,9 +131,10 @@ bool has_narrow_groups(const Convolution& convolution, const Tensor& weights) {
 }
 
 ConvMethod choose_method(const Convolution& convolution, const Tensor& weights, const Shape& typical_output,
-                         bool may_be_inexact, bool is_bf16, bool has_zeros) {
+                         bool may_be_inexact, Precision precision, bool has_zeros) {
   if (has_narrow_groups(convolution, weights)) return ConvMethod::depthwise;
-  const ConvolutionCosts& costs = is_bf16 ? kBf16Costs : kFloatCosts;
+  if (rounds_rows(precision)) return ConvMethod::indirect;
+  const ConvolutionCosts& costs = precision == Precision::bf16 ? kBf16Costs : kFloatCosts;
   const ConvMethod cheapest =
       !has_zeros && suits_strided_winograd(convolution, weights, typical_output, costs)
           ? ConvMethod::winograd_strided
@@ -160,14 +162,15 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
     const ValueId packed = builder.add_constant(packing.store.convolution(weights, 1));
     return ops::kGemm
         .emit(builder,
-              {image, packing.layer_weights(builder, packed, 1, channels, columns, source), post_ops})
+              {image, packing.layer_weights(builder, packed, 1, channels, columns, precision, source),
+               post_ops})
         .front();
   }
 
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
   const bool may_be_inexact = packing.allows_winograd && packing.may_be_inexact(source);
-  convolution.method = choose_method(convolution, weights, typical, may_be_inexact,
-                                     precision == Precision::bf16, is_rectified(builder, image));
+  convolution.method =
+      choose_method(convolution, weights, typical, may_be_inexact, precision, is_rectified(builder, image));
   const ValueId packed = builder.add_constant(packed_for(convolution.method, weights, groups, packing.store));
   if (convolution.method == ConvMethod::depthwise) {
     const int64_t typical_width = typical.empty() ? 0 : typical.back();
@@ -176,10 +179,10 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
   }
   if (convolution.method != ConvMethod::indirect && convolution.method != ConvMethod::winograd_strided)
     convolution.guard_gains = builder.add_constant(tensor_of(guard_gains(weights)));
-  const PackedWeights layer =
-      convolution.method == ConvMethod::indirect && groups == 1
-          ? packing.layer_weights(builder, packed, element_count(window.kernel), channels, columns, source)
-          : fp32_weights(packed, channels, columns);
+  const PackedWeights layer = convolution.method == ConvMethod::indirect && groups == 1
+                                  ? packing.layer_weights(builder, packed, element_count(window.kernel),
+                                                          channels, columns, precision, source)
+                                  : fp32_weights(packed, channels, columns);
   return ops::kGemm.emit(builder, {image, layer, post_ops, convolution}).front();
 }
 
@@ -229,7 +232,6 @@ ConvMethod cheapest_method(const Convolution& convolution, const Tensor& weights
   if (!has_winograd_form(groups, window, weights) || window.kernel != Ints{3, 3} ||
       !all_are(window.dilations, 1))
     return ConvMethod::indirect;
-  constexpr int64_t kUsualSide = 28;
   if (typical_output.empty()) typical_output = {1, weights.dim(0), kUsualSide, kUsualSide};
   return std::ranges::min({ConvMethod::indirect, ConvMethod::winograd2,
                            allows_large_tiles ? ConvMethod::winograd4 : ConvMethod::winograd2},

@@ -54,7 +54,7 @@ class GemmDriver {
       gates_ = Gates(problem, blocks_, own_bytes);
     }
     if (params.joined) joined_ = JoinedRows(request, params, blocks_.rows.longest(), own_bytes);
-    reuses_rows_ = blocks_.columns.count() > 1 && (params.joined || params.weights.pairing);
+    reuses_rows_ = blocks_.columns.count() > 1 && (params.joined || kernel_->keeps_rows());
     if (reuses_rows_) last_row_ = ScratchArray<int64_t>(own_bytes, 1);
     if (is_indirect_) indirection_.reserve(blocks_.rows.longest(), own_bytes);
     kernel_->reserve(blocks_.rows.longest(), own_bytes, shared_bytes);

@@ -13,8 +13,8 @@ Ids lower_matmul(Builder& builder, const Node& node, Packing& packing) {
     packed->second = builder.add_constant(
         packing.store.matrices(weights->data<float>(), weights->dim(0), columns, columns, 1));
   return ops::kGemm.emit(
-      builder, {node.inputs[0],
-                packing.layer_weights(builder, packed->second, 1, weights->dim(0), columns, node.output())});
+      builder, {node.inputs[0], packing.layer_weights(builder, packed->second, 1, weights->dim(0), columns,
+                                                      packing.options.precision.of(node), node.output())});
 }
 
 Ids lower_grouped_matmul(Builder& builder, const Node& node, Packing& packing) {

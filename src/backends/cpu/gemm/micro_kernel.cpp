@@ -5,6 +5,7 @@ namespace planish::cpu {
 // One line for each file of micro-kernels. Earlier ones are preferred, as kernels and as formats.
 // clang-format off
 #define PLANISH_MICRO_KERNEL_FILES(FILE) \
+  FILE(rounded_micro_kernels)            \
   FILE(packed_bf16_micro_kernels)        \
   FILE(float16_micro_kernels)            \
   FILE(fp32_micro_kernels)               \

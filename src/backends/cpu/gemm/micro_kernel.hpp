@@ -37,6 +37,8 @@ struct WeightFormat {
   /// These two are null for a format that is not made from float32 panels.
   bool (*suits)(const FormatRequest&) = nullptr;
   Tensor (*pack)(WeightStore&, const Tensor& panels) = nullptr;
+  /// If it rounds both sides to integers of this width, with scales of its own.
+  int rounded_bits = 0;
 };
 
 /// The formats that lowering packs a model's weights in.
@@ -86,6 +88,8 @@ class BoundKernel {
   virtual std::string describe(std::string_view step) const { return std::string(step); }
   /// Whether it heeds `Gemm::is_live`.
   virtual bool skips_dead_rows() const { return false; }
+  /// Whether it can use again what it made of a block's rows: see `GemmBlock::repeats_rows`.
+  virtual bool keeps_rows() const { return false; }
   /// Nothing if blocks that suit float32 will do.
   virtual std::optional<GemmBlocks> own_blocks(size_t /*threads*/) { return std::nullopt; }
   /// Adds its scratch memory, for blocks of up to `rows`, to that of each task and that which tasks share.

@@ -8,16 +8,17 @@
 namespace planish::cpu {
 namespace {
 
-// Each row is scaled and packed first, which narrower or shallower layers do not repay.
-constexpr int64_t kMinPairedColumns = 256, kMinPairedDepth = 96;
+// A shallower tile would spend its gain on taking off the excess.
+constexpr int64_t kMinPairedDepth = 96;
 // A column's error grows with the factor by which it is larger or smaller than the scaled rows.
 constexpr float kMaxColumnRatio = 8;
 
 }  // namespace
 
-Tensor pairing_table(const Tensor& panels, int64_t taps, int64_t depth, int64_t columns) {
+Tensor pairing_table(PairPattern pattern, const Tensor& panels, int64_t taps, int64_t depth,
+                     int64_t columns) {
   const int64_t rows = taps * depth;
-  if (columns < kMinPairedColumns || rows < kMinPairedDepth || columns % kPanel != 0 ||
+  if (columns < pattern.min_columns || rows < kMinPairedDepth || columns % kPanel != 0 ||
       depth % kPairedUnit != 0)
     return {};
   const std::span<const float> weights = panels.values<float>();
@@ -33,7 +34,7 @@ Tensor pairing_table(const Tensor& panels, int64_t taps, int64_t depth, int64_t 
   for (int64_t column = 0; column < columns; column += kPanel) {
     for (const DepthSlice& slice : slices) {
       const int64_t first = slice.tap * depth + slice.offset, place = slice.index * columns + column;
-      gemm_kernels().survey_pairs(&weights[column * rows + first * kPanel], slice.taps * slice.depth,
+      gemm_kernels().survey_pairs(pattern, &weights[column * rows + first * kPanel], slice.taps * slice.depth,
                                   &sizes[place], excess + place, &by_lane[first * kPairedUnit]);
     }
   }

@@ -8,7 +8,7 @@ namespace planish::cpu {
 
 /// The table behind a `Pairing`, for float32 panels whose rows are `taps` runs of `depth`. It is null where
 /// pairing would not be faster, or would be less exact than the plain kernel.
-Tensor pairing_table(const Tensor& panels, int64_t taps, int64_t depth, int64_t columns);
+Tensor pairing_table(PairPattern pattern, const Tensor& panels, int64_t taps, int64_t depth, int64_t columns);
 
 /// For the block that starts at `column`. `rows` is the whole depth.
 inline Pairing pairing_of(const float* table, int64_t rows, int64_t columns, int64_t column,

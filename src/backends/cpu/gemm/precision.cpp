@@ -8,6 +8,7 @@
 #include "backends/cpu/backend.hpp"
 #include "backends/cpu/gemm/kernels/narrow.hpp"
 #include "backends/cpu/gemm/micro_kernels/float16.hpp"
+#include "backends/cpu/gemm/smoothing.hpp"
 #include "backends/cpu/steps.hpp"
 #include "base/log.hpp"
 #include "ops/support/spelling.hpp"
@@ -55,20 +56,41 @@ class Repacker {
         choose_format({*builder.constant(weights.values.id), plan_.of(node), had_float16_, use});
     weights.format = format.name;
     if (format.name != kFp32Format.name) weights.pairing = {};
-    weights.values = stored_as(builder, weights.values.id, format);
+    Tensor own_panels;
+    if constexpr (std::is_same_v<Params, GemmParams>) {
+      if (format.rounded_bits == 8) own_panels = smooth(builder, node, params);
+    }
+    weights.values = own_panels ? builder.add_constant(packed_as(format, own_panels))
+                                : stored_as(builder, weights.values.id, format);
     set_params(node, params);
     return builder.copy(node, node.inputs);
+  }
+
+  /// Returns the panels to use in place of the layer's, if any.
+  Tensor smooth(Builder& builder, const Node& node, GemmParams& params) const {
+    const LayerPlan* const layer = plan_.layer_of(node);
+    if (layer == nullptr || params.groups() > 1) return {};
+    const std::optional<Smoothed> result =
+        smoothed(*builder.constant(params.weights.values.id), builder.constant(params.post_ops.bias.id),
+                 params.weights.columns, *layer);
+    if (!result) return {};
+    params.weights.smoothing = builder.add_constant(result->terms);
+    params.post_ops.bias = builder.add_constant(result->bias);
+    return result->panels;
   }
 
   /// Layers that share weights go on sharing them.
   ValueId stored_as(Builder& builder, ValueId id, const WeightFormat& format) {
     const auto [place, is_new] = stored_.try_emplace({id, format.name});
     if (!is_new) return place->second;
-    const Tensor& weights = *builder.constant(id);
-    if (format.pack != nullptr) return place->second = builder.add_constant(format.pack(store_, weights));
+    return place->second = builder.add_constant(packed_as(format, *builder.constant(id)));
+  }
+
+  Tensor packed_as(const WeightFormat& format, const Tensor& weights) {
+    if (format.pack != nullptr) return format.pack(store_, weights);
     Tensor copy = store_.allocate(weights.shape());
     std::memcpy(copy.raw(), weights.raw(), weights.byte_size());
-    return place->second = builder.add_constant(copy);
+    return copy;
   }
 
   Ids narrow_table(Builder& builder, const Node& gather) {
@@ -110,7 +132,9 @@ PrecisionPlan attainable_precision(const LowerOptions& options) {
 }
 
 void narrow_weights(Graph& graph, const LowerOptions& options, bool had_float16) {
-  if (!options.precision.uses(Precision::fp16) && !options.precision.uses(Precision::bf16) && !had_float16)
+  constexpr std::array kNarrow{Precision::int16, Precision::fp16, Precision::bf16, Precision::int8};
+  if (!had_float16 &&
+      std::ranges::none_of(kNarrow, [&](Precision each) { return options.precision.uses(each); }))
     return;
   Repacker repacker(graph, options.precision, had_float16);
   rewrite(graph, [&](Builder& builder, const Node& node) { return repacker(builder, node); });

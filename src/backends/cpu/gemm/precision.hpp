@@ -8,7 +8,7 @@ namespace planish::cpu {
 /// The plan that the target can carry out. Without a bf16 dot product, bf16 becomes fp32, with a warning.
 PrecisionPlan attainable_precision(const LowerOptions& options);
 
-/// Stores a lowered graph's weights in 16 bits where the precision asks for it; and for a model that
+/// Stores a lowered graph's weights in fewer bits where the precision asks for it; and for a model that
 /// `had_float16`, wherever that loses nothing.
 void narrow_weights(Graph& graph, const LowerOptions& options, bool had_float16);
 

@@ -184,7 +184,8 @@ void multiply(const Gemm& gemm) {
   }
 }
 
-void survey_pairs(const float* panel, int64_t rows, float* sizes, float* excess, float* energies) {
+void survey_pairs(PairPattern pattern, const float* panel, int64_t rows, float* sizes, float* excess,
+                  float* energies) {
   constexpr hn::CappedTag<float, kPairedUnit> kTag;
   const auto count = hn::Set(kTag, static_cast<float>(rows)), one = hn::Set(kTag, 1);
   for (size_t column = 0; column < kPanel; column += hn::Lanes(kTag)) {
@@ -196,7 +197,10 @@ void survey_pairs(const float* panel, int64_t rows, float* sizes, float* excess,
       PLANISH_UNROLL for (int i = 0; i < kPairedUnit; ++i) subtotal =
           hn::MulAdd(at(row + i), at(row + i), subtotal);
       squares += subtotal;
-      products += at(row) * at(row + 1) - at(row + 4) * at(row + 5);
+    }
+    for (int64_t row = 0; row < rows; row += pattern.period) {
+      const int64_t second = row + pattern.subtracting;
+      products += at(row) * at(row + 1) - (second < rows ? at(second) * at(second + 1) : hn::Zero(kTag));
     }
     const auto size = hn::Sqrt(squares / count), limit = size * hn::Set(kTag, kFaint);
     const auto gain = hn::IfThenElseZero(size > hn::Set(kTag, 0x1p-50F), one / size);
@@ -222,7 +226,8 @@ GemmKernels make_table() {
           survey_pairs,
           HWY_MAX(kPanel, kVectors * kLanes),
           kCanSkipZeros,
-          kPairedTileColumns};
+          kPairedTileColumns,
+          kPairedTileRows};
 }
 
 }  // namespace

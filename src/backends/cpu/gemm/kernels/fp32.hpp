@@ -12,11 +12,33 @@ inline constexpr int64_t kSparseColumns = 4 * kPanel;
 inline constexpr int64_t kMinSparseRows = 8;
 inline constexpr int64_t kSparseScratchBytes = 68 << 10;
 
-/// Pairing works on this many steps of the depth at a time.
+/// Which steps of the depth are multiplied in pairs. In each period, steps 0 and 1 are a pair that adds, and
+/// two later ones a pair that subtracts. The others stay plain.
+struct PairPattern {
+  /// Of the product of steps `k` and `k + 1` in the excess.
+  constexpr float sign_at(int64_t k) const {
+    return k % period == 0 ? 1 : k % period == subtracting ? -1 : 0;
+  }
+
+  int64_t period = 0;
+  int64_t subtracting = 0;
+  /// Each row is scaled and packed first, which a narrower layer does not repay.
+  int64_t min_columns = 0;
+};
+
+/// With 16 registers the loads are the limit, so only half of the steps are paired.
+inline constexpr PairPattern kAvx2Pairs{8, 4, 256};
+/// Four multiplications and four additions for six steps keep all four units of a Zen 4 busy.
+inline constexpr PairPattern kAvx512Pairs{6, 2, 96};
+
+/// A paired depth is a multiple of this.
 inline constexpr int64_t kPairedUnit = 8;
 inline constexpr int64_t kMaxPairedRows = 288;
+inline constexpr int64_t kMaxPairedTileRows = 8;
+/// Room for a packed row. The extra cache line keeps the rows of a tile out of each other's sets.
+inline constexpr int64_t kPairedRowFloats = kDepthBlock + kPanel;
 /// The scratch memory of a slice is a list of this size, and then the packed rows with this many to spare.
-inline constexpr int64_t kPairedListBytes = 6 << 10, kSparePairedRows = 12;
+inline constexpr int64_t kPairedListBytes = 6 << 10, kSparePairedRows = 2 * kMaxPairedTileRows;
 /// A weight or a value that is this much smaller than the root mean square of its fellows counts as absent.
 inline constexpr float kFaint = 1.0F / 64;
 
@@ -138,13 +160,15 @@ struct GemmKernels {
                    float* out);
   /// For some rows of a panel, gives each column's root mean square and its `Pairing::excess`. The first is 0
   /// if over an eighth of the column is faint. Adds each row's `energies` to `kPairedUnit` partial sums.
-  void (*survey_pairs)(const float* panel, int64_t rows, float* sizes, float* excess, float* energies);
+  void (*survey_pairs)(PairPattern, const float* panel, int64_t rows, float* sizes, float* excess,
+                       float* energies);
   /// Columns of a register tile; a multiple of `kPanel`.
   int64_t tile_columns;
   /// Whether `multiply` makes use of `sparse_scratch`.
   bool can_skip_zeros;
   /// 0 if `multiply` cannot pair.
   int64_t paired_tile_columns;
+  int64_t paired_tile_rows;
 };
 
 const GemmKernels& gemm_kernels();

@@ -5,8 +5,9 @@
 //   (a0 - b1) * (b0 - a1) = a0 * b0 + a1 * b1 - a0 * a1 - b0 * b1
 //
 // The last two terms, the excess, depend on the row alone and on the column alone, and are subtracted at the
-// end. The two forms take turns, so that the excess of positive data does not pile up. Half of the steps stay
-// plain, which leaves six multiplications in eight. Only x86 has this kernel.
+// end. The two forms take turns, so that the excess of positive data does not pile up. Some steps stay plain,
+// as the `PairPattern` says, so that the adders have no more work than the multipliers. Only x86 has this
+// kernel.
 #if defined(PLANISH_PAIRED_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef PLANISH_PAIRED_INL
 #undef PLANISH_PAIRED_INL
@@ -59,12 +60,15 @@ class PairedSlice {
     int64_t paired_count, plain_count;
     bool is_plain_packed;
   };
-  static_assert(sizeof(List) <= kPairedListBytes && 2 * kPairedRows <= kSparePairedRows);
+  static_assert(sizeof(List) <= kPairedListBytes && kPairedRows <= kMaxPairedTileRows);
 
-  using Octet = hn::CappedTag<float, kPairedUnit>;
-  using Eight = hn::Vec<Octet>;
-
-  static HWY_INLINE float total(Eight values) { return hn::GetLane(hn::SumOfLanes(Octet(), values)); }
+  static constexpr auto kSigns = [] {
+    std::array<float, kPairedRowFloats> signs{};
+    for (int64_t k = 0; k < kPairedRowFloats; ++k) signs[k] = kPattern.sign_at(k);
+    return signs;
+  }();
+  /// Whether every vector has the same signs, which can then be applied once.
+  static constexpr bool kSignsRepeat = kLanes % kPattern.period == 0;
 
   HWY_INLINE const float* values_of(int64_t row, int64_t tap) const {
     return slice_.offset + (gemm_.indirection != nullptr
@@ -72,33 +76,37 @@ class PairedSlice {
                                 : gemm_.a + row * gemm_.a_stride);
   }
 
-  /// Calls `visit(values, k, sum)` with each eight values of a row, and with two sums by turns.
+  /// Calls `visit(values, k, io, sums)` with each vector of a row, and with two sums by turns.
   template <class Sums, class Visit>
-  HWY_INLINE void for_each_octet(int64_t row, Sums (&sums)[2], Visit visit) const {
+  HWY_INLINE void for_each_part(int64_t row, Sums (&sums)[2], Visit visit) const {
     const int64_t depth = slice_.depth;
     for (int64_t tap = 0; tap < slice_.taps; ++tap) {
       const float* const values = values_of(row, tap);
+      const auto take = [&](int64_t i, auto io, Sums& own)
+                            PLANISH_INLINE { visit(io.load(values + i), tap * depth + i, io, own); };
       int64_t i = 0;
-      for (; i + 2 * kPairedUnit <= depth; i += 2 * kPairedUnit) {
-        visit(hn::LoadU(Octet(), values + i), tap * depth + i, sums[0]);
-        visit(hn::LoadU(Octet(), values + i + kPairedUnit), tap * depth + i + kPairedUnit, sums[1]);
-      }
-      if (i < depth) visit(hn::LoadU(Octet(), values + i), tap * depth + i, sums[0]);
+      for (; i + 2 * kLanes <= depth; i += 2 * kLanes)
+        take(i, Whole(), sums[0]), take(i + kLanes, Whole(), sums[1]);
+      if (i + kLanes <= depth) take(i, Whole(), sums[0]), i += kLanes;
+      if (kLanes > kPairedUnit && i < depth) take(i, Part{kPairedUnit}, sums[1]);
     }
   }
 
   HWY_INLINE float* packed_row(int64_t place) const {
-    return packed_ + place / kPairedRows * kPairedRows * depth_ + place % kPairedRows * kPairedUnit;
+    return packed_ + place / kPairedRows * packed_tile_floats(depth_) +
+           place % kPairedRows * kPackedRowStride;
   }
 
   /// Judges by the first values, so that a row for the sparse kernel costs little here.
   HWY_INLINE bool has_many_zeros(int64_t row) const {
-    constexpr int64_t kSample = 64, kDensestPercent = 60;
+    // Skipping zeros has to beat the pairs, which gain more with AVX-512.
+    constexpr int64_t kSample = 64, kDensestPercent = HWY_TARGET == HWY_AVX2 ? 60 : 45;
     const float* const values = values_of(row, 0);
     const int64_t length = HWY_MIN(kSample, slice_.depth);
     size_t zeros = 0;
-    for (int64_t i = 0; i < length; i += kPairedUnit)
-      zeros += hn::CountTrue(Octet(), hn::LoadU(Octet(), values + i) == hn::Zero(Octet()));
+    for_each_vector(length, [&](int64_t i, auto io) PLANISH_INLINE {
+      zeros += hn::CountTrue(Floats(), io.load(values + i, 1) == splat(0));
+    });
     return (length - static_cast<int64_t>(zeros)) * 100 < length * kDensestPercent;
   }
 
@@ -107,40 +115,41 @@ class PairedSlice {
   /// weights; and one of zeros, or that is not finite.
   HWY_INLINE bool pack_scaled(int64_t row, int64_t place) {
     if (gemm_.sparse_scratch != nullptr && has_many_zeros(row)) return false;
-    constexpr Octet kTag;
     struct Sums {
-      HWY_INLINE Sums() : first(hn::Zero(Octet())), second(first) {}
+      HWY_INLINE Sums() : first(splat(0)), second(first) {}
 
-      Eight first, second;
+      Vec first, second;
     };
     Sums squares[2];
     const float* const energies = gemm_.pairing.energies + slice_.start(gemm_);
-    for_each_octet(row, squares, [&](Eight values, int64_t k, Sums& sums) PLANISH_INLINE {
-      const Eight square = values * values;
+    for_each_part(row, squares, [&](Vec values, int64_t k, auto io, Sums& sums) PLANISH_INLINE {
+      const Vec square = values * values;
       sums.first += square;
-      sums.second = hn::MulAdd(square, hn::LoadU(kTag, energies + k), sums.second);
+      sums.second = fma(square, io.load(energies + k), sums.second);
     });
-    const float energy = total(squares[0].first + squares[1].first);
-    if (!(energy > 0x1p-60F && energy < 0x1p60F) || 8 * total(squares[0].second + squares[1].second) < energy)
+    const float energy = sum_lanes(squares[0].first + squares[1].first);
+    if (!(energy > 0x1p-60F && energy < 0x1p60F) ||
+        8 * sum_lanes(squares[0].second + squares[1].second) < energy)
       return false;
 
     // A power of two, so that scaling rounds nothing.
     const float size = gemm_.pairing.typical_weight;
     const float ratio = size * std::sqrt(2 * static_cast<float>(depth_) / energy);
     const auto factor = std::bit_cast<float>(std::bit_cast<uint32_t>(ratio) & 0x7F800000U);
-    alignas(32) static constexpr float kSigns[kPairedUnit] = {1, 0, 0, 0, -1, 0, 0, 0};
-    const Eight signs = hn::Load(kTag, kSigns), factors = hn::Set(kTag, factor),
-                faint = hn::Set(kTag, size * kFaint);
+    const Vec factors = splat(factor), faint = splat(size * kFaint);
     float* const out = packed_row(place);
     Sums found[2];
-    for_each_octet(row, found, [&](Eight values, int64_t k, Sums& sums) PLANISH_INLINE {
-      const Eight scaled = values * factors;
-      hn::Store(scaled, kTag, out + k * kPairedRows);
-      sums.first = hn::MulAdd(scaled, hn::Shuffle2301(scaled), sums.first);
-      sums.second += hn::IfThenElseZero(hn::Abs(scaled) > faint, hn::Set(kTag, 1));
+    for_each_part(row, found, [&](Vec values, int64_t k, auto io, Sums& sums) PLANISH_INLINE {
+      const Vec scaled = values * factors;
+      io.store(scaled, out + k * kPackedStepStride);
+      const Vec neighbours = hn::Shuffle2301(scaled);
+      sums.first = fma(scaled, kSignsRepeat ? neighbours : neighbours * load(&kSigns[k]), sums.first);
+      sums.second += hn::IfThenElseZero(hn::Abs(scaled) > faint, splat(1));
     });
-    if (4 * total(found[0].second + found[1].second) < static_cast<float>(depth_)) return false;
-    list_.rows[place] = {row * gemm_.c_stride, 1 / factor, total((found[0].first + found[1].first) * signs)};
+    if (4 * sum_lanes(found[0].second + found[1].second) < static_cast<float>(depth_)) return false;
+    const Vec excess = found[0].first + found[1].first;
+    list_.rows[place] = {row * gemm_.c_stride, 1 / factor,
+                         sum_lanes(kSignsRepeat ? excess * load(kSigns.data()) : excess)};
     return true;
   }
 
@@ -148,8 +157,7 @@ class PairedSlice {
 
   void clear_rest_of_tile(int64_t end) const {
     for (int64_t place = end; place < whole_tiles(end); ++place) {
-      for (int64_t k = 0; k < depth_; k += kPairedUnit)
-        hn::Store(hn::Zero(Octet()), Octet(), packed_row(place) + k * kPairedRows);
+      for (int64_t k = 0; k < depth_; k += kLanes) store(splat(0), packed_row(place) + k * kPackedStepStride);
     }
   }
 
@@ -170,8 +178,8 @@ class PairedSlice {
   void pack_plain(RowList rows, int64_t first) {
     for (int64_t i = 0; i < rows.count; ++i) {
       float* places[2] = {packed_row(first + i), packed_row(first + i)};
-      for_each_octet(rows[i], places, [&](Eight values, int64_t k, float* out) PLANISH_INLINE {
-        hn::Store(values, Octet(), out + k * kPairedRows);
+      for_each_part(rows[i], places, [&](Vec values, int64_t k, auto io, float* out) PLANISH_INLINE {
+        io.store(values, out + k * kPackedStepStride);
       });
       list_.rows[first + i] = {rows[i] * gemm_.c_stride, 1, 0};
     }
@@ -194,7 +202,7 @@ class PairedSlice {
     const bool fetches_rows = gemm_.b_is_cached && gemm_.indirection == nullptr;
     const int64_t lines = fetches_rows ? count * gemm_.a_stride * kPairedColumns / gemm_.n : depth_ * kPanel;
     column.ahead_step =
-        (lines * int64_t{sizeof(float)} * kPairedUnit + tiles * depth_ - 1) / (tiles * depth_);
+        (lines * int64_t{sizeof(float)} * kPattern.period + tiles * depth_ - 1) / (tiles * depth_);
     for (int64_t first = 0; first < gemm_.n; first += kPairedColumns) {
       const int64_t width = HWY_MIN(kPairedColumns, gemm_.n - first);
       column.b = b_ + first / kPanel * column.panel_stride;
@@ -223,13 +231,13 @@ HWY_NOINLINE inline void multiply_in_pairs(const Gemm& gemm, const DepthSlice& s
   PairedSlice(gemm, slice, next_b).run();
 }
 
-inline constexpr int64_t kPairedTileColumns = kPairedColumns;
+inline constexpr int64_t kPairedTileColumns = kPairedColumns, kPairedTileRows = kPairedRows;
 
 #else
 
 inline void multiply_in_pairs(const Gemm& /*gemm*/, const DepthSlice& /*slice*/, const float* /*next_b*/) {}
 
-inline constexpr int64_t kPairedTileColumns = 0;
+inline constexpr int64_t kPairedTileColumns = 0, kPairedTileRows = 0;
 
 #endif
 

@@ -14,9 +14,25 @@ namespace planish::cpu::HWY_NAMESPACE {
 
 #ifdef PLANISH_X86
 
+#if HWY_TARGET == HWY_AVX2
+inline constexpr PairPattern kPattern = kAvx2Pairs;
 // Beside its sums, a pair needs two rows of weights, two values and two temporaries in registers.
-inline constexpr int kPairedRows = HWY_TARGET == HWY_AVX2 ? 4 : 6;
-inline constexpr int64_t kPairedColumns = (HWY_TARGET == HWY_AVX2 ? 1 : 3) * kPanel;
+inline constexpr int kPairedRows = 4;
+inline constexpr int64_t kPairedColumns = kPanel;
+/// A tile is packed as [depth / kPairedUnit, kPairedRows, kPairedUnit].
+inline constexpr int64_t kPackedRowStride = kPairedUnit, kPackedStepStride = kPairedRows;
+#else
+inline constexpr PairPattern kPattern = kAvx512Pairs;
+// The values come straight from memory, which leaves the registers to the sums and the weights.
+inline constexpr int kPairedRows = 8;
+inline constexpr int64_t kPairedColumns = 2 * kPanel;
+inline constexpr int64_t kPackedRowStride = kPairedRowFloats, kPackedStepStride = 1;
+#endif
+
+/// From one tile's packed rows to the next's.
+constexpr int64_t packed_tile_floats(int64_t depth) {
+  return kPairedRows * HWY_MAX(kPackedRowStride, depth);
+}
 
 struct PairedRow {
   /// In `c`.
@@ -28,7 +44,6 @@ struct PairedRow {
 
 /// The tiles of some packed rows, one below the other.
 struct PairedColumn {
-  /// [tiles, depth / kPairedUnit, kPairedRows, kPairedUnit].
   const float* a;
   const PairedRow* rows;
   int64_t count;
@@ -41,40 +56,53 @@ struct PairedColumn {
   const float* bias = nullptr;
   const float* addend = nullptr;
   float* c = nullptr;
-  /// Memory to fetch meanwhile: this many bytes for every `kPairedUnit` steps.
+  /// Memory to fetch meanwhile: this many bytes for every period of the pattern.
   const float* ahead = nullptr;
   int64_t ahead_step = 0;
 };
 
-template <bool kPairs, int kPanels>
+template <bool kPairs, int kRows, int kPanels>
 class PairedTile {
  public:
   HWY_INLINE PairedTile() {
-    PLANISH_UNROLL for (int r = 0; r < kPairedRows; ++r) {
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums_[r][v] = splat(0);
     }
   }
 
-  /// Moves `a` on to the next tile, and `ahead` past what it has fetched.
-  HWY_INLINE void accumulate(const PairedColumn& column, const float*& a, const char*& ahead) {
-#if HWY_TARGET == HWY_AVX2
-    if constexpr (kPairs) return accumulate_in_assembly(column, a, ahead);
-#endif
+  /// Moves `ahead` past what it has fetched.
+  HWY_INLINE void accumulate(const PairedColumn& column, const float* a, const char*& ahead) {
     const int64_t panel_stride = column.panel_stride, ahead_step = column.ahead_step;
     const float *b = column.b, *const end = b + column.depth * kPanel;
-    do {
+    const auto fetch = [&]() PLANISH_INLINE {
       PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride * 4, 0, 2);
-      add_half<false>(a, b, panel_stride);
-      add_half<true>(a + kPairedUnit / 2, b + kPairedUnit / 2 * kPanel, panel_stride);
-      a = opaque(a + kPairedRows * kPairedUnit), b = opaque(b + kPairedUnit * kPanel), ahead += ahead_step;
+      ahead += ahead_step;
+    };
+#if HWY_TARGET == HWY_AVX2
+    if constexpr (kPairs) return accumulate_in_assembly(column, a, ahead);
+    do {
+      fetch();
+      PLANISH_UNROLL for (int k = 0; k < kPairedUnit; ++k) add_step(a + k, b + k * kPanel, panel_stride);
+      a = opaque(a + kPairedRows * kPairedUnit), b = opaque(b + kPairedUnit * kPanel);
     } while (b < end);
+#else
+    for (;; a = opaque(a + kPattern.period), b = opaque(b + kPattern.period * kPanel)) {
+      fetch();
+      add_two_steps<kPairs ? 1 : 0>(a, b, panel_stride);
+      if (b + 2 * kPanel == end) return;
+      add_two_steps<kPairs ? -1 : 0>(a + 2, b + 2 * kPanel, panel_stride);
+      if (b + 4 * kPanel == end) return;
+      add_two_steps<0>(a + 4, b + 4 * kPanel, panel_stride);
+      if (b + 6 * kPanel == end) return;
+    }
+#endif
   }
 
   HWY_INLINE void finish(const PairedColumn& column, const PairedRow* rows, int64_t count) {
     const bool has_low = column.clamp.low != -kInfinity, has_high = column.clamp.high != kInfinity;
     const float *const bias = column.bias, *const addend = column.addend, *const excess = column.excess;
     float* const c = column.c;
-    PLANISH_UNROLL for (int r = 0; r < kPairedRows; ++r) {
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
       if (r >= count) break;
       const PairedRow row = rows[r];
       Vec* const sums = sums_[r];
@@ -101,34 +129,54 @@ class PairedTile {
         load(b + v * kLanes / kPanel * panel_stride + v * kLanes % kPanel);
   }
 
+#if HWY_TARGET == HWY_AVX3
+  /// As a pair of this sign, or with 0 as plain steps. Each instruction broadcasts its value from memory by
+  /// itself: on Zen 4, the same arithmetic on values in registers is hardly faster than plain steps.
+  template <int kSign>
+  HWY_INLINE void add_two_steps(const float* a, const float* b, int64_t panel_stride) {
+    Vec b0[kWidth], b1[kWidth];
+    const auto each = [&](auto visit) PLANISH_INLINE {
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums_[r][v].raw, a + r * kPackedRowStride, v);
+      }
+    };
+    if constexpr (kSign == 0) {
+      PLANISH_UNROLL for (int k = 0; k < 2; ++k) {
+        load_weights(b + k * kPanel, panel_stride, b0);
+        each([&](__m512& sum, const float* row, int v) PLANISH_INLINE {
+          asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(b0[v].raw), "m"(row[k]));
+        });
+      }
+    } else {
+      load_weights(b, panel_stride, b0);
+      load_weights(b + kPanel, panel_stride, b1);
+      each([&](__m512& sum, const float* row, int v) PLANISH_INLINE {
+        __m512 left, right;
+#define PLANISH_PAIR(combine, accumulate)                                                            \
+  asm(combine " %5%{1to16%}, %4, %1\n\t" combine " %6%{1to16%}, %3, %2\n\t" accumulate " %1, %2, %0" \
+      : "+v"(sum), "=&v"(left), "=&v"(right)                                                         \
+      : "v"(b0[v].raw), "v"(b1[v].raw), "m"(row[0]), "m"(row[1]))
+        if constexpr (kSign > 0) {
+          PLANISH_PAIR("vaddps", "vfmadd231ps");
+        } else {
+          PLANISH_PAIR("vsubps", "vfnmadd231ps");
+        }
+#undef PLANISH_PAIR
+      });
+    }
+  }
+#else
   HWY_INLINE void add_step(const float* a, const float* b, int64_t panel_stride) {
     Vec weights[kWidth];
     load_weights(b, panel_stride, weights);
-    PLANISH_UNROLL for (int r = 0; r < kPairedRows; ++r) {
-      const Vec value = splat(a[r * kPairedUnit]);
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+      const Vec value = splat(a[r * kPackedRowStride]);
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums_[r][v] = fma(value, weights[v], sums_[r][v]);
     }
   }
 
-  template <bool kSubtracts>
-  HWY_INLINE void add_half(const float* a, const float* b, int64_t panel_stride) {
-    if constexpr (kPairs) {
-      Vec b0[kWidth], b1[kWidth];
-      load_weights(b, panel_stride, b0);
-      load_weights(b + kPanel, panel_stride, b1);
-      PLANISH_UNROLL for (int r = 0; r < kPairedRows; ++r) {
-        const Vec a0 = splat(a[r * kPairedUnit]), a1 = splat(a[r * kPairedUnit + 1]);
-        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums_[r][v] =
-            fma(kSubtracts ? a0 - b1[v] : a0 + b1[v], kSubtracts ? b0[v] - a1 : b0[v] + a1, sums_[r][v]);
-      }
-    }
-    PLANISH_UNROLL for (int k = kPairs ? 2 : 0; k < kPairedUnit / 2; ++k)
-        add_step(a + k, b + k * kPanel, panel_stride);
-  }
-
-#if HWY_TARGET == HWY_AVX2
-  /// The same loop. All 16 registers are in use, and the copies that GCC makes between them cost a tenth.
-  HWY_INLINE void accumulate_in_assembly(const PairedColumn& column, const float*& a, const char*& ahead) {
+  /// All 16 registers are in use, and the copies that GCC would make between them cost a tenth.
+  HWY_INLINE void accumulate_in_assembly(const PairedColumn& column, const float* a, const char*& ahead) {
     const float* b = column.b;
     asm(R"(
       .macro pair_row op, k, r, low, high
@@ -184,25 +232,32 @@ class PairedTile {
   }
 #endif
 
-  Vec sums_[kPairedRows][kWidth];
+  Vec sums_[kRows][kWidth];
 };
+
+template <bool kPairs, int kRows, int kPanels>
+HWY_INLINE void multiply_paired_tile(const PairedColumn& column, int64_t first, const char*& ahead) {
+  const int64_t count = column.count;
+  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+    const int64_t position = column.rows[HWY_MIN(first + r, count - 1)].position;
+    PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) {
+      prefetch_for_write(column.c + position + p * kPanel);
+      if (column.addend != nullptr) __builtin_prefetch(column.addend + position + p * kPanel);
+    }
+  }
+  PairedTile<kPairs, kRows, kPanels> tile;
+  tile.accumulate(column, column.a + first / kPairedRows * packed_tile_floats(column.depth), ahead);
+  tile.finish(column, column.rows + first, count - first);
+}
 
 template <bool kPairs, int kPanels>
 void multiply_paired_column(const PairedColumn& column) {
-  const float* a = column.a;
+  constexpr int kLowRows = 4;
   const char* ahead = reinterpret_cast<const char*>(column.ahead);
-  const int64_t count = column.count;
-  for (int64_t first = 0; first < count; first += kPairedRows) {
-    PLANISH_UNROLL for (int r = 0; r < kPairedRows; ++r) {
-      const int64_t position = column.rows[HWY_MIN(first + r, count - 1)].position;
-      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) {
-        prefetch_for_write(column.c + position + p * kPanel);
-        if (column.addend != nullptr) __builtin_prefetch(column.addend + position + p * kPanel);
-      }
-    }
-    PairedTile<kPairs, kPanels> tile;
-    tile.accumulate(column, a, ahead);
-    tile.finish(column, column.rows + first, count - first);
+  for (int64_t first = 0; first < column.count; first += kPairedRows) {
+    kLowRows < kPairedRows&& column.count - first <= kLowRows
+        ? multiply_paired_tile<kPairs, kLowRows, kPanels>(column, first, ahead)
+        : multiply_paired_tile<kPairs, kPairedRows, kPanels>(column, first, ahead);
   }
 }
 
@@ -211,8 +266,8 @@ inline constexpr void (*kPairedKernels[2][kPairedColumns / kPanel])(const Paired
 #if HWY_TARGET == HWY_AVX2
     {multiply_paired_column<false, 1>}, {multiply_paired_column<true, 1>}
 #else
-    {multiply_paired_column<false, 1>, multiply_paired_column<false, 2>, multiply_paired_column<false, 3>},
-    {multiply_paired_column<true, 1>, multiply_paired_column<true, 2>, multiply_paired_column<true, 3>}
+    {multiply_paired_column<false, 1>, multiply_paired_column<false, 2>},
+    {multiply_paired_column<true, 1>, multiply_paired_column<true, 2>}
 #endif
 };
 

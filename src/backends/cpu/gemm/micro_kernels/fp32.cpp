@@ -55,16 +55,18 @@ class PairedKernel final : public Fp32Kernel {
   std::string describe(std::string_view step) const override { return "paired " + std::string(step); }
 
   bool skips_dead_rows() const override { return true; }
+  bool keeps_rows() const override { return true; }
 
   /// The packed rows stay in cache while a block's weights stream past, so blocks are wide.
   std::optional<GemmBlocks> own_blocks(size_t threads) override {
-    constexpr int64_t kMaxColumns = 4096, kRowUnit = 4, kTasksPerThread = 6;
+    constexpr int64_t kMaxColumns = 4096, kTasksPerThread = 6;
     const int64_t unit = paired_block_columns();
     const auto team = static_cast<int64_t>(threads);
     GemmBlocks blocks = GemmBlocks::for_caches(rows_, columns_, depth_, threads, unit);
     // About half of a padded batch is live.
     const int64_t wanted = blocks.rows.count() / (is_padded_ && blocks.rows.count() >= 2 * team ? 2 : 1);
-    blocks.rows = Parts(rows_, std::max(wanted, ceil_div(rows_, kMaxPairedRows)), kRowUnit);
+    blocks.rows =
+        Parts(rows_, std::max(wanted, ceil_div(rows_, kMaxPairedRows)), gemm_kernels().paired_tile_rows);
     const int64_t for_threads = team == 1 ? 1 : ceil_div(kTasksPerThread * team, blocks.rows.count());
     blocks.columns = Parts(columns_, std::max(ceil_div(columns_, kMaxColumns), for_threads), unit);
     keeps_slices_ = blocks.columns.count() > 1;
@@ -73,12 +75,9 @@ class PairedKernel final : public Fp32Kernel {
 
   void reserve(int64_t rows, size_t& own_bytes, size_t& shared_bytes) override {
     Fp32Kernel::reserve(rows, own_bytes, shared_bytes);
-    int64_t slices = 0, deepest = 0;
-    for (DepthSlices walk(taps_, depth_ / taps_); !walk.is_done(); ++slices) {
-      const DepthSlice slice = walk.next();
-      deepest = std::max(deepest, slice.taps * slice.depth);
-    }
-    slice_bytes_ = kPairedListBytes + round_up((rows + kSparePairedRows) * deepest, kPanel) * kFloatBytes;
+    int64_t slices = 0;
+    for (DepthSlices walk(taps_, depth_ / taps_); !walk.is_done(); walk.next()) ++slices;
+    slice_bytes_ = kPairedListBytes + (rows + kSparePairedRows) * kPairedRowFloats * kFloatBytes;
     packed_rows_ = ScratchArray<std::byte>(own_bytes, slice_bytes_ * (keeps_slices_ ? slices : 1));
   }
 
@@ -100,6 +99,11 @@ class PairedKernel final : public Fp32Kernel {
   ScratchArray<std::byte> packed_rows_;
 };
 
+/// Where it has been timed. A Zen 4 that is held to AVX2 runs as a Zen 3 does.
+bool pairs_win() {
+  return os::processor_core() == os::Core::zen3 || os::processor_core() == os::Core::zen4;
+}
+
 /// With fewer rows, loading the weights is what takes the time.
 bool suits_pairing(const GemmProblem& problem) {
   constexpr int64_t kMinRows = 32;
@@ -114,7 +118,7 @@ MicroKernels fp32_micro_kernels() {
            .bind = bind_kernel<PairedKernel>,
            .suits = suits_pairing,
            .is_supported = gemm_kernels().paired_tile_columns > 0,
-           .is_chosen = os::processor_core() == os::Core::zen3,
+           .is_chosen = pairs_win(),
            .tile_columns = paired_block_columns()},
           {.name = "fp32, skipping zeros",
            .format = &kFp32Format,

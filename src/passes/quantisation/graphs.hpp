@@ -4,7 +4,7 @@
 
 #include <unordered_map>
 
-#include "tools/calibration/scheme.hpp"
+#include "passes/quantisation/scheme.hpp"
 
 namespace planish::qdq {
 
@@ -14,8 +14,8 @@ inline constexpr int64_t kOpset = 13;
 struct Rounding {
   /// From `Scheme::grids`.
   std::vector<Grid> grids{};
-  /// Of the input of each layer.
-  std::unordered_map<const Node*, ChannelMeans> input_means{};
+  /// Of each channel of the input of each layer.
+  std::unordered_map<const Node*, std::vector<double>> input_means{};
   /// The largest weight.
   int weight_limit = 0;
 };

@@ -1,4 +1,4 @@
-#include "tools/calibration/weights.hpp"
+#include "passes/quantisation/weights.hpp"
 
 #include <algorithm>
 #include <cmath>
@@ -48,7 +48,8 @@ IntegerLayer::IntegerLayer(const Node& node, const Tensor& float_weights, const 
   for_each_weight(node, weights.shape(), [&](size_t i, size_t channel, size_t input_channel) {
     const float level = std::rint(floats[i] / scales[channel]);
     integers[i] = static_cast<int8_t>(level);
-    shifts[channel] += (level * scales[channel] - floats[i]) * input.means[input_channel];
+    if (input_channel < input.means.size())
+      shifts[channel] += (level * scales[channel] - floats[i]) * input.means[input_channel];
   });
   for (size_t channel = 0; channel < bias.size(); ++channel) {
     bias[channel] -= static_cast<float>(shifts[channel]);

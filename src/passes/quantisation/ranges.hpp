@@ -31,18 +31,6 @@ struct Grid {
   bool is_within(Range bounds) const;
 };
 
-/// The mean at each position along one axis.
-class ChannelMeans {
- public:
-  void add(const Tensor& tensor, int64_t axis);
-  /// 0 if nothing was added.
-  double operator[](size_t channel) const { return count_ > 0 ? sums_.at(channel) / count_ : 0; }
-
- private:
-  std::vector<double> sums_;
-  double count_ = 0;
-};
-
 class Histogram {
  public:
   /// The range must not be empty.
@@ -54,10 +42,13 @@ class Histogram {
   Range percentile(double percent) const;
   /// The cut whose 256 levels differ least from the values inside it, by Kullback-Leibler divergence.
   Range least_divergent() const;
+  /// The cut for which clipping and rounding together have the least squared error.
+  Range least_squared_error() const;
 
  private:
   Range range_of(size_t first_bin, size_t end_bin) const;
   double divergence(size_t first_bin, size_t end_bin) const;
+  double squared_error(size_t first_bin, size_t end_bin) const;
 
   Range range_;
   double bin_width_;

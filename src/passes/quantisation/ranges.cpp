@@ -1,10 +1,9 @@
-#include "tools/calibration/ranges.hpp"
+#include "passes/quantisation/ranges.hpp"
 
 #include <algorithm>
 #include <cmath>
 #include <numeric>
-
-#include "base/shape.hpp"
+#include <utility>
 
 namespace planish::qdq {
 namespace {
@@ -40,18 +39,6 @@ Grid Grid::covering(Range range) {
 
 bool Grid::is_within(Range bounds) const {
   return (0.5 - zero_point) * scale >= bounds.low && (kLevels - 1.5 - zero_point) * scale <= bounds.high;
-}
-
-void ChannelMeans::add(const Tensor& tensor, int64_t axis) {
-  sums_.resize(tensor.dim(axis));
-  const size_t inner = product(tensor.shape(), normalise_axis(axis, tensor.rank()) + 1, tensor.rank());
-  for (std::span<const float> rest = tensor.values<float>(); !rest.empty();
-       count_ += static_cast<double>(inner)) {
-    for (double& total : sums_) {
-      total = std::accumulate(rest.begin(), rest.begin() + static_cast<ptrdiff_t>(inner), total);
-      rest = rest.subspan(inner);
-    }
-  }
 }
 
 Histogram::Histogram(Range range)
@@ -104,6 +91,32 @@ double Histogram::divergence(size_t first_bin, size_t end_bin) const {
     for (const double count : bins) result += count > 0 ? count * std::log(count / even) : 0;
   }
   return result;
+}
+
+double Histogram::squared_error(size_t first_bin, size_t end_bin) const {
+  // In bins. Rounding errors are spread evenly over a step.
+  const double step = static_cast<double>(end_bin - first_bin) / (kLevels - 1);
+  double error = 0;
+  for (size_t bin = 0; bin < kBins; ++bin) {
+    const double clipped = bin < first_bin ? first_bin - bin - 0.5 : bin >= end_bin ? bin - end_bin + 0.5 : 0;
+    error += counts_[bin] * (clipped > 0 ? clipped * clipped : step * step / 12);
+  }
+  return error;
+}
+
+Range Histogram::least_squared_error() const {
+  const size_t zero = std::min(static_cast<size_t>(-range_.low / bin_width_), kBins);
+  size_t first = 0, end = kBins;
+  // The error is convex in each end.
+  for (bool has_moved = true; std::exchange(has_moved, false);) {
+    const double error = squared_error(first, end);
+    if (first + 2 * kCutStep <= zero && squared_error(first + kCutStep, end) < error) {
+      first += kCutStep, has_moved = true;
+    } else if (end >= zero + 2 * kCutStep && squared_error(first, end - kCutStep) < error) {
+      end -= kCutStep, has_moved = true;
+    }
+  }
+  return range_of(first, end);
 }
 
 Range Histogram::least_divergent() const {

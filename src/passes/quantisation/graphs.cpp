@@ -1,13 +1,13 @@
 // Nodes are appended by hand, since a `Builder` would fold quantised weights back into floats and expand
 // Gemm.
-#include "tools/calibration/graphs.hpp"
+#include "passes/quantisation/graphs.hpp"
 
 #include <numeric>
 #include <utility>
 
 #include "base/convert.hpp"
 #include "ops/registry.hpp"
-#include "tools/calibration/weights.hpp"
+#include "passes/quantisation/weights.hpp"
 
 namespace planish::qdq {
 namespace {

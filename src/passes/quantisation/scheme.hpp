@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "graph/graph.hpp"
-#include "tools/calibration/ranges.hpp"
+#include "passes/quantisation/ranges.hpp"
 
 namespace planish::qdq {
 
@@ -29,13 +29,22 @@ struct Unit {
   Range bounds{-INFINITY, INFINITY};
   /// False for a MatMul that only float nodes read.
   bool rounds_result = true;
+
+  /// Whether any source node whose work it does matches one of these.
+  bool is_named_by(std::span<const std::string> patterns) const;
 };
+
+/// Runs the passes that bring layers together. The others would only put operators in a file that older
+/// readers lack.
+void prepare(Graph& graph);
+
+/// Every unit that some scheme could have.
+std::vector<Unit> possible_units(const Graph& graph);
 
 /// It points into the graph, which is normalised.
 class Scheme {
  public:
-  /// A unit is left out if any source node whose work it does is named in `excluded`.
-  Scheme(const Graph& graph, const std::vector<std::string>& excluded);
+  Scheme(const Graph& graph, FunctionRef<bool(const Unit&)> takes);
 
   const Graph& graph() const { return graph_; }
   /// In the graph's order.

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "graph/graph.hpp"
-#include "tools/calibration/ranges.hpp"
+#include "passes/quantisation/ranges.hpp"
 
 namespace planish::qdq {
 
@@ -9,7 +9,8 @@ namespace planish::qdq {
 struct IntegerLayer {
   struct Input {
     float scale;
-    const ChannelMeans& means;
+    /// Of each channel. Those past the end count as 0.
+    std::span<const double> means;
   };
 
   /// The bias may be no tensor. `limit` is the largest weight.

@@ -1,11 +1,13 @@
-#include "tools/calibration/scheme.hpp"
+#include "passes/quantisation/scheme.hpp"
 
 #include <algorithm>
 #include <array>
 #include <ranges>
 
 #include "base/convert.hpp"
+#include "passes/analysis/precision_plan.hpp"
 #include "passes/analysis/queries.hpp"
+#include "passes/passes.hpp"
 
 namespace planish::qdq {
 namespace {
@@ -98,15 +100,6 @@ std::optional<Unit> unit_at(const Graph& graph, const Node& node, const Readers&
   return unit;
 }
 
-bool is_excluded(const Unit& unit, const std::vector<std::string>& names) {
-  const auto is_named = [&](const std::shared_ptr<const Origin>& origin) {
-    return origin && std::ranges::count(names, origin->name) > 0;
-  };
-  return std::ranges::any_of(std::array{unit.node, unit.bias_sum, unit.activation}, [&](const Node* node) {
-    return node != nullptr && (is_named(node->origin) || std::ranges::any_of(node->absorbed, is_named));
-  });
-}
-
 /// Only layers gain from integers. Other nodes are worth rounding for only on the way from a layer to a
 /// layer, which spares a transformer's residual stream, and what follows the last layer.
 void keep_between_layers(std::vector<Unit>& units, size_t value_count) {
@@ -132,12 +125,32 @@ void keep_between_layers(std::vector<Unit>& units, size_t value_count) {
 
 }  // namespace
 
-Scheme::Scheme(const Graph& graph, const std::vector<std::string>& excluded)
-    : graph_(graph), sole_readers_(find_sole_readers(graph)) {
+bool Unit::is_named_by(std::span<const std::string> patterns) const {
+  return std::ranges::any_of(std::array{node, bias_sum, activation}, [&](const Node* member) {
+    return member != nullptr && planish::is_named_by(*member, patterns);
+  });
+}
+
+void prepare(Graph& graph) {
+  constexpr std::string_view kPreparing[] = {"fold-constants", "no-ops",      "duplicates",  "global-pool",
+                                             "batch-norm",     "fold-affine", "fold-padding"};
+  std::vector<std::string> others = pass_names();
+  std::erase_if(others, [&](const std::string& name) { return std::ranges::count(kPreparing, name) > 0; });
+  optimise(graph, others);
+}
+
+std::vector<Unit> possible_units(const Graph& graph) {
+  const Readers readers = find_sole_readers(graph);
+  std::vector<Unit> units;
   for (const Node& node : graph.nodes) {
-    std::optional<Unit> unit = unit_at(graph, node, sole_readers_);
-    if (unit && !is_excluded(*unit, excluded)) units_.push_back(std::move(*unit));
+    if (std::optional<Unit> unit = unit_at(graph, node, readers)) units.push_back(std::move(*unit));
   }
+  return units;
+}
+
+Scheme::Scheme(const Graph& graph, FunctionRef<bool(const Unit&)> takes)
+    : graph_(graph), units_(possible_units(graph)), sole_readers_(find_sole_readers(graph)) {
+  std::erase_if(units_, [&](const Unit& unit) { return !takes(unit); });
   keep_between_layers(units_, graph.values.size());
 
   std::vector<bool> has_grid(graph.values.size());
