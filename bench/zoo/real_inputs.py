@@ -5,6 +5,8 @@ Each function gives samples to calibrate on, and others from different sources.
 
 import re
 from collections.abc import Sequence
+from importlib.metadata import distribution
+from pathlib import Path
 from pydoc_data.topics import topics
 from typing import Any
 
@@ -37,13 +39,17 @@ def views(photographs: Sequence[Any], count: int) -> list[Tensors]:
 
 
 def photographs(count: int) -> tuple[list[Tensors], list[Tensors]]:
-    """Those that scikit-image and scikit-learn ship."""
+    """Those that scikit-image, scikit-learn and Ultralytics ship."""
+    from PIL import Image
     from skimage import data
     from sklearn.datasets import load_sample_images
 
     china, flower = load_sample_images().images
-    seen = [data.astronaut(), data.coffee(), data.stereo_motorcycle()[0], flower]
-    return views(seen, count), views([data.chelsea(), data.rocket(), china], count)
+    assets = Path(str(distribution("ultralytics-opencv-headless").locate_file("ultralytics/assets")))
+    bus, players = (np.asarray(Image.open(assets / name)) for name in ("bus.jpg", "zidane.jpg"))
+    camera, coins = (np.dstack([grey] * 3) for grey in (data.camera(), data.coins()))
+    seen = [data.astronaut(), data.coffee(), data.stereo_motorcycle()[0], flower, players, camera]
+    return views(seen, count), views([data.chelsea(), data.rocket(), china, bus, coins], count)
 
 
 def passages(count: int, tokens: int = 128) -> tuple[list[Tensors], list[Tensors]]:

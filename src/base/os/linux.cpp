@@ -246,6 +246,8 @@ Core processor_core() {
 #if defined(__x86_64__)
   // The two are of one family.
   if (__builtin_cpu_is("amdfam19h")) return __builtin_cpu_supports("gfni") ? Core::zen4 : Core::zen3;
+  // GCC 12 has no name for the next family, which is AMD's first with this extension.
+  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect")) return Core::zen5;
 #endif
   return Core::other;
 }

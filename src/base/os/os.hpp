@@ -107,7 +107,7 @@ enum class Extension : uint8_t { avx_vnni, avx512_vnni, neon_dot, bfloat16_dot }
 bool has_extension(Extension extension);
 
 /// The designs of core that some kernel is chosen for.
-enum class Core : uint8_t { other, zen3, zen4 };
+enum class Core : uint8_t { other, zen3, zen4, zen5 };
 Core processor_core();
 
 }  // namespace planish::os

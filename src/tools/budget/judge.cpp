@@ -53,7 +53,7 @@ Verdict Judge::summary(std::string output, const std::vector<double>& errors) co
   const double variance = count > 1 && std::isfinite(mean) ? squares / (count - 1) : mean * mean;
   const auto worst = std::ranges::max_element(errors);
   return {mean,
-          mean + 2 * std::sqrt(variance / count),
+          mean + 4 * std::sqrt(variance / count),
           std::move(output),
           {cases_[worst - errors.begin()].name, *worst}};
 }

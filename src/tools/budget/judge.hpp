@@ -13,7 +13,8 @@ struct Verdict {
 
   /// These four are for the worst output, or by the metric.
   double error = 0;
-  /// Of the mean over all such samples: two standard errors above `error`.
+  /// Of the mean over all such samples. It is four standard errors above `error`, and not the usual two,
+  /// since samples are seldom independent: think of the frames of one video.
   double upper_bound = 0;
   std::string output{};
   SampleError worst{};

@@ -8,8 +8,8 @@
 namespace planish::budget {
 namespace {
 
-// For each build, over all the typical inputs.
-constexpr double kTimingSeconds = 0.3;
+// Of a context's turn, over all the typical inputs. A slow model runs just once.
+constexpr double kTurnSeconds = 0.03;
 
 /// Disjoint sets of layers. Each is known by its first member.
 class LayerSets {
@@ -26,6 +26,19 @@ class LayerSets {
   std::vector<size_t> parents_;
 };
 
+/// The least of one turn's runs, and how many those were.
+std::pair<double, size_t> take_turn(Context& context, const std::vector<Input>& inputs, double seconds) {
+  double least = INFINITY;
+  size_t runs = 0;
+  for (double spent = 0; spent < seconds && runs < 1000; ++runs) {
+    const double start = seconds_now();
+    context.run(inputs);
+    const double elapsed = seconds_now() - start;
+    least = std::min(least, elapsed), spent += elapsed;
+  }
+  return {least, runs};
+}
+
 std::vector<size_t> owners_of(const ProfileStep& step, const std::map<std::string, size_t>& owners) {
   std::vector<size_t> found;
   for (const SourceNode& node : step.nodes) {
@@ -36,33 +49,49 @@ std::vector<size_t> owners_of(const ProfileStep& step, const std::map<std::strin
 
 }  // namespace
 
-double seconds_per_run(Context& context, const Judge& judge) {
-  using Clock = std::chrono::steady_clock;
-  const auto typical = judge.typical_inputs();
-  const auto count = static_cast<double>(typical.size());
-  double total = 0;
-  for (const std::vector<Input>* inputs : typical) {
-    double least = INFINITY, spent = 0;
-    for (int run = 0; run < 3 || (run < 1000 && spent < kTimingSeconds / 3 / count); ++run) {
-      const Clock::time_point start = Clock::now();
-      context.run(*inputs);
-      const double seconds = std::chrono::duration<double>(Clock::now() - start).count();
-      least = std::min(least, seconds), spent += seconds;
-    }
-    total += least;
-  }
-  return total / count;
+double seconds_now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
 }
 
-std::vector<ProfileStep> timed_steps(Context& context, const Judge& judge) {
+std::vector<double> seconds_per_run(std::span<Context* const> contexts, const Judge& judge, int turns) {
   const auto typical = judge.typical_inputs();
   const auto count = static_cast<double>(typical.size());
-  std::vector<ProfileStep> steps;
+  std::vector<double> means(contexts.size());
   for (const std::vector<Input>* inputs : typical) {
-    for (const ProfileStep& step : profile(context, *inputs, {.seconds = kTimingSeconds / count}).steps)
-      steps.emplace_back(step).fastest_seconds /= count;
+    std::vector<double> least(contexts.size(), INFINITY);
+    for (int turn = 0; turn < turns; ++turn) {
+      for (size_t i = 0; i < contexts.size(); ++i)
+        least[i] = std::min(least[i], take_turn(*contexts[i], *inputs, kTurnSeconds / count).first);
+    }
+    for (size_t i = 0; i < contexts.size(); ++i) means[i] += least[i] / count;
   }
-  return steps;
+  return means;
+}
+
+std::map<Precision, std::vector<ProfileStep>> timed_steps(std::map<Precision, Context>& contexts,
+                                                          const Judge& judge) {
+  constexpr int kTurns = 4;
+  const auto typical = judge.typical_inputs();
+  const auto count = static_cast<double>(typical.size());
+  std::map<Precision, std::vector<ProfileStep>> all;
+  for (const std::vector<Input>* inputs : typical) {
+    std::map<Precision, size_t> runs;
+    for (auto& [precision, context] : contexts)
+      runs[precision] = take_turn(context, *inputs, kTurnSeconds / count).second;
+    std::map<Precision, std::vector<ProfileStep>> least;
+    for (int turn = 0; turn < kTurns; ++turn) {
+      for (auto& [precision, context] : contexts) {
+        const std::vector<ProfileStep> steps = profile(context, *inputs, {.runs = runs[precision]}).steps;
+        std::vector<ProfileStep>& held = least.try_emplace(precision, steps).first->second;
+        for (size_t i = 0; i < held.size() && held.size() == steps.size(); ++i)
+          held[i].fastest_seconds = std::min(held[i].fastest_seconds, steps[i].fastest_seconds);
+      }
+    }
+    for (const auto& [precision, steps] : least) {
+      for (const ProfileStep& step : steps) all[precision].emplace_back(step).fastest_seconds /= count;
+    }
+  }
+  return all;
 }
 
 std::vector<Group> timed_groups(const std::vector<Layer>& layers,

@@ -1,6 +1,7 @@
 #include "tools/calibration/channels.hpp"
 
 #include <algorithm>
+#include <cmath>
 
 #include "base/shape.hpp"
 
@@ -25,8 +26,7 @@ void ChannelStatistics::add(const Tensor& tensor, int64_t axis) {
     for (Channel& channel : channels_) {
       Channel own = channel;
       for (const float value : rest.first(inner))
-        own = {own.sum + value, own.squares + double{value} * value, std::min(own.low, value),
-               std::max(own.high, value)};
+        own = {own.sum + value, own.squares + double{value} * value};
       channel = own;
       rest = rest.subspan(inner);
     }
@@ -48,11 +48,9 @@ std::vector<double> ChannelStatistics::means() const {
 std::vector<double> ChannelStatistics::spreads() const {
   std::vector<double> spreads;
   if (!is_usable()) return spreads;
-  const double w = getenv("TMPW") ? atof(getenv("TMPW")) : 0.5;
-  for (const auto& [sum, squares, low, high] : channels_) {
-    const double mean = sum / count_, deviation = std::sqrt(std::max(0.0, squares / count_ - mean * mean));
-    spreads.push_back(
-        to_three_digits(std::pow(deviation, 1 - w) * std::pow(std::max(high - mean, mean - low), w)));
+  for (const auto& [sum, squares] : channels_) {
+    const double mean = sum / count_;
+    spreads.push_back(to_three_digits(std::sqrt(std::max(0.0, squares / count_ - mean * mean))));
   }
   return spreads;
 }

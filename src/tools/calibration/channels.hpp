@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cmath>
 #include <vector>
 
 #include "planish/tensor.hpp"
@@ -16,13 +15,12 @@ class ChannelStatistics {
   /// These are empty if nothing was added, or a value was not finite, or the number of channels has changed.
   /// They have three digits, which keeps an engine's options short.
   std::vector<double> means() const;
-  /// The sizes about those means.
+  /// The standard deviations.
   std::vector<double> spreads() const;
 
  private:
   struct Channel {
     double sum = 0, squares = 0;
-    float low = INFINITY, high = -INFINITY;
   };
 
   bool is_usable() const;

@@ -11,12 +11,11 @@
 namespace planish::cpu {
 namespace {
 
-/// Over their mean, and held near enough to it that a channel which was idle in calibration gets no vast
-/// gain.
+/// Over their mean, and at least 1. A channel that was quiet in calibration may be loud on other data, so
+/// none is amplified.
 std::vector<double> relative_sizes(std::vector<double> sizes) {
-  constexpr double kMinShare = 1.0 / 8;
   const double mean = std::accumulate(sizes.begin(), sizes.end(), 0.0) / static_cast<double>(sizes.size());
-  for (double& size : sizes) size = mean > 0 && std::isfinite(mean) ? std::max(size / mean, kMinShare) : 1;
+  for (double& size : sizes) size = mean > 0 && std::isfinite(mean) ? std::max(size / mean, 1.0) : 1;
   return sizes;
 }
 

@@ -58,6 +58,8 @@ struct Pairing {
   int64_t slice_stride = 0;
   /// Whether that still holds these rows, from a GEMM of other columns.
   bool is_packed = false;
+  /// With AVX-512, whether a value is loaded once for all its uses.
+  bool from_registers = false;
 };
 
 /// c = clamp(a * b + bias + residual). Each sum runs in the same order whatever `m` and `n` are.

@@ -99,8 +99,7 @@ class PairedSlice {
 
   /// Judges by the first values, so that a row for the sparse kernel costs little here.
   HWY_INLINE bool has_many_zeros(int64_t row) const {
-    // Skipping zeros has to beat the pairs, which gain more with AVX-512.
-    constexpr int64_t kSample = 64, kDensestPercent = HWY_TARGET == HWY_AVX2 ? 60 : 45;
+    constexpr int64_t kSample = 64, kDensestPercent = 60;
     const float* const values = values_of(row, 0);
     const int64_t length = HWY_MIN(kSample, slice_.depth);
     size_t zeros = 0;
@@ -215,7 +214,13 @@ class PairedSlice {
                                                : next_b_;
       bool pairs = are_scaled;
       for (int64_t i = 0; i < width; i += kPanel) pairs = pairs && !std::isnan(excess[first + i]);
-      kPairedKernels[pairs][width / kPanel - 1](column);
+      if (!pairs) {
+        multiply_paired_panels<Steps::plain>(column, width);
+      } else if (HWY_TARGET == HWY_AVX3 && gemm_.pairing.from_registers) {
+        multiply_paired_panels<Steps::pairs_from_registers>(column, width);
+      } else {
+        multiply_paired_panels<Steps::pairs>(column, width);
+      }
     }
   }
 

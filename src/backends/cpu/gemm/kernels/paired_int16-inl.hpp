@@ -50,8 +50,8 @@ HWY_INLINE void multiply_int16_tile(const IntegerGemm& gemm, int64_t row, int64_
     IntVec weights[kWidth];
     load_group(weights);
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) asm(
-          "vpdpwssd %2%{1to16%}, %1, %0" : "+v"(sums[r][v].raw) : "v"(weights[v].raw), "m"(rows[r][group]));
+      const IntVec codes = hn::Set(Int32s(), rows[r][group]);
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) dot_int16_fused(sums[r][v], codes, weights[v]);
     }
   };
   // These go first, which leaves the compiler one way out of the main loop.

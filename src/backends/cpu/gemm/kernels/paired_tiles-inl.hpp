@@ -23,7 +23,6 @@ inline constexpr int64_t kPairedColumns = kPanel;
 inline constexpr int64_t kPackedRowStride = kPairedUnit, kPackedStepStride = kPairedRows;
 #else
 inline constexpr PairPattern kPattern = kAvx512Pairs;
-// The values come straight from memory, which leaves the registers to the sums and the weights.
 inline constexpr int kPairedRows = 8;
 inline constexpr int64_t kPairedColumns = 2 * kPanel;
 inline constexpr int64_t kPackedRowStride = kPairedRowFloats, kPackedStepStride = 1;
@@ -61,7 +60,9 @@ struct PairedColumn {
   int64_t ahead_step = 0;
 };
 
-template <bool kPairs, int kRows, int kPanels>
+enum class Steps : uint8_t { plain, pairs, pairs_from_registers };
+
+template <Steps kSteps, int kRows, int kPanels>
 class PairedTile {
  public:
   HWY_INLINE PairedTile() {
@@ -86,13 +87,24 @@ class PairedTile {
       a = opaque(a + kPairedRows * kPairedUnit), b = opaque(b + kPairedUnit * kPanel);
     } while (b < end);
 #else
-    for (;; a = opaque(a + kPattern.period), b = opaque(b + kPattern.period * kPanel)) {
+    const auto advance = [&]() PLANISH_INLINE {
+      a = opaque(a + kPattern.period), b = opaque(b + kPattern.period * kPanel);
+    };
+    if constexpr (kSteps == Steps::pairs_from_registers) {
+      for (; b + kPattern.period * kPanel <= end; advance()) {
+        fetch();
+        add_steps<1, 4>(a, b, panel_stride);
+        add_steps<-1, 3>(a + 2, b + 2 * kPanel, panel_stride);
+      }
+      if (b == end) return;
+    }
+    for (;; advance()) {
       fetch();
-      add_two_steps<kPairs ? 1 : 0>(a, b, panel_stride);
+      add_steps<kPairs ? 1 : 0>(a, b, panel_stride);
       if (b + 2 * kPanel == end) return;
-      add_two_steps<kPairs ? -1 : 0>(a + 2, b + 2 * kPanel, panel_stride);
-      if (b + 4 * kPanel == end) return;
-      add_two_steps<0>(a + 4, b + 4 * kPanel, panel_stride);
+      add_steps<kPairs ? -1 : 0>(a + 2, b + 2 * kPanel, panel_stride);
+      if (b + 4 * kPanel == end || kSteps == Steps::pairs_from_registers) return;
+      add_steps<0>(a + 4, b + 4 * kPanel, panel_stride);
       if (b + 6 * kPanel == end) return;
     }
 #endif
@@ -122,6 +134,7 @@ class PairedTile {
   }
 
  private:
+  static constexpr bool kPairs = kSteps != Steps::plain;
   static constexpr int kWidth = kPanels * kPanel / kLanes;
 
   static HWY_INLINE void load_weights(const float* b, int64_t panel_stride, Vec (&weights)[kWidth]) {
@@ -130,39 +143,56 @@ class PairedTile {
   }
 
 #if HWY_TARGET == HWY_AVX3
-  /// As a pair of this sign, or with 0 as plain steps. Each instruction broadcasts its value from memory by
-  /// itself: on Zen 4, the same arithmetic on values in registers is hardly faster than plain steps.
-  template <int kSign>
-  HWY_INLINE void add_two_steps(const float* a, const float* b, int64_t panel_stride) {
-    Vec b0[kWidth], b1[kWidth];
-    const auto each = [&](auto visit) PLANISH_INLINE {
-      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums_[r][v].raw, a + r * kPackedRowStride, v);
-      }
-    };
-    if constexpr (kSign == 0) {
-      PLANISH_UNROLL for (int k = 0; k < 2; ++k) {
-        load_weights(b + k * kPanel, panel_stride, b0);
-        each([&](__m512& sum, const float* row, int v) PLANISH_INLINE {
-          asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(b0[v].raw), "m"(row[k]));
-        });
-      }
-    } else {
-      load_weights(b, panel_stride, b0);
-      load_weights(b + kPanel, panel_stride, b1);
-      each([&](__m512& sum, const float* row, int v) PLANISH_INLINE {
-        __m512 left, right;
-#define PLANISH_PAIR(combine, accumulate)                                                            \
-  asm(combine " %5%{1to16%}, %4, %1\n\t" combine " %6%{1to16%}, %3, %2\n\t" accumulate " %1, %2, %0" \
-      : "+v"(sum), "=&v"(left), "=&v"(right)                                                         \
-      : "v"(b0[v].raw), "v"(b1[v].raw), "m"(row[0]), "m"(row[1]))
-        if constexpr (kSign > 0) {
-          PLANISH_PAIR("vaddps", "vfmadd231ps");
+  /// On Zen 4, each instruction must broadcast its value from memory by itself, or pairs are hardly faster
+  /// than plain steps. Zen 5 does twice the arithmetic in a cycle, and has too few loads for that.
+  static constexpr bool kReadsMemory = kSteps == Steps::pairs;
+
+  /// The assembly, here and below, keeps GCC from copying the sums between registers.
+  HWY_INLINE void add_step(const float* a, const float* b, int64_t panel_stride) {
+    Vec weights[kWidth];
+    load_weights(b, panel_stride, weights);
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r, a += kPackedRowStride) {
+      const Vec value = splat(*a);
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
+        if constexpr (kReadsMemory) {
+          asm("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sums_[r][v].raw) : "v"(weights[v].raw), "m"(*a));
         } else {
-          PLANISH_PAIR("vsubps", "vfnmadd231ps");
+          asm("vfmadd231ps %2, %1, %0" : "+v"(sums_[r][v].raw) : "v"(weights[v].raw), "v"(value.raw));
+        }
+      }
+    }
+  }
+
+  /// Two steps: a pair of this sign, or with 0 plain ones. If `kThird` is not 0, the plain step that far
+  /// ahead is woven in, which keeps the multipliers busy while the adders are.
+  template <int kSign, int kThird = 0>
+  HWY_INLINE void add_steps(const float* a, const float* b, int64_t panel_stride) {
+    if (kSign == 0) return add_step(a, b, panel_stride), add_step(a + 1, b + kPanel, panel_stride);
+    Vec b0[kWidth], b1[kWidth], b2[kWidth];
+    load_weights(b, panel_stride, b0);
+    load_weights(b + kPanel, panel_stride, b1);
+    load_weights(b + kThird * kPanel, panel_stride, b2);
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r, a += kPackedRowStride) {
+      const Vec a0 = splat(a[0]), a1 = splat(a[1]), a2 = splat(a[kThird]);
+      PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
+        if constexpr (kThird != 0)
+          asm("vfmadd231ps %2, %1, %0" : "+v"(sums_[r][v].raw) : "v"(b2[v].raw), "v"(a2.raw));
+        __m512 left, right;
+#define PLANISH_PAIR(combine, accumulate, broadcast, ...)                                                \
+  asm(combine " %5" broadcast ", %4, %1; " combine " %6" broadcast ", %3, %2; " accumulate " %1, %2, %0" \
+      : "+v"(sums_[r][v].raw), "=&v"(left), "=&v"(right)                                                 \
+      : "v"(b0[v].raw), "v"(b1[v].raw), __VA_ARGS__)
+        if constexpr (kReadsMemory && kSign > 0) {
+          PLANISH_PAIR("vaddps", "vfmadd231ps", "%{1to16%}", "m"(a[0]), "m"(a[1]));
+        } else if constexpr (kReadsMemory) {
+          PLANISH_PAIR("vsubps", "vfnmadd231ps", "%{1to16%}", "m"(a[0]), "m"(a[1]));
+        } else if constexpr (kSign > 0) {
+          PLANISH_PAIR("vaddps", "vfmadd231ps", "", "v"(a0.raw), "v"(a1.raw));
+        } else {
+          PLANISH_PAIR("vsubps", "vfnmadd231ps", "", "v"(a0.raw), "v"(a1.raw));
         }
 #undef PLANISH_PAIR
-      });
+      }
     }
   }
 #else
@@ -235,7 +265,7 @@ class PairedTile {
   Vec sums_[kRows][kWidth];
 };
 
-template <bool kPairs, int kRows, int kPanels>
+template <Steps kSteps, int kRows, int kPanels>
 HWY_INLINE void multiply_paired_tile(const PairedColumn& column, int64_t first, const char*& ahead) {
   const int64_t count = column.count;
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -245,31 +275,29 @@ HWY_INLINE void multiply_paired_tile(const PairedColumn& column, int64_t first, 
       if (column.addend != nullptr) __builtin_prefetch(column.addend + position + p * kPanel);
     }
   }
-  PairedTile<kPairs, kRows, kPanels> tile;
+  PairedTile<kSteps, kRows, kPanels> tile;
   tile.accumulate(column, column.a + first / kPairedRows * packed_tile_floats(column.depth), ahead);
   tile.finish(column, column.rows + first, count - first);
 }
 
-template <bool kPairs, int kPanels>
+template <Steps kSteps, int kPanels>
 void multiply_paired_column(const PairedColumn& column) {
   constexpr int kLowRows = 4;
   const char* ahead = reinterpret_cast<const char*>(column.ahead);
   for (int64_t first = 0; first < column.count; first += kPairedRows) {
-    kLowRows < kPairedRows&& column.count - first <= kLowRows
-        ? multiply_paired_tile<kPairs, kLowRows, kPanels>(column, first, ahead)
-        : multiply_paired_tile<kPairs, kPairedRows, kPanels>(column, first, ahead);
+    if (kPairedRows > kLowRows && column.count - first <= kLowRows) {
+      multiply_paired_tile<kSteps, kLowRows, kPanels>(column, first, ahead);
+    } else {
+      multiply_paired_tile<kSteps, kPairedRows, kPanels>(column, first, ahead);
+    }
   }
 }
 
-/// By whether they pair, and by panels from one.
-inline constexpr void (*kPairedKernels[2][kPairedColumns / kPanel])(const PairedColumn&) = {
-#if HWY_TARGET == HWY_AVX2
-    {multiply_paired_column<false, 1>}, {multiply_paired_column<true, 1>}
-#else
-    {multiply_paired_column<false, 1>, multiply_paired_column<false, 2>},
-    {multiply_paired_column<true, 1>, multiply_paired_column<true, 2>}
-#endif
-};
+template <Steps kSteps>
+HWY_INLINE void multiply_paired_panels(const PairedColumn& column, int64_t width) {
+  if (width == kPanel) return multiply_paired_column<kSteps, 1>(column);
+  multiply_paired_column<kSteps, kPairedColumns / kPanel>(column);
+}
 
 #endif
 

@@ -43,14 +43,15 @@ int64_t paired_block_columns() {
 /// Rows with many zeros still skip them, in a layer that expects some.
 class PairedKernel final : public Fp32Kernel {
  public:
-  explicit PairedKernel(const GemmProblem& problem)
+  PairedKernel(const GemmProblem& problem, bool from_registers)
       : Fp32Kernel(problem, expects_zeros(problem)),
         table_(problem.weights.pairing),
         rows_(problem.rows),
         taps_(problem.taps),
         depth_(problem.taps * problem.depth),
         columns_(problem.weights.columns),
-        is_padded_(problem.layer->live_rows) {}
+        is_padded_(problem.layer->live_rows),
+        from_registers_(from_registers) {}
 
   std::string describe(std::string_view step) const override { return "paired " + std::string(step); }
 
@@ -85,6 +86,7 @@ class PairedKernel final : public Fp32Kernel {
     Pairing& pairing = block.gemm.pairing;
     pairing = pairing_of(frame.input(table_), depth_, columns_, block.column, packed_rows_.in(scratch));
     pairing.slice_stride = keeps_slices_ ? slice_bytes_ : 0;
+    pairing.from_registers = from_registers_;
     pairing.is_packed = keeps_slices_ && block.repeats_rows;
     Fp32Kernel::multiply(frame, block, scratch);
   }
@@ -92,17 +94,12 @@ class PairedKernel final : public Fp32Kernel {
  private:
   InputRef table_;
   int64_t rows_, taps_, depth_, columns_;
-  bool is_padded_;
+  bool is_padded_, from_registers_;
   /// Whether a thread's next block may have the same rows.
   bool keeps_slices_ = false;
   int64_t slice_bytes_ = 0;
   ScratchArray<std::byte> packed_rows_;
 };
-
-/// Where it has been timed. A Zen 4 that is held to AVX2 runs as a Zen 3 does.
-bool pairs_win() {
-  return os::processor_core() == os::Core::zen3 || os::processor_core() == os::Core::zen4;
-}
 
 /// With fewer rows, loading the weights is what takes the time.
 bool suits_pairing(const GemmProblem& problem) {
@@ -113,12 +110,21 @@ bool suits_pairing(const GemmProblem& problem) {
 }  // namespace
 
 MicroKernels fp32_micro_kernels() {
-  return {{.name = "fp32, in pairs",
+  // Pairs are chosen where they have been timed. A Zen 4 that is held to AVX2 runs as a Zen 3 does.
+  const os::Core core = os::processor_core();
+  return {{.name = "fp32, in pairs from registers",
            .format = &kFp32Format,
-           .bind = bind_kernel<PairedKernel>,
+           .bind = bind_kernel<PairedKernel, true>,
+           .suits = suits_pairing,
+           .is_supported = gemm_kernels().paired_tile_columns > kPanel,
+           .is_chosen = core == os::Core::zen5,
+           .tile_columns = paired_block_columns()},
+          {.name = "fp32, in pairs",
+           .format = &kFp32Format,
+           .bind = bind_kernel<PairedKernel, false>,
            .suits = suits_pairing,
            .is_supported = gemm_kernels().paired_tile_columns > 0,
-           .is_chosen = pairs_win(),
+           .is_chosen = core == os::Core::zen3 || core == os::Core::zen4,
            .tile_columns = paired_block_columns()},
           {.name = "fp32, skipping zeros",
            .format = &kFp32Format,

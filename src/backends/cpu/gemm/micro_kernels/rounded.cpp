@@ -141,7 +141,7 @@ MicroKernels rounded_micro_kernels() {
            .bind = bind_kernel<RoundedKernel, 16, true>,
            .suits = fills_paired_tiles,
            .is_supported = rounded_kernels().multiply_in_pairs != nullptr,
-           .is_chosen = os::processor_core() == os::Core::zen4,
+           .is_chosen = os::processor_core() == os::Core::zen4 || os::processor_core() == os::Core::zen5,
            .multiply_adds_per_cycle = machine::kPairMultiplyAddsPerCycle},
           {.name = "int16 rows",
            .format = &kInt16RowsFormat,

@@ -1,0 +1,92 @@
+#include "tools/budget/pricing.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "tools/budget/timing.hpp"
+
+namespace planish::budget {
+namespace {
+
+// For all the builds that try one group alone.
+constexpr double kProbingSeconds = 25;
+
+/// A step's time is steadier so, and hardly depends on the number of cores.
+Context on_one_thread(const Context& context) {
+  return context.engine().context({.threads = 1, .seed = 0});
+}
+
+/// Each group's share of the squared error: that of a build in which it alone has the format. Where builds
+/// are slow, neighbouring groups share one.
+std::vector<double> error_shares(const Planner& planner, const std::vector<Group>& groups,
+                                 Precision precision, Tell tell) {
+  std::vector<size_t> open;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (groups[i].costs.size() > 1) open.push_back(i);
+  }
+  std::vector<double> shares(groups.size());
+  const double start = seconds_now();
+  double total = 1e-30;
+  for (size_t done = 0, builds = 0; done < open.size(); ++builds) {
+    tell("layers", 0.3 + 0.7 * static_cast<double>(done) / static_cast<double>(open.size()));
+    const double spent = seconds_now() - start;
+    const double affordable =
+        builds == 0 ? INFINITY : (kProbingSeconds - spent) / spent * static_cast<double>(builds);
+    const size_t left = open.size() - done;
+    const size_t count = std::clamp<size_t>(std::lrint(static_cast<double>(left) / std::max(affordable, 1.0)),
+                                            1, std::min(left, open.size() / 12 + 1));
+    Formats formats = planner.all_in(Precision::fp32);
+    for (const size_t group : std::span(open).subspan(done, count)) assign(formats, groups[group], precision);
+    BuildOptions plan = planner.plan_of(formats);
+    // Their tables take longer to make than these few runs gain by them.
+    plan.disable.emplace_back("cpu-pairs");
+    Context context = planner.context_for(plan);
+    // Held finite, so that shares of it can be taken.
+    const double error = std::pow(std::min(planner.probed_error(context), 1e3), 2);
+    for (const size_t group : std::span(open).subspan(done, count))
+      shares[group] = error / static_cast<double>(count);
+    total += error, done += count;
+  }
+  for (double& share : shares) share /= total;
+  return shares;
+}
+
+}  // namespace
+
+std::vector<Group> priced_groups(Planner& planner, const Formats& offered, Precision probed, Tell tell) {
+  const std::vector<Layer>& layers = planner.layers();
+  std::map<Precision, Context> contexts;
+  contexts.emplace(Precision::fp32, on_one_thread(planner.fp32()));
+  std::map<Precision, double> squared_errors;
+  for (const Precision precision : offered) {
+    tell("time", 0.1 * static_cast<double>(contexts.size()) / static_cast<double>(offered.size()));
+    Context context = planner.context_for(planner.plan_of(planner.all_in(precision)));
+    const double error = planner.probed_error(context);
+    if (!std::isfinite(error)) continue;
+    squared_errors[precision] = error * error;
+    contexts.emplace(precision, on_one_thread(context));
+  }
+  std::vector<Group> groups = timed_groups(layers, timed_steps(contexts, planner.judge()));
+  contexts.clear();
+  for (Group& group : groups) {
+    std::erase_if(group.costs, [&](const auto& format) {
+      return std::ranges::none_of(group.layers,
+                                  [&](size_t layer) { return suits(layers[layer], format.first); });
+    });
+    drop_slow_formats(group);
+  }
+  const std::vector<double> shares = error_shares(planner, groups, probed, tell);
+  for (const auto& [precision, squared_error] : squared_errors) {
+    // That was the error of the layers that the format suits.
+    double reached = 1e-30;
+    for (size_t i = 0; i < groups.size(); ++i)
+      reached += suits(layers[groups[i].layers.front()], precision) ? shares[i] : 0;
+    for (size_t i = 0; i < groups.size(); ++i) {
+      if (groups[i].costs.contains(precision))
+        groups[i].costs[precision].squared_error = squared_error * std::min(1.0, shares[i] / reached);
+    }
+  }
+  return groups;
+}
+
+}  // namespace planish::budget
