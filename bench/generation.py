@@ -33,10 +33,11 @@ CONTENDERS: dict[tuple[str, int], Callable[[str, int], Generate]] = {
 }
 
 PASSAGE = (
-    "The harbour at Kessing freezes over in the second week of December, and stays shut until the thaw in March. "
-    "During those months the ferry lies in dry dock, where its crew scrape the hull, replace the worn bearings "
-    "and repaint the cabins. Post and groceries reach the island by a small aeroplane on Tuesdays and Fridays, "
-    "if the wind allows it. The school closes early, because the older children help to cut ice for the summer."
+    "The harbour at Kessing freezes over in the second week of December, and stays shut until the thaw in "
+    "March. During those months the ferry lies in dry dock, where its crew scrape the hull, replace the "
+    "worn bearings and repaint the cabins. Post and groceries reach the island by a small aeroplane on "
+    "Tuesdays and Fridays, if the wind allows it. The school closes early, because the older children help "
+    "to cut ice for the summer."
 )
 CODE = (
     "def total_price(items, tax):\n    total = 0\n    for item in items:\n        if item.quantity > 0:\n"

@@ -10,11 +10,13 @@ from pathlib import Path
 
 from bench import memory, runtimes, timing
 from bench.agents import agent_cost
+from bench.budget import nncf_within_budgets, within_budgets
 from bench.finding import Finding
 from bench.generation import generation
 from bench.latency import Settings
 from bench.nnef import nnef_cost
 from bench.operators.sweep import operator_sweep
+from bench.pictures import picture_speed
 from bench.provider import provider_overhead
 from bench.units import duration, size
 from bench.workload import repeated_call
@@ -166,6 +168,9 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "provider": provider_overhead,
     "nnef": nnef_cost,
     "int8-speedup": int8_speedup,
+    "budget": within_budgets,
+    "nncf": nncf_within_budgets,
+    "pictures": picture_speed,
     "operators": operator_sweep,
     "generation-135m": partial(generation, "smollm2-135m"),
     "generation-360m": partial(generation, "smollm2-360m"),

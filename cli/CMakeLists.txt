@@ -17,6 +17,12 @@ target_include_directories(planish_command SYSTEM PRIVATE ${UTF8PROC_INCLUDE})
 # The command only parses and prints. Optimising CLI11 and the JSON library would double the time to compile it.
 target_compile_options(planish_command PRIVATE -O0)
 set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
+set_source_files_properties(annotation.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON
+                                                      COMPILE_OPTIONS -O1)
+if(PLANISH_IMAGES)
+  target_include_directories(planish_command SYSTEM PRIVATE ${STB_INCLUDE})
+  set_property(SOURCE annotation.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLANISH_IMAGES)
+endif()
 planish_compile_by_folder(planish_command)
 target_precompile_headers(planish_command PRIVATE ${PLANISH_COMMON_HEADERS} <nlohmann/json.hpp>)
 

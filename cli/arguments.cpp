@@ -28,6 +28,7 @@ void add_option(CLI::App& command, const Option& option) {
   CLI::Option* const added = command.add_option(option.names, take_all, option.help);
   added->type_name(option.placeholder)->required(option.kind == Option::Kind::required);
   if (option.kind == Option::Kind::repeated) added->take_all();
+  if (option.kind == Option::Kind::repeated && option.names[0] != '-') added->allow_extra_args();
 }
 
 }  // namespace

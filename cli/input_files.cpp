@@ -22,6 +22,17 @@ const TensorInfo* named_by(const Engine& engine, const std::string& argument) {
   return &engine.input(engine.input_index(argument.substr(0, sign)));
 }
 
+}  // namespace
+
+Take store_size_in(ImageOptions& images) {
+  return [&images](const std::string& value) {
+    const std::vector<std::string> sizes = split(value, 'x');
+    if (sizes.size() > 2) refuse(fmt::format("expected a size such as 480x640, got \"{}\"", value));
+    images.height = parse_integer(sizes.front(), 1);
+    images.width = parse_integer(sizes.back(), 1);
+  };
+}
+
 Take store_numbers_in(std::vector<double>& numbers) {
   return [&numbers](const std::string& list) {
     numbers.clear();
@@ -29,17 +40,9 @@ Take store_numbers_in(std::vector<double>& numbers) {
   };
 }
 
-}  // namespace
-
 void declare_image_options(Options& options, ImageOptions& images) {
   options.optional("--size", "HEIGHTxWIDTH", "For images; by default the input's, or else their own",
-                   [&images](const std::string& value) {
-                     const std::vector<std::string> sizes = split(value, 'x');
-                     if (sizes.size() > 2)
-                       refuse(fmt::format("expected a size such as 480x640, got \"{}\"", value));
-                     images.height = parse_integer(sizes.front(), 1);
-                     images.width = parse_integer(sizes.back(), 1);
-                   });
+                   store_size_in(images));
   options.optional("--mean", "M[,M,M]", "A pixel, from 0 to 255, becomes (pixel - M) / S; 0 by default",
                    store_numbers_in(images.mean));
   options.optional("--scale", "S[,S,S]", "255 by default, or 1 for an input of integers",

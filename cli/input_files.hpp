@@ -7,6 +7,10 @@
 
 namespace planish::cli {
 
+/// These take "480x640" or "224", and a list such as "1,2,3".
+Take store_size_in(ImageOptions& images);
+Take store_numbers_in(std::vector<double>& numbers);
+
 /// --size, --mean, --scale, --crop and --bgr.
 void declare_image_options(Options& options, ImageOptions& images);
 

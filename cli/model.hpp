@@ -22,6 +22,8 @@ class ModelSettings {
   /// Whether any option was given that only a build can use: all but --dim.
   bool asks_for_build() const { return !changes_.empty() || !shapes_.empty() || !cache_.empty(); }
 
+  bool uses_compiled() const { return use_compiled_; }
+
   /// A model is built. An engine is loaded, whatever the sizes, and built again only if other options are
   /// given.
   Engine open();

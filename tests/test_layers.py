@@ -17,6 +17,7 @@ MAY_USE = {
     "src/compiler": [*FRAME, "src/backends"],
     "src/api": [*FRAME, "src/backends", "src/compiler"],
     "src/tools": [*FRAME, "src/backends", "src/compiler", "src/api"],
+    "src/vision": [*FRAME, "src/compiler", "src/tools/inputs"],
     "src/agents": [],
     "src/generation": [],
     "src/c": ["src/base/fail.hpp", "src/base/function_ref.hpp", "src/agents/turn.hpp"],

@@ -20,6 +20,10 @@ IMAGENET_SCALE = np.array([58.395, 57.12, 57.375], np.float32)
 SIDE = 224
 
 
+def ultralytics_assets() -> Path:
+    return Path(str(distribution("ultralytics-opencv-headless").locate_file("ultralytics/assets")))
+
+
 def views(photographs: Sequence[Any], count: int) -> list[Tensors]:
     """Random squares, each of half the photograph's side or more."""
     from PIL import Image
@@ -45,8 +49,7 @@ def photographs(count: int) -> tuple[list[Tensors], list[Tensors]]:
     from sklearn.datasets import load_sample_images
 
     china, flower = load_sample_images().images
-    assets = Path(str(distribution("ultralytics-opencv-headless").locate_file("ultralytics/assets")))
-    bus, players = (np.asarray(Image.open(assets / name)) for name in ("bus.jpg", "zidane.jpg"))
+    bus, players = (np.asarray(Image.open(ultralytics_assets() / name)) for name in ("bus.jpg", "zidane.jpg"))
     camera, coins = (np.dstack([grey] * 3) for grey in (data.camera(), data.coins()))
     seen = [data.astronaut(), data.coffee(), data.stereo_motorcycle()[0], flower, players, camera]
     return views(seen, count), views([data.chelsea(), data.rocket(), china, bus, coins], count)

@@ -13,6 +13,8 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(verify_command());
   commands.push_back(export_command());
   commands.push_back(quantize_command());
+  commands.push_back(detect_command());
+  commands.push_back(classify_command());
   return commands;
 }
 

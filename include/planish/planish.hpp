@@ -28,3 +28,4 @@
 #include "planish/threads.hpp"
 #include "planish/value.hpp"
 #include "planish/verify.hpp"
+#include "planish/vision.hpp"

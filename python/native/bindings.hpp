@@ -14,6 +14,7 @@ void bind_context(nb::module_& module);
 void bind_engine(nb::module_& module);
 void bind_generator(nb::module_& module);
 void bind_tools(nb::module_& module);
+void bind_vision(nb::module_& module);
 void bind_quantize(nb::module_& module);
 
 /// Something from the package's Python side, such as `helper("_types", "TensorInfo")`.

@@ -132,5 +132,6 @@ NB_MODULE(_native, module) {
   bind_generator(module);
   bind_tools(module);
   bind_quantize(module);
+  bind_vision(module);
   bind_agents(module);
 }

@@ -61,8 +61,8 @@ __all__ = [
     "wrap_profiled",
 ]
 
-# These need packages that the rest does without, so each is imported on first use.
-_LAZY_MODULES = {"agents", "chat", "onnx_backend", "ort"}
+# Some of these need packages that the rest does without, so each is imported on first use.
+_LAZY_MODULES = {"agents", "chat", "onnx_backend", "ort", "vision"}
 
 
 def __getattr__(name: str) -> ModuleType:

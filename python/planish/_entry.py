@@ -10,7 +10,7 @@ from planish._errors import Diagnostic, error
 from planish._native import Engine, Network
 from planish._options import integer
 from planish._precision import Metric
-from planish._samples import Samples, image_options, repeatable
+from planish._samples import Samples, repeatable, sample_image_options
 from planish._types import ModelInfo
 
 
@@ -152,7 +152,7 @@ def build(
         tune,
         layers,
     )
-    images = image_options(samples, size, mean, scale, crop, bgr)
+    images = sample_image_options(samples, size, mean, scale, crop, bgr)
     if samples is None and max_error is None and metric is None:
         return _native.build(open_model(source, data_folder), options, progress)
     if samples is None or max_error is None:

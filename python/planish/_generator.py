@@ -109,7 +109,7 @@ class Generator:
         self._native.reset()
 
     def cancel(self) -> None:
-        """Makes the generation in progress raise an error with the code "cancelled". Any thread may call it."""
+        """Makes the generation in progress fail with the code "cancelled". Any thread may call it."""
         self._native.cancel()
 
     def _stream(self, text: object) -> Iterator[int]:

@@ -137,6 +137,36 @@ class Engine:
     def serialize_epcontext(self) -> bytes: ...
 
 @final
+class ModelOptions:
+    @staticmethod
+    def of(
+        images: ImageOptions, fit: str, labels: list[str], build: BuildOptions | None, threads: int
+    ) -> ModelOptions: ...
+
+class Pipeline:
+    def network(self) -> Network: ...
+    def engine(self) -> Engine: ...
+    def labels(self) -> list[str]: ...
+
+class Detector(Pipeline):
+    @staticmethod
+    def open(
+        source: Source,
+        confidence: float | None,
+        iou: float | None,
+        max_detections: int | None,
+        family: str,
+        model: ModelOptions,
+    ) -> Detector: ...
+    def run(self, picture: object, /) -> tuple[Any, Any, Any, list[str], Any]: ...
+
+class Classifier(Pipeline):
+    @staticmethod
+    def open(source: Source, top: int | None, model: ModelOptions) -> Classifier: ...
+    def run(self, picture: object, /) -> tuple[Any, Any, list[str]]: ...
+
+def read_image(path: _Path, /) -> Any: ...
+
 class Generator:
     @staticmethod
     def open(

@@ -9,7 +9,7 @@ from planish._errors import error
 from planish._native import Network
 from planish._options import integer
 from planish._precision import Metric, PrecisionReport, SampleError
-from planish._samples import Samples, image_options, repeatable
+from planish._samples import Samples, repeatable, sample_image_options
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def quantize(
     options.allow_error = float(allow_error)
     options.keep_outliers = bool(keep_outliers)
     options.max_error = None if max_error is None else float(max_error)
-    images = image_options(samples, size, mean, scale, crop, bgr)
+    images = sample_image_options(samples, size, mean, scale, crop, bgr)
     network = source if isinstance(source, Network) else parse(source)
     result = _native.quantize(network, repeatable(samples), images, options, metric, progress)
     if path is not None:

@@ -23,7 +23,7 @@ def repeatable(samples: Samples) -> str | Sequence[Mapping[str, Any]]:
     return samples if isinstance(samples, Sequence) else [copy.deepcopy(sample) for sample in samples]
 
 
-def image_options(
+def sample_image_options(
     samples: Samples | None,
     size: int | tuple[int, int] | None,
     mean: float | Sequence[float],
@@ -37,6 +37,16 @@ def image_options(
             "invalid_option",
             "size, mean, scale, crop and bgr apply only to image files; an array is used as it is",
         )
+    return image_options(size, mean, scale, crop, bgr)
+
+
+def image_options(
+    size: int | tuple[int, int] | None,
+    mean: float | Sequence[float],
+    scale: float | Sequence[float],
+    crop: bool,
+    bgr: bool,
+) -> _native.ImageOptions:
     height, width = (integer(each, "the size") for each in np.broadcast_to(0 if size is None else size, 2))
     return _native.ImageOptions(height, width, _numbers(mean), _numbers(scale), bool(crop), bool(bgr))
 

@@ -89,7 +89,8 @@ def test_a_narrow_cache_is_the_rounded_one(form, cache_type, unit):
         ),
         (
             "float",
-            "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(q, k, k, , , , past_k, past_v)",
+            "com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>"
+            "(q, k, k, , , , past_k, past_v)",
             1e-4,
         ),
     ],

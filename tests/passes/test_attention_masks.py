@@ -6,14 +6,16 @@ import pytest
 import planish
 from support import assert_close, from_text, normal, run
 
-GRAPH = """g (float[b,2,t,8] q, float[b,2,8,n] k, float[b,2,n,8] v, int64[b,n] padding, int64 offset) => (y) {{
+GRAPH = """g (float[b,2,t,8] q, float[b,2,8,n] k, float[b,2,n,8] v, int64[b,n] padding, int64 offset)
+    => (y) {{
     keys = Shape<start = 3>(k)  key_count = Squeeze(keys)
     queries = Shape<start = 2, end = 3>(q)  query_count = Squeeze(queries)
     from_zero = Range(zero, key_count, one)  columns = Add(from_zero, offset)
     counted = Range(zero, query_count, one)  past = Sub(key_count, query_count)
     own = Add(counted, past)  shifted = Add(own, offset)  rows = Unsqueeze(shifted, last)
     window = Sub(rows, twenty)
-    picked = Gather<axis = 1>(padding, from_zero)  padded = Unsqueeze(picked, middle)  live = Cast<to = 9>(padded)
+    picked = Gather<axis = 1>(padding, from_zero)  padded = Unsqueeze(picked, middle)
+    live = Cast<to = 9>(padded)
     whole = Concat<axis = 0>(ones, queries, keys)
     {mask}
     scores = MatMul(q, k)  masked = Add(scores, mask)  weights = Softmax(masked)
@@ -26,14 +28,16 @@ GUARDS = {
 SAME_FOR_ALL_QUERIES = {
     "expanded": """wide = Expand(padded, whole)  floats = Cast<to = 1>(wide)  inverted = Sub(unit, floats)
         is_hidden = Cast<to = 9>(inverted)  mask = Where(is_hidden, low, inverted)""",
-    "every query": """column = Unsqueeze(counted, last)  all = GreaterOrEqual(column, zero)  both = And(all, live)
+    "every query": """column = Unsqueeze(counted, last)  all = GreaterOrEqual(column, zero)
+        both = And(all, live)
         mask = Where(both, nothing, low)""",
 }
 RANGES = {
     "causal": "seen = LessOrEqual(columns, rows)  mask = Where(seen, nothing, low)",
     "strict": "seen = Greater(rows, columns)  mask = Where(seen, nothing, low)",
     "from the diagonal": "seen = GreaterOrEqual(columns, rows)  mask = Where(seen, nothing, low)",
-    "padded": "seen = GreaterOrEqual(rows, columns)  both = And(seen, live)  mask = Where(both, nothing, low)",
+    "padded": """seen = GreaterOrEqual(rows, columns)  both = And(seen, live)
+        mask = Where(both, nothing, low)""",
     "window": """seen = LessOrEqual(columns, rows)  near = Greater(columns, window)  band = And(seen, near)
         both = And(live, band)  mask = Where(both, nothing, low)""",
     "inverted": """future = Greater(columns, rows)  far = Less(columns, window)  dead = Not(live)
@@ -44,10 +48,13 @@ RANGES = {
 }
 OTHERS = {
     "mild": "seen = LessOrEqual(columns, rows)  mask = Where(seen, nothing, unit)",
-    "either side": """seen = LessOrEqual(columns, window)  after = Greater(columns, rows)  either = Or(seen, after)
+    "either side": """seen = LessOrEqual(columns, window)  after = Greater(columns, rows)
+        either = Or(seen, after)
         all = Or(either, live)  mask = Where(all, nothing, low)""",
-    "in twos": """doubled = Add(columns, columns)  seen = LessOrEqual(doubled, rows)  mask = Where(seen, nothing, low)""",
-    "some queries": "some = GreaterOrEqual(rows, twenty)  both = And(some, live)  mask = Where(both, nothing, low)",
+    "in twos": """doubled = Add(columns, columns)  seen = LessOrEqual(doubled, rows)
+        mask = Where(seen, nothing, low)""",
+    "some queries": """some = GreaterOrEqual(rows, twenty)  both = And(some, live)
+        mask = Where(both, nothing, low)""",
     "summed": """seen = LessOrEqual(columns, rows)  causal = Where(seen, nothing, low)
         blanks = Where(live, nothing, low)  mask = Add(causal, blanks)""",
 }

@@ -19,17 +19,22 @@ from support import assert_close, from_text, normal
 from support.command import saved
 
 X = normal(2, 3)
-DENSE = """g (float[batch,3] x, float[3] gain) => (float[batch,3] y, int64[batch,?] top, z) <float[3] gain = {1, 2, 3}> {
+DENSE = """g (float[batch,3] x, float[3] gain)
+    => (float[batch,3] y, int64[batch,?] top, z) <float[3] gain = {1, 2, 3}> {
     y = Mul(x, gain)  top = ArgMax<axis = 1>(y)  z = Concat<axis = 0>(y, y)
 }"""
-CONTAINERS = """g (float[n,2] x, seq(float[2]) items, string[k] words, optional(float[2]) maybe, double[] s, bool[1] b)
-    => (seq(map(int64, float[])) maps, seq(float[2]) same, string[k] echo, bool[] has, double[] t, float16[1] h) {
+CONTAINERS = """g (float[n,2] x, seq(float[2]) items, string[k] words, optional(float[2]) maybe, double[] s,
+    bool[1] b)
+    => (seq(map(int64, float[])) maps, seq(float[2]) same, string[k] echo,
+    bool[] has, double[] t, float16[1] h) {
     maps = ai.onnx.ml.ZipMap<classlabels_int64s = [3, 7]>(x)
-    same = Identity(items)  echo = Identity(words)  has = OptionalHasElement(maybe)  t = Neg(s)  h = Cast<to = 10>(b)
+    same = Identity(items)  echo = Identity(words)  has = OptionalHasElement(maybe)  t = Neg(s)
+    h = Cast<to = 10>(b)
 }"""
 ENDLESS = """g (float[1] x) => (float[1] y) {
     yes = Constant<value = bool {1}>()
-    y = Loop(, yes, x) <body = b (int64 i, bool c, float[1] s) => (bool d, float[1] t) { d = Identity(c) t = Neg(s) }>
+    y = Loop(, yes, x) <body = b (int64 i, bool c, float[1] s)
+    => (bool d, float[1] t) { d = Identity(c) t = Neg(s) }>
 }"""
 
 

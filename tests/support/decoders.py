@@ -99,7 +99,8 @@ def _attended(name, q, k, v, mask=None):
     return f"""{name}_t = Transpose<perm = [0, 1, 3, 2]>({k})  {name}_raw = MatMul({q}, {name}_t)
         {name}_scaled = Mul({name}_raw, scale)  {name}_masked = Add({name}_scaled, {mask or "visible"})
         {name}_weights = Softmax({name}_masked)  {name}_heads = MatMul({name}_weights, {v})
-        {name}_tokens = Transpose<perm = [0, 2, 1, 3]>({name}_heads)  {name} = Reshape({name}_tokens, by_token)
+        {name}_tokens = Transpose<perm = [0, 2, 1, 3]>({name}_heads)
+        {name} = Reshape({name}_tokens, by_token)
         """
 
 
@@ -123,7 +124,8 @@ def _self_attention(form, i, past, present):
     rotary = "com.microsoft.RotaryEmbedding<num_heads = {}>({}, positions, cos, sin)"
     if form == "gqa":
         return f"""mixed{i}, {", ".join(present)} = com.microsoft.GroupQueryAttention<num_heads = {HEADS},
-            kv_num_heads = {KEY_HEADS}, do_rotary = 1>(q{i}, k{i}, v{i}, {", ".join(past)}, last, total32, cos, sin)
+            kv_num_heads = {KEY_HEADS}, do_rotary = 1>(q{i}, k{i}, v{i}, {", ".join(past)}, last, total32,
+            cos, sin)
             """
     if form == "attention":
         return f"""rq{i} = {rotary.format(HEADS, f"q{i}")}  rk{i} = {rotary.format(KEY_HEADS, f"k{i}")}
@@ -157,8 +159,10 @@ def _body(form, has_past, side="", padding=False, mixes_tokens=False):
         row_column = Unsqueeze(rows, axis1)  causal = LessOrEqual(columns, row_column)
         """
     if form == "gqa":
-        text += """sum = ReduceSum<keepdims = 0>(attention_mask, axis1)  sum32 = Cast<to = 6>(sum)  last = Sub(sum32, one32)
-            mask_shape = Shape(attention_mask)  mask_length = Gather(mask_shape, one)  total32 = Cast<to = 6>(mask_length)
+        text += """sum = ReduceSum<keepdims = 0>(attention_mask, axis1)  sum32 = Cast<to = 6>(sum)
+            last = Sub(sum32, one32)
+            mask_shape = Shape(attention_mask)  mask_length = Gather(mask_shape, one)
+            total32 = Cast<to = 6>(mask_length)
             """
     if padding:
         text += """picked = Gather<axis = 1>(attention_mask, columns)  live = Cast<to = 9>(picked)

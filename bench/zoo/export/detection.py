@@ -3,6 +3,7 @@
 import os
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import torch
 import torchvision
@@ -13,9 +14,13 @@ from bench.zoo.detection import YOLOS
 from bench.zoo.export import Writer
 from bench.zoo.export.pytorch import NamedCall, calibrate, export
 from bench.zoo.export.vision import ANY_SIZE
+from bench.zoo.model import cached_path
 
 # Low enough that few of the untrained scores pass the threshold, as in a real picture.
 YOLO_CLASS_BIAS = -3.2
+
+# Ultralytics is to send no usage reports, and to install nothing.
+os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=str(cached_path("yolo").parent))
 
 
 def write_detr(path: Path) -> None:
@@ -50,18 +55,21 @@ def write_faster_rcnn(path: Path) -> None:
     export(network, path, example, {"image": {1: "height", 2: "width"}}, ["boxes", "labels", "scores"])
 
 
-def write_yolo(name: str, has_nms: bool, path: Path) -> None:
-    """Through Ultralytics's own exporter, whose graph is the one that users have."""
-    # It is to send no usage reports, and to install nothing.
-    os.environ.update(YOLO_OFFLINE="1", YOLO_AUTOINSTALL="0", YOLO_CONFIG_DIR=str(path.parent))
+def untrained_yolo(name: str, path: Path) -> Any:
+    """Its exports go beside `path`."""
     from ultralytics import YOLO
 
     yolo = YOLO(f"{name}.yaml")
-    calibrate(yolo.model, MODELS[name].inputs(seed=1)["images"])
+    calibrate(yolo.model, MODELS[YOLOS[0]].inputs(seed=1)["images"])
     for scores in yolo.model.model[-1].cv3:
         torch.nn.init.constant_(scores[-1].bias, YOLO_CLASS_BIAS)
     yolo.model.pt_path = str(path.with_suffix(".pt"))
-    Path(yolo.export(format="onnx", nms=has_nms, simplify=False)).replace(path)
+    return yolo
+
+
+def write_yolo(name: str, has_nms: bool, path: Path) -> None:
+    """Through Ultralytics's own exporter, whose graph is the one that users have."""
+    Path(untrained_yolo(name, path).export(format="onnx", nms=has_nms, simplify=False)).replace(path)
 
 
 WRITERS: dict[str, Writer] = {

@@ -44,7 +44,7 @@ class Chat:
         self.messages = [dict(message) for message in self._opening]
 
     def reply(self, text: str, **options: Any) -> Iterator[str]:
-        """Yields the answer in pieces. Both join `messages` with the first piece, or at the end if it is empty.
+        """Yields the answer in pieces. Both join `messages` with the first piece, or at the end if none.
 
         options: those of `Generator.generate`.
         """

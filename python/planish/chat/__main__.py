@@ -15,7 +15,7 @@ CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 def parse_arguments() -> dict[str, Any]:
     parser = argparse.ArgumentParser(
         prog="python -m planish.chat",
-        description="Answers each line that you type. Ctrl-C stops an answer, /reset starts again, and Ctrl-D ends.",
+        description="Answers each line. Ctrl-C stops an answer, /reset starts again, and Ctrl-D ends.",
     )
     parser.add_argument("folder", help="from onnxruntime-genai's builder or from optimum")
     parser.add_argument("--system", help="the first message")

@@ -11,7 +11,7 @@ from planish._errors import error
 
 
 class ChatTemplate:
-    """Lays out messages as a model was trained to read them. It comes with the model, so it runs in a sandbox."""
+    """Lays out messages as a model was trained to read them. A stranger wrote it, so it is sandboxed."""
 
     def __init__(self, folder: Path) -> None:
         config = _read_config(folder / "tokenizer_config.json")

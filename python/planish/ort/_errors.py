@@ -3,6 +3,7 @@
 import functools
 import sys
 from types import ModuleType
+from typing import Any
 
 from planish._errors import Error
 
@@ -76,7 +77,7 @@ _FAILED_NODE = (Fail, InvalidArgument, RuntimeException)
 
 
 @functools.cache
-def _joined(kinds: tuple[type[Exception], ...], state: ModuleType | None) -> type[Exception]:
+def _joined(kinds: tuple[Any, ...], state: ModuleType | None) -> type[Exception]:
     theirs = (getattr(state, kind.__name__, kind) for kind in kinds)
     bases = tuple(dict.fromkeys((*kinds, *theirs)))
     return bases[0] if len(bases) == 1 else type(kinds[0].__name__, bases, {"__module__": __name__})

@@ -90,7 +90,7 @@ class InferenceSession:
         user_data: Any,
         run_options: Any = None,
     ) -> None:
-        """Calls `callback(outputs, user_data, error)` on another thread. `error` is empty unless the run failed."""
+        """Calls `callback(outputs, user_data, error)` on another thread. `error` is empty on success."""
         names, feed = self._checked(output_names, input_feed)
 
         def work() -> None:

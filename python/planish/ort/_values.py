@@ -22,7 +22,7 @@ def _dtype(element_type: Any) -> np.dtype[Any]:
 
 def _require_cpu(device_type: str) -> None:
     if device_type != "cpu":
-        message = f"planish.ort keeps values in the CPU's memory, not on {device_type!r}; a Planish context takes CUDA tensors"
+        message = f"planish.ort keeps no values on {device_type!r}; a Planish context takes CUDA tensors"
         raise _errors.failure(message, _errors.NotImplemented)
 
 
@@ -33,9 +33,8 @@ def _borrowed(device_type: str, element_type: Any, shape: Sequence[int], address
         return np.empty(shape, dtype)
     if not address or dtype.hasobject:
         raise ValueError("a buffer must have an address, and hold numbers")
-    return np.frombuffer((ctypes.c_char * (count * dtype.itemsize)).from_address(address), dtype).reshape(
-        shape
-    )
+    memory = (ctypes.c_char * (count * dtype.itemsize)).from_address(address)
+    return np.frombuffer(memoryview(memory), dtype).reshape(shape)
 
 
 def plain(value: Any) -> Any:
@@ -129,7 +128,7 @@ class OrtValue:
 
 
 class IOBinding:
-    """Inputs are read where they lie. An output is copied to its buffer afterwards, so the two may overlap."""
+    """Inputs are read where they lie. Outputs are copied out afterwards, so the two may overlap."""
 
     def __init__(self, session: Any) -> None:
         self._session = session

@@ -41,6 +41,21 @@ struct Candidate {
   std::vector<PrecisionReport::Layer> layers{};
 };
 
+/// The fewest rungs whose estimated time is within a hundredth of that of them all. The last rungs add much
+/// error and save little time, and without them there is a margin for data that is unlike the samples.
+size_t worthwhile_count(const std::vector<Group>& groups, std::span<const Rung> rungs) {
+  Formats held(groups.size(), Precision::fp32);
+  std::vector<double> totals{0};
+  for (const Group& group : groups) totals.back() += group.costs.at(Precision::fp32).seconds;
+  for (const auto& [group, precision] : rungs) {
+    const auto& costs = groups[group].costs;
+    totals.push_back(totals.back() - costs.at(std::exchange(held[group], precision)).seconds +
+                     costs.at(precision).seconds);
+  }
+  return std::ranges::find_if(totals, [&](double total) { return total <= 1.01 * totals.back(); }) -
+         totals.begin();
+}
+
 class Search {
  public:
   Search(const Overridden& given, const BuildOptions& options, const SearchOptions& search_options)
@@ -127,6 +142,13 @@ class Search {
       const bool passes = candidate.verdict.is_within(max_error_);
       (passes ? passed : failed) = count;
       if (passes) best = std::move(candidate);
+    }
+    if (const size_t count = worthwhile_count(groups, std::span(rungs).first(passed)); count < passed) {
+      Candidate safer = candidate_at(groups, std::span(rungs).first(count));
+      Context context = planner_.context_for(safer.options);
+      safer.verdict = planner_.judge()(context);
+      if (safer.verdict.is_within(max_error_) && safer.verdict.error <= best.verdict.error)
+        best = std::move(safer);
     }
     ++route_;
     if (!unchanged_) unchanged_ = candidate_at(groups, {});
