@@ -2,6 +2,7 @@
 #
 #   make build                          the library, build/dev/planish and the Python package
 #   make demo [MODEL=file.onnx]         build, save, load and run a model
+#   make wheel                          a wheel in dist/, with the provider for ONNX Runtime
 #   make test                           every test that needs no model download
 #   make test-models [ARGS='-k vit']    real models against ONNX Runtime
 #   make test-cuda                      the CUDA module, with NVIDIA's libraries but without a GPU
@@ -43,7 +44,7 @@ unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
 .PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
-.PHONY: test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
+.PHONY: wheel test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
 .NOTPARALLEL:
 
 build: configure
@@ -56,6 +57,14 @@ configure:
 demo: configure
 	cmake --build --preset dev --target planish_cli
 	@scripts/demo.sh "$$DEMO_MODEL"
+
+# auditwheel checks which systems can load it, and tags it for those. NVIDIA's libraries are the extra "cuda".
+wheel:
+	@scripts/setup.sh build
+	@scripts/setup.sh wheel
+	rm -rf build/wheel
+	.venv/bin/pip wheel . --no-deps --wheel-dir build/wheel --config-settings cmake.define.PLANISH_REQUIRE_ORT=ON $(ARGS)
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair build/wheel/*.whl --wheel-dir dist --exclude 'libcu*' --exclude 'libnv*'
 
 test: build
 	@scripts/setup.sh test

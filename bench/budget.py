@@ -60,7 +60,8 @@ class Task:
 
 
 def summary(speedups: list[float], error: float, seconds: float) -> str:
-    return f"{' / '.join(f'{each:.2f}' for each in speedups)}x; {error:.2%} off on unseen data; took {seconds:.0f} s"
+    ratios = " / ".join(f"{each:.2f}" for each in speedups)
+    return f"{ratios}x; {error:.2%} off on unseen data; took {seconds:.0f} s"
 
 
 def context_run(engine: Any, threads: int) -> Any:

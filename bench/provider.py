@@ -86,8 +86,10 @@ def both_forms(name: str) -> Iterator[dict[str, Path]]:
         yield {"ONNX": MODELS[name].path(), "EPContext": exported}
 
 
-def finding(what: str, inside: float, alone: float, note: str = "") -> Finding:
-    limit = alone + max(MAX_OVERHEAD_SHARE * alone, MAX_OVERHEAD_SECONDS)
+def finding(what: str, inside: float, alone: float, empty: float = 0) -> Finding:
+    """`empty` is what ONNX Runtime takes by itself, which no provider can save."""
+    limit = alone + empty + max(MAX_OVERHEAD_SHARE * alone, MAX_OVERHEAD_SECONDS)
+    note = f", an empty model {duration(empty)}" if empty else ""
     measured = f"{duration(inside)}; alone {duration(alone)}{note}"
     return Finding(f"Inside ONNX Runtime, {what}", measured, f"at most {duration(limit)}", inside <= limit)
 
@@ -111,7 +113,7 @@ def from_python(name: str, forms: dict[str, Path], threads: int, seconds: float)
     alone, empty = times.pop("alone"), times.pop("empty")
     for way, inside in times.items():
         what = f"{name} as {way}, Python, {threads} thread{'s' * (threads > 1)}"
-        yield finding(what, inside, alone, f", an empty model {duration(empty)}" * way.endswith("run"))
+        yield finding(what, inside, alone, empty if way.endswith("run") else 0)
 
 
 def from_c(name: str, forms: dict[str, Path]) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from pathlib import Path
 from bench import memory, runtimes, timing
 from bench.agents import agent_cost
 from bench.budget import nncf_within_budgets, within_budgets
+from bench.clients import client_speed
 from bench.finding import Finding
 from bench.generation import generation
 from bench.latency import Settings
@@ -170,6 +171,7 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "int8-speedup": int8_speedup,
     "budget": within_budgets,
     "nncf": nncf_within_budgets,
+    "clients": client_speed,
     "pictures": picture_speed,
     "operators": operator_sweep,
     "generation-135m": partial(generation, "smollm2-135m"),

@@ -1,4 +1,4 @@
-"""scikit-build-core, with NVIDIA's wheel of cuDNN beside a CUDA 13 toolkit, which comes without it."""
+"""scikit-build-core, with ONNX Runtime's headers, and with cuDNN beside a CUDA 13 toolkit, which lacks it."""
 
 import shutil
 import subprocess
@@ -17,3 +17,11 @@ def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:  # t
     is_wanted = (config_settings or {}).get("cmake.define.PLANISH_CUDA") != "OFF"
     cudnn = ["nvidia-cudnn-cu13>=9.13,<10"] if is_wanted and has_toolkit() else []
     return [*build.get_requires_for_build_wheel(config_settings), *cudnn]
+
+
+def build_wheel(  # type: ignore[no-redef]
+    wheel_directory: str, config_settings: Any = None, metadata_directory: str | None = None
+) -> str:
+    if not {"cmake.define.PLANISH_ORT", "cmake.define.PLANISH_ORT_INCLUDE"} & set(config_settings or {}):
+        subprocess.run(["bash", "scripts/setup.sh", "onnxruntime"], check=True)
+    return str(build.build_wheel(wheel_directory, config_settings, metadata_directory))

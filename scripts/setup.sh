@@ -3,6 +3,8 @@
 #
 #   scripts/setup.sh build | test | lint | arm  system packages, and Python packages in .venv
 #   scripts/setup.sh install | scale            system packages
+#   scripts/setup.sh wheel                      auditwheel, in .venv
+#   scripts/setup.sh onnxruntime                ONNX Runtime's headers alone, in .venv
 #   scripts/setup.sh fuzz | sanitize            Clang, with its sanitizers
 #   scripts/setup.sh bundle                     the headers of the GPU bundle's Python, in .venv
 #   scripts/setup.sh models FOLDER              PyTorch and the peers, in an environment at FOLDER
@@ -109,6 +111,8 @@ case "$#:${1-}" in
     python_packages .venv lint
     ;;
   1:install) system_packages git dpkg-dev file ;;
+  1:wheel) python_packages .venv wheel ;;
+  1:onnxruntime) onnxruntime_headers ;;
   1:bundle) bundle_python_headers ;;
   1:scale) system_packages time ;;
   1:fuzz | 1:sanitize) system_packages clang-19 libclang-rt-19-dev llvm-19 ;;
@@ -125,7 +129,8 @@ case "$#:${1-}" in
     python_packages "$2" models
     ;;
   *)
-    echo "usage: $0 build | test | lint | arm | install | scale | fuzz | sanitize | bundle | {models | ray | avx512} FOLDER" >&2
+    echo "usage: $0 build | test | lint | arm | install | scale | wheel | onnxruntime | fuzz | sanitize | bundle" \
+      "| {models | ray | avx512} FOLDER" >&2
     exit 2
     ;;
 esac

@@ -12,7 +12,7 @@ struct Candidates {
             coefficients ? gather(coefficients, positions) : Term()};
   }
 
-  /// In the pixels of the model's input.
+  /// In the pixels of the model's input, until the last step.
   Term corners{};
   Term scores{}, classes{};
   /// Of the prototypes of the masks, if there are any.
@@ -48,18 +48,23 @@ class Decoder {
         sketch_(*geometry.input.sketch) {}
 
   void write_outputs() const {
-    const Candidates all = candidates(), best = all.rows(best_of(all.scores, thresholds_.max_detections));
-    const Term size = by_corner(geometry_.original);
+    const Candidates all = candidates();
+    Candidates best = all.rows(best_of(all.scores, thresholds_.max_detections));
     const Term moved =
         (best.corners - by_corner(geometry_.offset)) * by_corner(geometry_.original / geometry_.resized);
-    const Term boxes = op("Min", {op("Relu", {moved}), size});
+    best.corners = op("Min", {op("Relu", {moved}), by_corner(geometry_.original)});
+    Term masks = best.coefficients ? masks_of(best.coefficients, best.corners) : Term();
+    if (masks) {
+      // As in Ultralytics, an object that covers no pixel is none.
+      const Term filled = places_of(largest(largest(cast(masks, DType::uint8), 2), 1));
+      best = best.rows(filled), masks = gather(masks, filled);
+    }
     const Dim count = Dim::symbol("detections");
-    sketch_.output("boxes", boxes, Dims{count, 4});
+    sketch_.output("boxes", best.corners, Dims{count, 4});
     sketch_.output("scores", best.scores, Dims{count});
     sketch_.output("classes", cast(best.classes, DType::int64), Dims{count});
-    if (best.coefficients)
-      sketch_.output("masks", masks(best.coefficients, boxes),
-                     Dims{count, Dim::symbol("image_height"), Dim::symbol("image_width")});
+    if (masks)
+      sketch_.output("masks", masks, Dims{count, Dim::symbol("image_height"), Dim::symbol("image_width")});
   }
 
  private:
@@ -139,7 +144,7 @@ class Decoder {
   }
 
   /// A weighted sum of the prototypes, which cover the model's input, is positive inside an object.
-  Term masks(Term coefficients, Term boxes) const {
+  Term masks_of(Term coefficients, Term boxes) const {
     const auto whole = [](Term sizes) { return cast(sizes, DType::int64); };
     const auto resized = [&](Term planes, Term sizes) {
       return op("Resize", {planes, {}, {}, whole(sizes)}, {{"mode", "linear"}, {"axes", Ints{1, 2}}});

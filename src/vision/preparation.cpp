@@ -45,12 +45,29 @@ Attributes filter_attributes(Filter filter) {
           {"exclude_outside", 1}};
 }
 
+Term in_whole_levels(Term pixels) {
+  return op("Clip", {op("Floor", {pixels + number_like(pixels, 0.5)}), number_like(pixels, 0),
+                     number_like(pixels, UINT8_MAX)});
+}
+
 Term fitted(Term image, const Preparation& preparation) {
   Sketch& sketch = *image.sketch;
   const Geometry geometry(image, preparation);
   const auto whole = [](Term sizes) { return cast(sizes, DType::int64); };
-  const Term sizes = concat({sketch.ints({1}), whole(geometry.resized), sketch.ints({3})});
-  image = op("Resize", {unsqueeze(image, {0}), {}, {}, sizes}, filter_attributes(preparation.filter));
+  const auto resized = [&](Term pixels, Term size) {
+    const Term sizes = concat({sketch.ints({1}), whole(size), sketch.ints({3})});
+    return op("Resize", {pixels, {}, {}, sizes}, filter_attributes(preparation.filter));
+  };
+  image = unsqueeze(image, {0});
+  if (preparation.filter == Filter::antialiased_linear || preparation.filter == Filter::antialiased_cubic) {
+    // Pillow resizes the rows and then the columns, and rounds after each. A detector can feel the
+    // difference.
+    const Term wide = concat({slice(geometry.original, 0, 1, 0), slice(geometry.resized, 1, 2, 0)});
+    image = in_whole_levels(
+        resized(in_whole_levels(resized(cast(image, DType::float32), wide)), geometry.resized));
+  } else {
+    image = resized(image, geometry.resized);
+  }
   if (preparation.fit != Fit::letterbox && !preparation.crop) return image;
   // A negative margin is cut off.
   const Term none = sketch.ints({0}), after = whole(geometry.input - geometry.resized - geometry.offset);

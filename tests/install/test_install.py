@@ -170,8 +170,14 @@ def ort_headers():
     return found[1] if found else ""
 
 
+def made_wheel():
+    call("make", "wheel", cwd=ROOT)
+    return max(ROOT.glob("dist/*manylinux*.whl"), key=os.path.getmtime)
+
+
 PYTHON_SOURCES = {
     "checkout": lambda: ROOT,
+    "make": made_wheel,
     "sdist": lambda: built(
         "wheel", sdist(), "--config-settings", f"cmake.define.PLANISH_ORT_INCLUDE={ort_headers()}"
     ),
@@ -198,7 +204,7 @@ def test_pip(source):
     assert outside <= SYSTEM_LIBRARIES
     assert len(list(environment.rglob("*planish_cuda*"))) == int(HAS_TOOLKIT)
 
-    has_provider = source != "git" and bool(ort_headers())
+    has_provider = bool(ort_headers())
     assert len(modules) == 1 + has_provider
     if has_provider:
         call(

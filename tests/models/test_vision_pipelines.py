@@ -74,7 +74,7 @@ def test_timm():
             expected = model(transform(Image.open(path))[None])[0].softmax(0)
         found = ours(path)
         assert found.classes[0] == expected.argmax()
-        assert found.scores[0] == pytest.approx(expected.max(), abs=0.05)
+        assert found.scores[0] == pytest.approx(float(expected.max()), abs=0.05)
 
 
 @pytest.mark.parametrize("path", jpeg_files(), ids=lambda path: path.stem)

@@ -127,9 +127,10 @@ def test_masks():
     rows = table(CELLS, CENTRED, BY_CLASS, np.eye(2)[[0, 0, 1, 0, 0]]).transpose(0, 2, 1)
     model = giving({"output0": rows, "output1": prototypes})
     found = Detector(model)(PICTURE)
-    expected = np.zeros((3, 160, 320), bool)
-    expected[0, 20:120, 40:80] = expected[2, 25:120, 45:150] = True
-    assert_finds(found, LETTERBOXED)
+    expected = np.zeros((2, 160, 320), bool)
+    expected[0, 20:120, 40:80] = expected[1, 25:120, 45:150] = True
+    # The mask of the box on the right is empty.
+    assert_finds(found, LETTERBOXED, [0, 2])
     np.testing.assert_array_equal(found.masks, expected)
     assert Detector(model, 0.95)(PICTURE).masks.shape == (0, 160, 320)
 

@@ -13,8 +13,7 @@ from support import from_text
 from support.command import saved
 
 PIXELS = np.random.default_rng(0).integers(256, size=(12, 17, 3), dtype=np.uint8)
-# Away from black and white, where Pillow would clip a cubic filter's overshoot between its passes.
-PHOTO = Image.fromarray(PIXELS // 2 + 64).resize((131, 90), Image.BICUBIC)
+PHOTO = Image.fromarray(PIXELS).resize((131, 90), Image.BICUBIC)
 EXIF_ORIENTATION = 0x0112
 PLAIN = {"mean": 0, "scale": 1}
 
@@ -77,7 +76,7 @@ def test_a_preprocessor_configuration(config, expected):
         json.dumps(config | {"image_mean": mean, "image_std": deviation})
     )
     levels = (model_input(averaging("n,3,h,w"))[0].transpose(1, 2, 0) * deviation + mean) * 255
-    # Pillow rounds between its two passes.
+    # Pillow's weights are in fixed point.
     np.testing.assert_allclose(levels, expected, atol=1.01)
 
 

@@ -137,23 +137,44 @@ void widen(const void* from, const Blend<double>& given, double* out) {
 }
 
 template <class T>
+void store_rounded(const double* sums, int64_t count, T* out) {
+  using Limits = std::numeric_limits<T>;
+  PLANISH_VECTORISE for (int64_t i = 0; i < count; ++i) {
+    if constexpr (std::is_integral_v<T>) {
+      out[i] = static_cast<T>(std::clamp<int>(static_cast<int>(std::nearbyint(static_cast<float>(sums[i]))),
+                                              Limits::min(), Limits::max()));
+    } else {
+      out[i] = sums[i];
+    }
+  }
+}
+
+/// A pixel has few values, so they are summed in one short vector, and rounded later with those of many
+/// others. It reads up to three values past a pixel.
+template <class T>
 void narrow(const double* from, const Blend<double>& given, void* result) {
+  constexpr int64_t kRoom = 512;
+  const hn::CappedTag<double, 4> doubles;
+  const auto lanes = static_cast<int64_t>(hn::Lanes(doubles));
   Blend<double> sums = given;
   auto* out = static_cast<T*>(result);
   count_work(sums.count * sums.taps * sums.length);
+  double held[kRoom + 4];
+  int64_t count = 0;
   for (; sums.count-- > 0; sums.offsets += sums.taps, sums.weights += sums.taps) {
-    for (int64_t i = 0; i < sums.length; ++i) {
-      double sum = 0;
-      for (int64_t tap = 0; tap < sums.taps; ++tap) sum += sums.weights[tap] * from[sums.offsets[tap] + i];
-      if constexpr (std::is_integral_v<T>) {
-        using Limits = std::numeric_limits<T>;
-        *out++ = static_cast<T>(std::clamp<int>(static_cast<int>(std::nearbyint(static_cast<float>(sum))),
-                                                Limits::min(), Limits::max()));
-      } else {
-        *out++ = sum;
-      }
+    for (int64_t i = 0; i < sums.length; i += lanes) {
+      auto sum = hn::Zero(doubles);
+      for (int64_t tap = 0; tap < sums.taps; ++tap)
+        sum = hn::MulAdd(hn::Set(doubles, sums.weights[tap]),
+                         hn::LoadU(doubles, from + sums.offsets[tap] + i), sum);
+      hn::StoreU(sum, doubles, held + count);
+      count += std::min(lanes, sums.length - i);
+      if (count < kRoom) continue;
+      store_rounded(held, count, out);
+      out += std::exchange(count, 0);
     }
   }
+  store_rounded(held, count, out);
 }
 
 WideBlends wide(DType dtype) {
