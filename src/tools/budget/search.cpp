@@ -16,6 +16,8 @@ namespace {
 
 // An engine that is no faster than this is not worth its error.
 constexpr double kMinSpeedup = 1.03;
+// Fixed scales clip what the samples did not reach, so they must be clearly faster than a scale for each row.
+constexpr double kMinFixedSpeedup = 1.12;
 
 void check_search(const BuildOptions& options) {
   const auto expect = [](bool condition, std::string_view message) {
@@ -155,6 +157,7 @@ class Search {
     return best;
   }
 
+  /// A second candidate has fixed scales.
   Found fastest_of(const std::vector<Candidate>& candidates) {
     std::vector<Context> contexts;
     for (const Candidate& candidate : candidates) contexts.push_back(planner_.context_for(candidate.options));
@@ -165,7 +168,7 @@ class Search {
     std::vector<double> times = seconds_per_run(rivals, planner_.judge(), 8);
     const double fp32_seconds = times.back();
     times.pop_back();
-    const size_t fastest = std::ranges::min_element(times) - times.begin();
+    const size_t fastest = times.back() * kMinFixedSpeedup < times.front() ? times.size() - 1 : 0;
     const bool gains =
         !candidates[fastest].options.layers.empty() && times[fastest] * kMinSpeedup < fp32_seconds;
     if (!gains) {
