@@ -19,6 +19,7 @@ include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 
 add_subdirectory(src)
+add_subdirectory(server)
 if(PLANISH_FUZZ)
   add_subdirectory(tests/fuzz)
   return()

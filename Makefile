@@ -12,6 +12,7 @@
 #   make test-avx512 [ARGS=TEST.NAME]   the AVX-512, VNNI and bf16 kernels, under Bochs
 #   make test-install                   CMake's install, the .deb and pip, each tried outside the checkout
 #   make test-ray                       the Ray Data example, on a local cluster that loses a worker
+#   make test-serving                   planish serve with the clients of Triton and KServe, and ten minutes of overload
 #   make test-scale                     a million runs, and graphs of 100,000 nodes
 #   make test-sanitize                  the tests under ASan and UBSan, and those with threads under TSan
 #   make fuzz [ARGS='60 onnx']          libFuzzer under ASan and UBSan; by default, 900 seconds for each target
@@ -27,9 +28,10 @@ PLANISH_CACHE ?= $(HOME)/.cache/planish
 BUILD := build/dev
 MODELS_ENV := $(PLANISH_CACHE)/venv
 BOCHS_ROOT := $(PLANISH_CACHE)/bochs
+SERVING_ENV := $(PLANISH_CACHE)/serving
 RAY_ENV := $(PLANISH_CACHE)/ray
 ONNX_CASES := .venv/onnx-cases/onnx/backend/test/data
-OTHER_SUITES := emulated models install ray scale
+OTHER_SUITES := emulated models install ray scale serving
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
 CPP_SOURCES := '*.cpp' '*.c'
 # These are in no target of the project.
@@ -44,7 +46,7 @@ unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
 .PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
-.PHONY: wheel test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
+.PHONY: wheel test-serving test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
 .NOTPARALLEL:
 
 build: configure
@@ -125,6 +127,10 @@ test-ray: build
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - \
 	  env RAY_USAGE_STATS_ENABLED=0 RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0 PYTHONPATH="$(PYTHONPATH):$(CURDIR)" \
 	  "$(RAY_ENV)/bin/python" -m pytest tests/ray $(ARGS)
+
+test-serving: build
+	@scripts/setup.sh serving "$(SERVING_ENV)"
+	"$(SERVING_ENV)/bin/python" -m pytest tests/serving -s $(ARGS)
 
 test-scale: build
 	@scripts/setup.sh test

@@ -19,6 +19,7 @@ from bench.nnef import nnef_cost
 from bench.operators.sweep import operator_sweep
 from bench.pictures import picture_speed
 from bench.provider import provider_overhead
+from bench.serving import many_callers, served_rate
 from bench.units import duration, size
 from bench.workload import repeated_call
 from bench.zoo import MODELS
@@ -172,6 +173,8 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "budget": within_budgets,
     "nncf": nncf_within_budgets,
     "clients": client_speed,
+    "callers": many_callers,
+    "serving": served_rate,
     "pictures": picture_speed,
     "operators": operator_sweep,
     "generation-135m": partial(generation, "smollm2-135m"),

@@ -14,6 +14,11 @@ target_link_libraries(planish_command PRIVATE planish CLI11::CLI11 fmt::fmt nloh
                                               ${UTF8PROC_LIBRARY})
 target_include_directories(planish_command SYSTEM PRIVATE ${UTF8PROC_INCLUDE})
 
+if(PLANISH_SERVER)
+  target_link_libraries(planish_command PRIVATE planish_server)
+  target_compile_definitions(planish_command PRIVATE PLANISH_SERVER)
+endif()
+
 # The command only parses and prints. Optimising CLI11 and the JSON library would double the time to compile it.
 target_compile_options(planish_command PRIVATE -O0)
 set_source_files_properties(arguments.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)

@@ -26,6 +26,10 @@ void ModelSettings::declare(Options& options) {
           refuse(fmt::format("expected one shape such as 1x3x224x224, or three, got \"{}\"", list));
         }
       });
+  declare_build(options);
+}
+
+void ModelSettings::declare_build(Options& options) {
   options.optional("--precision", "NAME", "fp32, the default; int16, bf16, fp16, or on a GPU tf32",
                    [this](const std::string& name) {
                      changes_.emplace_back([name](BuildOptions& build) { build.precision = name; });
@@ -56,6 +60,12 @@ void ModelSettings::declare(Options& options) {
                "Build an engine afresh from the model inside; for a file that is not trusted",
                [this] { use_compiled_ = false; });
   options.optional("--cache", "DIR", "A folder of engines to reuse and add to", store_in(cache_));
+}
+
+ModelSettings ModelSettings::with_path(const std::string& path) const {
+  ModelSettings other = *this;
+  other.path_ = path;
+  return other;
 }
 
 Source ModelSettings::source() const {

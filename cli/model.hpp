@@ -12,7 +12,10 @@ class ModelSettings {
   void declare_source(Options& options);
   /// Those, and all other build options but --target.
   void declare(Options& options);
+  /// Only those that suit any model.
+  void declare_build(Options& options);
 
+  ModelSettings with_path(const std::string& path) const;
   /// Call it once: a pipe is read here.
   Source source() const;
   const std::string& path() const { return path_; }

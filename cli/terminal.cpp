@@ -6,6 +6,7 @@
 #include <utf8proc.h>
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdio>
 
@@ -16,7 +17,8 @@ constexpr std::string_view kEraseLine = "\r\033[K";
 constexpr size_t kBarWidth = 30;
 
 Severity least_shown = Severity::info;
-bool is_bar_drawn = false;
+// A server logs from several threads.
+std::atomic<bool> is_bar_drawn = false;
 
 void write_line(std::string_view line) {
   const std::string whole = std::string(is_bar_drawn ? kEraseLine : "").append(line);

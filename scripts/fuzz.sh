@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs fuzz targets one after another, and fails if any finds something.
 #
-#   scripts/fuzz.sh [SECONDS [TARGET...]]       by default 900 seconds each of npy, engine, nnef and onnx
+#   scripts/fuzz.sh [SECONDS [TARGET...]]       by default 900 seconds each of npy, engine, nnef, onnx and request
 set -euo pipefail
 cd "$(dirname "$0")/../build/fuzz"
 
@@ -10,7 +10,7 @@ export ASAN_OPTIONS=malloc_context_size=4:detect_stack_use_after_return=0
 
 seconds=${1:-900}
 targets=("${@:2}")
-((${#targets[@]})) || targets=(npy engine nnef onnx)
+((${#targets[@]})) || targets=(npy engine nnef onnx request)
 
 for target in "${targets[@]}"; do
   rm -rf "findings/$target"

@@ -9,6 +9,7 @@
 #   scripts/setup.sh bundle                     the headers of the GPU bundle's Python, in .venv
 #   scripts/setup.sh models FOLDER              PyTorch and the peers, in an environment at FOLDER
 #   scripts/setup.sh ray FOLDER                 Ray, likewise
+#   scripts/setup.sh serving FOLDER             wrk, and the clients of Triton and KServe, likewise
 #   scripts/setup.sh avx512 FOLDER              system packages, and an emulator unpacked into FOLDER
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -17,7 +18,7 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build ccache pkg-config python3-venv python3-dev
   libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
   libutf8proc-dev libre2-dev libstb-dev libjpeg-dev libexif-dev libarchive-dev libgtest-dev libgmock-dev
-  libboost-context-dev
+  libboost-dev libboost-context-dev
 )
 ARM_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
 EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios linux-image-cloud-amd64 isolinux syslinux-common busybox-static)
@@ -120,17 +121,21 @@ case "$#:${1-}" in
     system_packages iproute2
     python_packages "$2" ray
     ;;
+  2:serving)
+    system_packages wrk
+    python_packages "$2" serving
+    ;;
   2:avx512)
     system_packages mmdebstrap genisoimage cpio
     emulator "$2"
     ;;
   2:models)
-    system_packages espeak-ng
+    system_packages espeak-ng wrk
     python_packages "$2" models
     ;;
   *)
     echo "usage: $0 build | test | lint | arm | install | scale | wheel | onnxruntime | fuzz | sanitize | bundle" \
-      "| {models | ray | avx512} FOLDER" >&2
+      "| {models | ray | serving | avx512} FOLDER" >&2
     exit 2
     ;;
 esac

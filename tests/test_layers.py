@@ -21,13 +21,14 @@ MAY_USE = {
     "src/agents": [],
     "src/generation": [],
     "src/c": ["src/base/fail.hpp", "src/base/function_ref.hpp", "src/agents/turn.hpp"],
-    "cli": [],
+    "server": [],
+    "cli": ["server/server.hpp"],
     "python": ["cli/program.hpp", "cli/precision_report.hpp"],
     # It converts ONNX Runtime's graph to ours, as the reader of a format does.
     "ort-provider": [*FRAME, "src/compiler/network_impl.hpp"],
 }
 # Where a quoted header is looked for, after the folder of the file that names it.
-INCLUDE_PATH = ["include", "src", "cli"]
+INCLUDE_PATH = ["include", "src", "cli", "."]
 # Headers named as C names them, which are not the operating system's.
 LIBRARIES = re.compile(
     r"(sanitizer|fmt|hwy|libexif|re2|stb|nanobind|numpy)/.*"

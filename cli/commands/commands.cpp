@@ -15,6 +15,9 @@ std::vector<std::unique_ptr<Command>> all_commands() {
   commands.push_back(quantize_command());
   commands.push_back(detect_command());
   commands.push_back(classify_command());
+#ifdef PLANISH_SERVER
+  commands.push_back(serve_command());
+#endif
   return commands;
 }
 

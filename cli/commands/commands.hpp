@@ -36,6 +36,7 @@ std::unique_ptr<Command> export_command();
 std::unique_ptr<Command> quantize_command();
 std::unique_ptr<Command> detect_command();
 std::unique_ptr<Command> classify_command();
+std::unique_ptr<Command> serve_command();
 
 /// In the order of the help.
 std::vector<std::unique_ptr<Command>> all_commands();

@@ -6,6 +6,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -75,6 +76,10 @@ struct RunOptions {
   std::optional<double> timeout{};
   /// Called now and then during a long run, on the caller's thread. What it throws stops the run.
   std::function<void()> poll{};
+  /// A request to stop ends the run with `ErrorCode::cancelled`, even if it has not begun.
+  std::stop_token stop{};
+  /// For an engine's own runs; a context has its threads already. 0: a share of the cores.
+  size_t threads = 0;
 };
 
 /// Applies the limits to all of Planish's work that `work` does on this thread, such as `build`, `verify` or

@@ -2,7 +2,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <exception>
 #include <functional>
+#include <future>
 #include <map>
 #include <memory>
 #include <optional>
@@ -84,6 +86,13 @@ struct FallbackEvent {
   std::string cause{};
 };
 
+/// Takes the outputs of a run, or else what it threw. It is called on one of Planish's threads, and must
+/// neither throw nor wait for another run.
+using Completion = std::function<void(Outputs outputs, std::exception_ptr failure)>;
+
+class RunQueue;
+struct QueueOptions;
+
 /// A compiled model. It never changes; copies are cheap, and any thread may use one.
 class Engine {
  public:
@@ -114,8 +123,19 @@ class Engine {
   std::vector<FallbackEvent> fallback_events() const;
 
   Context context(const ContextOptions& options = {}) const;
-  /// Borrows a context from a bounded pool, waiting if all are busy.
+  /// Borrows a context from a bounded pool. If all are busy, callers are served in order, except that a short
+  /// run does not wait for long ones.
   Outputs run(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
+  /// The same without waiting. The inputs are copied, and `poll` is not called.
+  std::future<Outputs> run_async(const std::vector<Input>& inputs, const RunOptions& options = {}) const;
+  void run_async(const std::vector<Input>& inputs, const RunOptions& options, Completion done) const;
+  /// How many of those runs are in progress at once. 0 restores the default: one for each core, and at least
+  /// two.
+  void set_pool_size(size_t contexts) const;
+  size_t pool_size() const;
+  /// A queue of its own, which joins requests into batches: see planish/run_queue.hpp.
+  RunQueue batched() const;
+  RunQueue batched(const QueueOptions& options) const;
 
   /// Writes an engine file, atomically. The same build gives the same bytes.
   void save(const std::string& path, bool overwrite = true) const;

@@ -359,6 +359,8 @@ typedef struct PlanishRunOptions {
   size_t struct_size;
   /* Seconds after which the run stops, with PLANISH_ERROR_TIMEOUT; by default, never. */
   double timeout;
+  /* For `planish_engine_run_async`; by default, a share of the cores. */
+  size_t threads;
 } PlanishRunOptions;
 
 PlanishError* planish_context_new(const PlanishEngine* engine, const PlanishContextOptions* options,
@@ -379,7 +381,7 @@ PlanishError* planish_context_output(PlanishContext* context, size_t index, Plan
 /* The way to read sequences and maps. The value outlasts later runs and the context, unless it lies in a
  * buffer that `planish_context_set_output` gave. */
 PlanishError* planish_context_take_output(PlanishContext* context, size_t index, const PlanishValue** value);
-/* For those that `planish_context_take_output` gave, and not for their items. */
+/* For those that `planish_context_take_output` or a completion gave, and not for their items. */
 void planish_value_free(const PlanishValue* value);
 /* Stops the run in progress, if there is one. Any thread may call it. */
 void planish_context_cancel(PlanishContext* context);
@@ -393,6 +395,23 @@ PlanishError* planish_context_truncate_state(PlanishContext* context, size_t ind
                                              int64_t length);
 /* The next run starts from zeros. */
 PlanishError* planish_context_reset_state(PlanishContext* context);
+
+/* Runs that the caller does not wait for. They share the engine's pool of contexts. */
+
+typedef struct PlanishRun PlanishRun;
+/* Called once, on one of Planish's threads, and must not wait for another run. It gets an error, or else a
+ * sequence of the outputs in the engine's order, and must free whichever it gets. */
+typedef void (*PlanishCompletion)(void* user, PlanishError* error, const PlanishValue* outputs);
+
+/* Copies the inputs, which are in the engine's order; a `dtype` of 0 leaves one out. If it returns an error,
+ * `done` is not called. `run` may be null, and the engine may be freed at once. */
+PlanishError* planish_engine_run_async(const PlanishEngine* engine, const PlanishTensor* inputs, size_t count,
+                                       const PlanishRunOptions* options, PlanishCompletion done, void* user,
+                                       PlanishRun** run);
+/* Unless the run ends first, its completion gets PLANISH_ERROR_CANCELLED. Any thread may call it. */
+void planish_run_cancel(PlanishRun* run);
+/* The run goes on. */
+void planish_run_free(PlanishRun* run);
 
 /* Text generation, on token ids. A generator has one caller at a time. */
 

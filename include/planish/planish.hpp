@@ -23,6 +23,7 @@
 #include "planish/precision.hpp"
 #include "planish/profile.hpp"
 #include "planish/quantize.hpp"
+#include "planish/run_queue.hpp"
 #include "planish/source.hpp"
 #include "planish/tensor.hpp"
 #include "planish/threads.hpp"

@@ -6,6 +6,7 @@
 
 #include "context.hpp"
 #include "device.hpp"
+#include "queue.hpp"
 #include "values.hpp"
 
 namespace planish::python {
@@ -73,13 +74,6 @@ nb::list fallback_events(const Engine& engine) {
   return events;
 }
 
-nb::dict run(const Engine& engine, nb::handle mapping, nb::handle timeout) {
-  nb::list holders;
-  const std::vector<Input> inputs = to_inputs(engine, mapping, holders);
-  const RunOptions options = run_options(timeout);
-  return from_values(without_gil([&] { return engine.run(inputs, options); }));
-}
-
 nb::object context(const Engine& engine, std::optional<int64_t> threads,
                    const std::optional<std::map<std::string, std::string>>& state,
                    std::optional<uint64_t> seed, std::optional<uintptr_t> stream,
@@ -106,8 +100,9 @@ void save_epcontext(const Engine& engine, nb::handle path, bool embed, bool over
 }  // namespace
 
 void bind_engine(nb::module_& module) {
-  nb::class_<Engine>(module, "Engine", "A compiled model. It never changes, and any thread may use it.")
-      .def_prop_ro("inputs", [](const Engine& self) { return to_list(self.inputs()); })
+  nb::class_<Engine> engine(module, "Engine",
+                            "A compiled model. It never changes, and any thread may use it.");
+  engine.def_prop_ro("inputs", [](const Engine& self) { return to_list(self.inputs()); })
       .def_prop_ro(
           "overridable_inputs", [](const Engine& self) { return to_list(self.overridable_inputs()); },
           "Inputs that have a default, which a run may feed or not.")
@@ -119,8 +114,6 @@ void bind_engine(nb::module_& module) {
           "precision_report", [](const Engine& self) { return to_python(self.precision_report()); },
           "What the search found, if it was built with `max_error`; otherwise None.")
       .def_prop_ro("fallback_events", fallback_events)
-      .def("run", run, "inputs"_a, nb::kw_only(), "timeout"_a = nb::none(),
-           "Runs on a context borrowed from a bounded pool; safe from any thread.")
       .def("context", context, nb::kw_only(), "threads"_a = nb::none(), "state"_a = nb::none(),
            "seed"_a = nb::none(), "stream"_a = nb::none(), "kv_cache_type"_a = "fp32",
            "Working memory and state for one caller at a time.")
@@ -138,6 +131,7 @@ void bind_engine(nb::module_& module) {
           "serialize",
           [](const Engine& self) { return to_bytes(without_gil([&] { return self.serialize(); })); },
           "The bytes of an engine file.");
+  bind_queues(module, engine);
   bind_building(module);
 }
 

@@ -20,7 +20,7 @@ from planish._entry import (
 )
 from planish._errors import Diagnostic, Error
 from planish._generator import Generator
-from planish._native import Context, Engine, Network, __version__, optimizations
+from planish._native import Context, Engine, Network, RunQueue, __version__, optimizations
 from planish._precision import LayerPrecision, PrecisionReport, SampleError
 from planish._quantize import LayerError, Quantization, quantize
 from planish._tools import Profile, Verification, profile, verify
@@ -42,6 +42,7 @@ __all__ = [
     "PrecisionReport",
     "Profile",
     "Quantization",
+    "RunQueue",
     "SampleError",
     "TensorInfo",
     "Verification",

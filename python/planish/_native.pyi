@@ -1,5 +1,5 @@
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
 from typing import Any, final
 
 from numpy.typing import NDArray
@@ -104,7 +104,30 @@ class Context:
     def cancel(self) -> None: ...
 
 @final
+class PendingRun:
+    def cancel(self) -> None: ...
+
+def await_runs() -> None: ...
+def forget_runs() -> None: ...
+
+@final
+class RunQueue:
+    @property
+    def engine(self) -> Engine: ...
+    @property
+    def obstacle(self) -> str | None: ...
+    @property
+    def runs(self) -> int: ...
+    def run(
+        self, inputs: Mapping[str, Any], *, timeout: float | None = None, threads: int | None = None
+    ) -> dict[str, Any]: ...
+    def run_async(
+        self, inputs: Mapping[str, Any], *, timeout: float | None = None, threads: int | None = None
+    ) -> Coroutine[Any, Any, dict[str, Any]]: ...
+
+@final
 class Engine:
+    pool_size: int
     @property
     def inputs(self) -> list[TensorInfo]: ...
     @property
@@ -121,7 +144,15 @@ class Engine:
     def fallback_events(self) -> list[FallbackEvent]: ...
     @property
     def precision_report(self) -> PrecisionReport | None: ...
-    def run(self, inputs: Mapping[str, Any], *, timeout: float | None = None) -> dict[str, Any]: ...
+    def run(
+        self, inputs: Mapping[str, Any], *, timeout: float | None = None, threads: int | None = None
+    ) -> dict[str, Any]: ...
+    def run_async(
+        self, inputs: Mapping[str, Any], *, timeout: float | None = None, threads: int | None = None
+    ) -> Coroutine[Any, Any, dict[str, Any]]: ...
+    def batched(
+        self, max_batch: int = 32, max_delay: float = 0.002, *, pool_size: int | None = None
+    ) -> RunQueue: ...
     def context(
         self,
         *,

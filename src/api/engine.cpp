@@ -9,7 +9,7 @@
 namespace planish {
 
 Engine::Engine(std::shared_ptr<const Impl> impl) : impl_(std::move(impl)) {
-  if (!impl_->pool) impl_->pool = std::make_shared<ContextPool>();
+  if (!impl_->pool) impl_->pool = std::make_shared<ContextPool>(*impl_, QueueOptions{.max_batch = 1});
 }
 
 const std::vector<TensorInfo>& Engine::inputs() const {
@@ -71,7 +71,33 @@ Context Engine::context(const ContextOptions& options) const {
 }
 
 Outputs Engine::run(const std::vector<Input>& inputs, const RunOptions& options) const {
-  return checking_memory([&] { return impl_->pool->run(*impl_, inputs, options); });
+  return impl_->pool->run(inputs, options);
+}
+
+std::future<Outputs> Engine::run_async(const std::vector<Input>& inputs, const RunOptions& options) const {
+  auto [done, future] = promised_outputs();
+  run_async(inputs, options, std::move(done));
+  return std::move(future);
+}
+
+void Engine::run_async(const std::vector<Input>& inputs, const RunOptions& options, Completion done) const {
+  impl_->pool->run_async(inputs, options, std::move(done), impl_);
+}
+
+void Engine::set_pool_size(size_t contexts) const {
+  impl_->pool->set_size(contexts);
+}
+
+size_t Engine::pool_size() const {
+  return impl_->pool->size();
+}
+
+RunQueue Engine::batched() const {
+  return RunQueue(*this);
+}
+
+RunQueue Engine::batched(const QueueOptions& options) const {
+  return RunQueue(*this, options);
 }
 
 void Engine::save(const std::string& path, bool overwrite) const {

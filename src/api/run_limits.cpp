@@ -24,6 +24,7 @@ RunLimits::RunLimits(const RunOptions& options) : options_(options) {
 }
 
 void RunLimits::check() {
+  if (options_.stop.stop_requested()) fail(ErrorCode::cancelled, "the run was cancelled");
   if (options_.timeout && now() > deadline_) {
     fail(ErrorCode::timeout, "the run was stopped by its timeout of {:.3g} s", *options_.timeout);
   }

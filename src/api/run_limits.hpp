@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <cmath>
 #include <thread>
 
 #include "base/fail.hpp"
@@ -8,7 +9,7 @@
 
 namespace planish {
 
-/// Enforces a timeout and calls a poll. With neither, it never reads a clock.
+/// Enforces a timeout and a request to stop, and calls a poll. With none of them, it never reads a clock.
 class RunLimits {
  public:
   /// The options must outlive it.
@@ -21,6 +22,9 @@ class RunLimits {
 
   /// Any thread may call it, but only the one that made it polls.
   void check();
+  /// Whether `check` would throw, but for the poll.
+  bool is_over() const { return options_.stop.stop_requested() || (options_.timeout && now() > deadline_); }
+  double deadline() const { return options_.timeout ? deadline_ : INFINITY; }
 
  private:
   const RunOptions& options_;

@@ -1,10 +1,12 @@
 #include "base/workers.hpp"
 
 #include <algorithm>
+#include <array>
 #include <chrono>
-#include <memory>
+#include <mutex>
 #include <system_error>
 #include <thread>
+#include <utility>
 
 #include "base/cancellation.hpp"
 #include "base/os/os.hpp"
@@ -19,6 +21,9 @@ constexpr size_t kMaxThreads = 1024;
 constexpr auto kSpinTime = std::chrono::milliseconds(1);
 constexpr int kSpinsPerYield = 256;
 
+constinit thread_local bool is_in_task = false;
+constinit thread_local int sharing_depth = 0;
+
 void relax() {
 #if defined(__x86_64__)
   __builtin_ia32_pause();
@@ -31,13 +36,33 @@ void relax() {
 /// never waits for a thread to wake.
 class alignas(kAlignment) Helper {
  public:
-  explicit Helper(size_t index) : index_(index) { std::thread(&Helper::serve, this).detach(); }
+  Helper() { std::thread(&Helper::serve, this).detach(); }
 
-  void offer(Executor::Task task, void* argument) {
+  /// It serves one caller at a time, who chains those that it has claimed.
+  bool claim(Helper* others) {
+    if (is_claimed_.load(std::memory_order_relaxed) || is_claimed_.exchange(true, std::memory_order_acquire))
+      return false;
+    others_ = others;
+    return true;
+  }
+
+  /// Returns the rest of the chain.
+  Helper* release() {
+    withdraw_or_await();
+    Helper* const others = others_;
+    is_claimed_.store(false, std::memory_order_release);
+    return others;
+  }
+
+  void offer(Executor::Task task, void* argument, size_t index) {
+    index_ = index;
     task_ = task;
     argument_ = argument;
     if (state_.exchange(offered) == asleep) state_.notify_one();
   }
+
+ private:
+  enum State : int { idle, asleep, offered, working };  // NOLINT(performance-enum-size): a futex is an int.
 
   void withdraw_or_await() {
     if (int expected = offered; state_.compare_exchange_strong(expected, idle)) return;
@@ -49,9 +74,6 @@ class alignas(kAlignment) Helper {
       std::this_thread::yield();
     }
   }
-
- private:
-  enum State : int { idle, asleep, offered, working };  // NOLINT(performance-enum-size): a futex is an int.
 
   void await_offer() {
     const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
@@ -66,6 +88,7 @@ class alignas(kAlignment) Helper {
   }
 
   [[noreturn]] void serve() {
+    is_in_task = true;
     for (;;) {
       await_offer();
       if (int expected = offered; !state_.compare_exchange_strong(expected, working)) continue;
@@ -77,7 +100,9 @@ class alignas(kAlignment) Helper {
   std::atomic<int> state_ = idle;
   Executor::Task task_ = nullptr;
   void* argument_ = nullptr;
-  size_t index_;
+  size_t index_ = 0;
+  std::atomic<bool> is_claimed_ = false;
+  Helper* others_ = nullptr;
 };
 
 /// Never destroyed, since its threads may outlive `main`.
@@ -95,28 +120,40 @@ class Pool {
   /// Runs task 0 here, and the others on whichever helpers get to them first; so task 0 must be able to do it
   /// all.
   void run(size_t count, Executor::Task task, void* argument) {
-    if (busy_.test_and_set(std::memory_order_acquire)) return task(argument, 0);
-    const size_t helpers = hire(count - 1);
-    for (size_t i = 0; i < helpers; ++i) helpers_[i]->offer(task, argument);
+    if (is_in_task) return task(argument, 0);
+    if (const size_t runs = sharing_runs.load(std::memory_order_relaxed); sharing_depth > 0 && runs > 1)
+      count = std::min(count, available_cores() / runs);
+    // Other callers may hold some helpers, so there may be one for each core but the caller's.
+    const size_t candidates = std::min(std::max(count, available_cores()) - 1, kMaxThreads);
+    Helper* team = nullptr;
+    for (size_t i = 0, size = 1; i < candidates && size < count && hire(i + 1) > i; ++i) {
+      if (!helpers_[i]->claim(team)) continue;
+      team = helpers_[i];
+      team->offer(task, argument, size++);
+    }
+    is_in_task = true;
     task(argument, 0);
-    for (size_t i = 0; i < helpers; ++i) helpers_[i]->withdraw_or_await();
-    busy_.clear(std::memory_order_release);
+    while (team != nullptr) team = team->release();
+    is_in_task = false;
   }
+
+  std::atomic<size_t> sharing_runs = 0;
 
  private:
+  /// Starts helpers until there are so many, and returns how many there are.
   size_t hire(size_t wanted) {
+    if (const size_t hired = hired_.load(std::memory_order_acquire); hired >= wanted) return hired;
+    const std::scoped_lock lock(hiring_);
     try {
-      // A helper cannot be destroyed once its thread runs.
-      helpers_.reserve(wanted);
-      while (helpers_.size() < wanted) helpers_.push_back(std::make_unique<Helper>(helpers_.size() + 1));
-    } catch (const std::exception&) {
-      return helpers_.size();
+      for (; hired_ < wanted; ++hired_) helpers_[hired_] = new Helper;
+    } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the caller can do all the work itself.
     }
-    return wanted;
+    return hired_;
   }
 
-  std::atomic_flag busy_;
-  std::vector<std::unique_ptr<Helper>> helpers_;
+  std::mutex hiring_;
+  std::atomic<size_t> hired_ = 0;
+  std::array<Helper*, kMaxThreads> helpers_{};
 };
 
 size_t thread_count(size_t threads, const Executor* executor) {
@@ -143,6 +180,14 @@ int64_t take(std::atomic<uint64_t>& range, bool from_front) {
 size_t available_cores() {
   static const size_t cores = os::usable_cores();
   return cores;
+}
+
+CoreSharing::CoreSharing() {
+  if (sharing_depth++ == 0) ++Pool::instance().sharing_runs;
+}
+
+CoreSharing::~CoreSharing() {
+  if (--sharing_depth == 0) --Pool::instance().sharing_runs;
 }
 
 Workers::Workers(size_t threads, Executor* executor)

@@ -13,6 +13,15 @@ namespace planish {
 /// The cores that this process may use, by its affinity mask and its cgroup's quota.
 size_t available_cores();
 
+/// Marks a run that shares the cores evenly with other such runs, for as long as it lives on this thread.
+class CoreSharing {
+ public:
+  CoreSharing();
+  CoreSharing(const CoreSharing&) = delete;
+  CoreSharing& operator=(const CoreSharing&) = delete;
+  ~CoreSharing();
+};
+
 /// One caller's share of the threads.
 class Workers {
  public:

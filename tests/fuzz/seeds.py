@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import io
+import json
 import sys
 import tarfile
 from pathlib import Path
@@ -104,6 +105,29 @@ def numpy_files():
         yield written(np.savez_compressed if dtype[0] == ">" else np.savez, a=array, b=array.T)
 
 
+def requests():
+    values = {
+        "BOOL": [True, 0],
+        "BYTES": ["a", "é"],
+        "FP16": [0.5, -6e4],
+        "FP32": [[1e-3], [2]],
+        "INT8": [-128, 1.0],
+    }
+    for datatype, data in (
+        values | dict.fromkeys(["UINT16", "UINT64", "INT64", "BF16", "FP64"], (0, 9))
+    ).items():
+        tensor = {"name": "x", "datatype": datatype, "shape": [2, 1]}
+        outputs = [{"name": "y", "parameters": {"binary_data": True}}]
+        yield json.dumps({"id": "1", "inputs": [tensor | {"data": data}], "outputs": outputs}).encode()
+        for size in (2, 4, 8, 16):
+            inputs = [tensor | {"parameters": {"binary_data_size": size}}]
+            header = {"inputs": inputs, "parameters": {"binary_data_output": size == 8, "timeout": 5}}
+            yield json.dumps(header).encode() + bytes(1 + size)
+    yield b"""name: "m" max_batch_size: 8  # A comment
+        output [{name: 'y' dims: [-1, 3]}] dynamic_batching {max_queue_delay_microseconds: 5}
+        version_policy: <specific {versions: [1, 2]}>"""
+
+
 def write(folder, files):
     folder.mkdir(parents=True, exist_ok=True)
     for content in files:
@@ -124,3 +148,4 @@ if __name__ == "__main__":
     )
     write(root / "engine", engine_files(models[::40]))
     write(root / "npy", numpy_files())
+    write(root / "request", requests())
