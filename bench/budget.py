@@ -18,8 +18,10 @@ from bench.zoo.real_inputs import passages, photographs
 SAMPLES = 32
 MAX_UNSEEN_SHARE = 1.25
 MAX_SEARCH_SECONDS = 120
-USUAL_SPEEDUPS, MOBILE_SPEEDUPS = {0.01: 2, 0.05: 3}, {0.01: 1.5, 0.05: 1.8}
-MIN_SPEEDUPS = {
+# Each round returns a few layers to fp32. With no limit, it goes on for many minutes.
+NNCF_ROUNDS = 10
+USUAL_SPEEDUPS, MOBILE_SPEEDUPS = {0.01: 2.0, 0.05: 3.0}, {0.01: 1.5, 0.05: 1.8}
+MIN_SPEEDUPS: dict[str, dict[float, float]] = {
     **dict.fromkeys(("minilm", "bert-base", "vit", "dinov2-small", "resnet50"), USUAL_SPEEDUPS),
     **dict.fromkeys(("mobilenetv3-trained", "efficientnet-b0-trained"), MOBILE_SPEEDUPS),
 }
@@ -51,7 +53,7 @@ class Task:
     def speedups(self, runner: Callable[[int], Run], settings: Settings) -> Iterator[float]:
         for threads in settings.threads:
             session = runtimes.onnxruntime_session(self.path, runtimes.onnxruntime_options(threads=threads))
-            runs = (partial(session.run, None), runner(threads))
+            runs: list[Run] = [partial(session.run, None), runner(threads)]
             samplers = {
                 side: partial(timing.elapsed, partial(run, self.unseen[0])) for side, run in enumerate(runs)
             }
@@ -83,7 +85,9 @@ def within_budgets(settings: Settings) -> Iterator[Finding]:
                 and error <= MAX_UNSEEN_SHARE * budget
                 and seconds < MAX_SEARCH_SECONDS
             )
-            yield Finding(f"{name} within {budget:.0%}", summary(speedups, error, seconds), f"{target}x", met)
+            yield Finding(
+                f"{name} within {budget:.0%}", summary(speedups, error, seconds), f"{target:g}x", met
+            )
 
 
 def openvino_run(model: Any, threads: int) -> Run:
@@ -95,7 +99,11 @@ def openvino_run(model: Any, threads: int) -> Run:
         "PERFORMANCE_HINT": "LATENCY",
     }
     request = openvino.compile_model(model, "CPU", config).create_infer_request()
-    return lambda inputs: {port.any_name: value for port, value in request.infer(inputs).items()}
+
+    def run(inputs: Tensors) -> Tensors:
+        return {port.any_name: value for port, value in request.infer(inputs).items()}
+
+    return run
 
 
 def nncf_model(task: Task, budget: float) -> Any:
@@ -117,18 +125,33 @@ def nncf_model(task: Task, budget: float) -> Any:
         nncf.Dataset(judged, lambda case: case[0]),
         closeness,
         max_drop=budget,
+        advanced_accuracy_restorer_parameters=nncf.AdvancedAccuracyRestorerParameters(
+            max_num_iterations=NNCF_ROUNDS
+        ),
         subset_size=SAMPLES // 2,
         model_type=nncf.ModelType.TRANSFORMER if "input_ids" in task.samples[0] else None,
     )
 
 
-def nncf_within_budgets(settings: Settings) -> Iterator[Finding]:
+def beside_nncf(settings: Settings) -> Iterator[Finding]:
+    """NNCF is asked for 5%, and Planish then for the error that NNCF has reached."""
+    import planish
+
     sys.path.append(str(packages_for("nncf")))
     for name in ("minilm", "mobilenetv3-trained"):
-        task, budget = Task(name), 0.05
+        task = Task(name)
         start = time.perf_counter()
-        model = nncf_model(task, budget)
+        model = nncf_model(task, 0.05)
         seconds = time.perf_counter() - start
-        speedups = list(task.speedups(partial(openvino_run, model), settings))
+        theirs = list(task.speedups(partial(openvino_run, model), settings))
         error = task.unseen_error(openvino_run(model, 1))
-        yield Finding(f"NNCF, {name} within {budget:.0%}", summary(speedups, error, seconds), "none", True)
+        engine = planish.build(task.path, samples=task.samples, max_error=min(error, 0.99))
+        assert engine.precision_report is not None
+        ours = list(task.speedups(partial(context_run, engine), settings))
+        measured = summary(ours, task.unseen_error(engine.run), engine.precision_report.search_seconds)
+        yield Finding(
+            f"{name} at NNCF's error",
+            measured,
+            f"NNCF's {summary(theirs, error, seconds)}",
+            min(ours) > min(theirs),
+        )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from bench import memory, runtimes, timing
 from bench.agents import agent_cost
-from bench.budget import nncf_within_budgets, within_budgets
+from bench.budget import beside_nncf, within_budgets
 from bench.clients import client_speed
 from bench.finding import Finding
 from bench.generation import generation
@@ -171,7 +171,7 @@ TARGETS: dict[str, Callable[[Settings], Iterator[Finding]]] = {
     "nnef": nnef_cost,
     "int8-speedup": int8_speedup,
     "budget": within_budgets,
-    "nncf": nncf_within_budgets,
+    "nncf": beside_nncf,
     "clients": client_speed,
     "callers": many_callers,
     "serving": served_rate,

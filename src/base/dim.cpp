@@ -251,6 +251,12 @@ bool differ(const Dim& a, const Dim& b) {
   return difference.is_constant() && difference.value() != 0;
 }
 
+bool may_depend_on(const Dim& dim, const Dim& symbol) {
+  // A function of sizes spells them all out, and a size that is not understood has a question mark.
+  const std::string spelt = as_argument(dim);
+  return spelt.find('?') != std::string::npos || spelt.find(as_argument(symbol)) != std::string::npos;
+}
+
 bool may_match(const Dims& a, const Dims& b) {
   return std::ranges::equal(a, b, [](const Dim& x, const Dim& y) { return !differ(x, y); });
 }

@@ -57,6 +57,9 @@ Dim operator*(const Dim& a, const Dim& b);
 bool operator==(const Dim& a, const Dim& b);
 /// Provably unequal.
 bool differ(const Dim& a, const Dim& b);
+/// False only if its value is provably the same whatever the value of that symbol.
+bool may_depend_on(const Dim& dim, const Dim& symbol);
+
 /// False where two shapes provably differ.
 bool may_match(const Dims& a, const Dims& b);
 

@@ -69,6 +69,12 @@ BatchEngine examine(const Engine& engine) {
     if (is_literal) open_reshapes(model.graph, inputs);
     set_inputs(model.graph, inputs, batch);
     Graph graph = model.graph;
+    // Axes of one name may differ in a run, so each has a symbol of its own.
+    for (size_t symbols = 0; const ValueId id : graph.inputs) {
+      for (Dim& size : graph.fact(id).shape.value()) {
+        if (size.is_unknown()) size = Dim::symbol(text("size{}", ++symbols));
+      }
+    }
     normalise(graph);
     std::string obstacle = row_dependence(graph, batch);
     if (!obstacle.empty() || !is_literal) return {engine, std::move(obstacle)};

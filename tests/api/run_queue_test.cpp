@@ -89,7 +89,7 @@ TEST_F(OrderOfRuns, JoinsWhatFits) {
 TEST(RunQueue, FinishesWhatItTookAfterItIsGone) {
   std::vector<std::future<Outputs>> futures;
   {
-    const Engine engine = build(network_of("x + x"));
+    const Engine engine = build(network_of("x = float32[n,3]; x + x"));
     const RunQueue queue(engine, {.max_batch = 1, .pool_size = 1});
     for (int i = 0; i < 100; ++i) {
       const std::vector<Input> inputs{{"x0", tensor_of(Floats(6, static_cast<float>(i)), {2, 3})}};
@@ -103,7 +103,7 @@ TEST(RunQueue, ARequestToStopHoldsBeforeTheRun) {
   const std::stop_source source;
   source.request_stop();
   try {
-    build(network_of("x + x"))
+    build(network_of("x = float32[n,3]; x + x"))
         .run_async({{"x0", Tensor::zeros(DType::float32, {2, 3})}}, {.stop = source.get_token()})
         .get();
     FAIL();

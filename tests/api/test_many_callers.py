@@ -172,6 +172,25 @@ def test_a_bad_request_fails_alone():
             assert_is_own_answer(outputs, inputs[seed])
 
 
+@pytest.mark.parametrize(
+    ("body", "is_independent"),
+    [
+        ("y = Softmax<axis = 1>(x)", True),
+        ("length = Shape<start = 1>(x)  count = Cast<to = 1>(length)  y = Div(x, count)", True),
+        ("rows = Shape<end = 1>(x)  count = Cast<to = 1>(rows)  y = Div(x, count)", False),
+        ("size = Size(x)  count = Cast<to = 1>(size)  y = Div(x, count)", False),
+        ("shape = Shape(x)  flat = Reshape(x, all)  high = Relu(flat)  y = Reshape(high, shape)", True),
+        ("shape = Shape(x)  turned = Transpose(x)  y = Reshape(turned, shape)", False),
+        ("turned = Transpose(x)  y = MatMul(x, turned)", False),
+        ("turned = Transpose(x)  y = Add(x, turned)", False),
+        ("rows = Shape<end = 1>(x)  y = Slice(x, zero, rows, one)", False),
+    ],
+)
+def test_the_proof_allows_other_sizes_to_be_open(body, is_independent):
+    model = from_text(f"g (float[n,t] x) => (y) {{ {body} }}", {"all": [-1], "zero": [0], "one": [1]})
+    assert (planish.build(model).batched().obstacle is None) == is_independent
+
+
 def test_rows_that_affect_each_other_run_apart():
     queue = planish.build(from_text("g (float[n,4] x) => (y) { y = Softmax<axis = 0>(x) }")).batched()
     results = gathered([queue.run_async({"x": normal(1, 4, seed=seed)}) for seed in range(50)])

@@ -60,6 +60,31 @@ TEST(C, AnInputWithADefaultMayBeSetAndUnset) {
   EXPECT_EQ(run_on(context, {1, 2}), (Floats{2, 4}));
 }
 
+TEST(C, RunsWithoutWaiting) {
+  using Ending = std::pair<int32_t, Floats>;
+  const PlanishCompletion done = [](void* user, PlanishError* error, const PlanishValue* outputs) {
+    Ending ending{code_of(error), outputs != nullptr ? floats_of(outputs->items[0]->tensor) : Floats()};
+    planish_value_free(outputs);
+    std::promise<Ending>(std::move(*static_cast<std::promise<Ending>*>(user))).set_value(std::move(ending));
+  };
+  std::promise<Ending> good, bad;
+  std::future<Ending> result = good.get_future(), failure = bad.get_future();
+  Owned<PlanishRun, planish_run_free> run;
+  {
+    const BuiltEngine engine(kDoubler);
+    const Floats values{1, 2};
+    const PlanishTensor input = pairs(values);
+    const PlanishRunOptions options{.struct_size = sizeof options, .threads = 1};
+    ok(planish_engine_run_async(engine, &input, 1, &options, done, &good, &run.handle));
+    ok(planish_engine_run_async(engine, nullptr, 0, nullptr, done, &bad, nullptr));
+    EXPECT_EQ(code_of(planish_engine_run_async(engine, &input, 1, nullptr, nullptr, nullptr, nullptr)),
+              PLANISH_ERROR_INVALID_INPUT);
+  }
+  EXPECT_EQ(result.get(), (Ending{PLANISH_OK, {2, 4}}));
+  EXPECT_EQ(failure.get().first, PLANISH_ERROR_INVALID_INPUT);
+  planish_run_cancel(run);
+}
+
 TEST(C, SavesLoadsAndLogs) {
   const ModelFile model(kDoubler);
   const char* const elsewhere = build(model.bytes).target() == "neon" ? "avx2" : "neon";

@@ -47,8 +47,12 @@ def test_it_exports_the_c_interface_and_nothing_internal():
 
 
 def test_it_exports_all_that_the_front_ends_use():
-    front_ends = [*BUILD.glob("cli/**/*.o"), *BUILD.glob("python/**/native/*.o")]
+    front_ends = [
+        *BUILD.glob("cli/**/*.o"),
+        *BUILD.glob("server/**/*.o"),
+        *BUILD.glob("python/**/native/*.o"),
+    ]
     wanted = output_of("nm", "--undefined-only", "--demangle", "--just-symbols", *front_ends).splitlines()
-    ours = {symbol for symbol in wanted if re.match(r"planish::(?!cli::|python::)", symbol)}
+    ours = {symbol for symbol in wanted if re.match(r"planish::(?!cli::|python::|server::)", symbol)}
     assert len(ours) > 50
     assert ours - set(exported()) == set()

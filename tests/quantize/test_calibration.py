@@ -49,6 +49,12 @@ def test_entropy_cuts_outliers_off_and_leaves_an_even_spread_whole():
     assert input_range(np.linspace(-1, 4, 100000), method="entropy") == pytest.approx((-1, 4))
 
 
+def test_least_squared_error_clips_a_long_tail_a_little():
+    values = np.random.default_rng(0).laplace(size=100000)
+    low, high = input_range(values, method="mse")
+    assert 0.6 * np.ptp(values) < high - low < np.ptp(values)
+
+
 def chain(names):
     """The second layer gets one huge feature, which leaves no levels for those that it uses."""
     first, second = normal(8, 8), normal(8, 8, seed=1)
@@ -139,7 +145,7 @@ def test_an_ill_fitting_sample_is_named(bad, cause):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"method": "mse"}, "entropy"),
+        ({"method": "median"}, "entropy"),
         ({"method": "percentile", "percentile": 0.999}, "above 50"),
         ({"percentile": 99}, "method"),
         ({"exclude": "nobody"}, '"y"'),

@@ -31,7 +31,7 @@ def digits():
     return [{"images": batch} for batch in np.split(seen[:256], 8)], {"images": held}, labels
 
 
-@pytest.mark.parametrize("method", ["minmax", "percentile", "entropy"])
+@pytest.mark.parametrize("method", ["minmax", "percentile", "entropy", "mse"])
 def test_int8_loses_under_one_point(digits, method):
     samples, held, labels = digits
     network = planish.quantize(MODEL, samples, method=method, layer_samples=0).network

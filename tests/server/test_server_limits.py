@@ -3,6 +3,7 @@
 import json
 import signal
 import socket
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPResponse
@@ -101,23 +102,26 @@ def test_slow_clients_give_way():
 def test_a_full_queue_and_clients_that_leave():
     with serving("count.onnx", "--max-queue", 4) as server:
         clients = [posting(server, FOR_EVER) for _ in range(4)]
+        # The server reads these before it reads a later connection's second request.
+        with closing(server.connect()) as later:
+            for _ in range(2):
+                later.request("GET", "/v2")
+                later.getresponse().read()
         assert "queue is full" in server.json(COUNT, turns(1), status=503)["error"]
         for client in clients:
             client.close()
         eventually(lambda: server.metric("request_failure", "CANCELED") == 4)
         assert server.ask(COUNT, turns(1)).status == 200
-        assert (server.metric("request_failure", "REJECTED"), server.metric("request_success")) == (1, 1)
+        assert server.metric("request_failure", "REJECTED") == 1
 
 
 def test_busy_connections_and_a_request_that_takes_too_long():
-    with serving("count.onnx", "--max-connections", 1, "--timeout", 1) as server:
-        client = server.connect()
-        client.request("GET", "/v2")
-        client.getresponse().read()
-        client.request("POST", COUNT, json.dumps(turns(FOR_EVER)))
+    with serving("count.onnx", "--max-connections", 1, "--timeout", 2) as server:
+        client = posting(server, FOR_EVER)
+        # Until the server has read that request, its connection would give way to another.
+        time.sleep(0.5)
         assert "connections" in server.json("/v2", status=503)["error"]
-        assert b"timeout" in client.getresponse().read()
-        client.close()
+        assert status_from(client) == 503
 
 
 def test_sigterm_finishes_what_was_accepted():

@@ -1,4 +1,4 @@
-"""Ten minutes of twice the clients that the server has room for, while its model is replaced again and again."""
+"""Ten minutes of twice the clients that the server has room for, while its model keeps being replaced."""
 
 import itertools
 import json

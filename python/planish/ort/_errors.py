@@ -3,7 +3,7 @@
 import functools
 import sys
 from types import ModuleType
-from typing import Any
+from typing import Any, cast
 
 from planish._errors import Error
 
@@ -77,7 +77,7 @@ _FAILED_NODE = (Fail, InvalidArgument, RuntimeException)
 
 
 @functools.cache
-def _joined(kinds: tuple[Any, ...], state: ModuleType | None) -> type[Exception]:
+def _joined(state: ModuleType | None, *kinds: Any) -> type[Exception]:
     theirs = (getattr(state, kind.__name__, kind) for kind in kinds)
     bases = tuple(dict.fromkeys((*kinds, *theirs)))
     return bases[0] if len(bases) == 1 else type(kinds[0].__name__, bases, {"__module__": __name__})
@@ -85,7 +85,7 @@ def _joined(kinds: tuple[Any, ...], state: ModuleType | None) -> type[Exception]
 
 def failure(message: str, *kinds: type[Exception]) -> Exception:
     """An error of all these kinds, which is named after the first."""
-    return _joined(kinds, sys.modules.get(STATE_MODULE))(
+    return _joined(sys.modules.get(STATE_MODULE), *cast(Any, kinds))(
         f"[ONNXRuntimeError] : {STATUSES[kinds[0]]} : {message}"
     )
 

@@ -1,5 +1,5 @@
 // Follows the batch through the graph. It must stay on exactly one axis of each value, the only one whose
-// size is not a number, and no operator may work along that axis. An operator without an `AxisMap` might.
+// size depends on it, and no operator may work along that axis. An operator without an `AxisMap` might.
 #include "passes/analysis/row_independence.hpp"
 
 #include <algorithm>
@@ -18,23 +18,10 @@ struct Role {
   Kind kind = Kind::shared;
   size_t axis = 0;
   /// Position p on that axis belongs to row `p / run % batch`: [n,4,8] reshaped to [4*n,8] has runs of 4.
-  int64_t run = 1;
+  Dim run = 1;
 };
 
 using Kind = Role::Kind;
-
-/// Throws `Undetermined` unless there is exactly one.
-size_t only_symbolic_axis(const Fact& fact) {
-  const auto is_symbolic = [](const Dim& size) { return !size.is_constant(); };
-  if (!fact.is_tensor() || !fact.shape || std::ranges::count_if(*fact.shape, is_symbolic) != 1) {
-    throw Undetermined{};
-  }
-  return std::ranges::find_if(*fact.shape, is_symbolic) - fact.shape->begin();
-}
-
-int64_t elements_after(const Dims& shape, size_t axis) {
-  return product(shape, axis + 1, shape.size()).value();
-}
 
 class Tracker {
  public:
@@ -47,7 +34,7 @@ class Tracker {
   }
 
   /// These throw `Undetermined` where rows may mix.
-  void start(ValueId input) { roles_[input] = {Kind::rows, only_symbolic_axis(graph_.fact(input))}; }
+  void start(ValueId input) { roles_[input] = {Kind::rows, batch_axis(input)}; }
   void follow(const Node& node) {
     if (node.has_subgraphs()) throw Undetermined{};
     if (node.def->has(trait::reads_only_shape) || !reads(node, Kind::rows)) return follow_without_rows(node);
@@ -59,6 +46,28 @@ class Tracker {
     if (!condition) throw Undetermined{};
   }
 
+  /// How many of these sizes may depend on the batch.
+  int64_t count_varying(const Dims& sizes) const {
+    return std::ranges::count_if(sizes, [&](const Dim& size) { return may_depend_on(size, batch_); });
+  }
+
+  size_t batch_axis(ValueId id) const {
+    const Fact& fact = graph_.fact(id);
+    expect(fact.is_tensor() && fact.shape && count_varying(*fact.shape) == 1);
+    return std::ranges::find_if(*fact.shape, [&](const Dim& size) { return may_depend_on(size, batch_); }) -
+           fact.shape->begin();
+  }
+
+  Dim elements_after(ValueId id, size_t axis) const { return product(shape(id), axis + 1, shape(id).size()); }
+
+  /// It must be whole, and the same for every batch.
+  Dim quotient(const Dim& dividend, const Dim& divisor) const {
+    expect(!(dividend == 0) && !(divisor == 0));
+    const Dim result = floor_div(dividend, divisor);
+    expect(result * divisor == dividend && !may_depend_on(result, batch_));
+    return result;
+  }
+
   const Dims& shape(ValueId id) const { return *graph_.fact(id).shape; }
   const Dim& size_of_rows(ValueId id) const { return shape(id)[roles_[id].axis]; }
   Kind kind(ValueId id) const { return id == kNoValue ? Kind::shared : roles_[id].kind; }
@@ -66,10 +75,10 @@ class Tracker {
     return std::ranges::any_of(node.inputs, [&](ValueId id) { return kind(id) == wanted; });
   }
 
-  void give_rows(const Node& node, const Dim& size, int64_t run) {
+  void give_rows(const Node& node, const Dim& size, const Dim& run) {
     for (const ValueId id : node.outputs) {
       if (id == kNoValue) continue;
-      roles_[id] = {Kind::rows, only_symbolic_axis(graph_.fact(id)), run};
+      roles_[id] = {Kind::rows, batch_axis(id), run};
       expect(size_of_rows(id) == size);
     }
   }
@@ -81,9 +90,13 @@ class Tracker {
     const bool repeats = node.def->shape_input == 0 || (node.def->shape_input == 1 && !node.def->is_view &&
                                                         kind(node.input(0)) == Kind::shared);
     // The same row for everyone, such as a first state of zeros.
-    if (repeats && !graph_.fact(node.output()).is_concrete()) return give_rows(node, batch_, 1);
+    if (repeats && (!graph_.fact(node.output()).shape || count_varying(shape(node.output())) > 0))
+      return give_rows(node, batch_, 1);
     for (const ValueId id : node.outputs) {
-      if (id != kNoValue) roles_[id].kind = Kind::sizes;
+      if (id == kNoValue) continue;
+      // Such as the length of a sentence, taken from the shape of a batch of them.
+      const std::optional<Dims>& elements = graph_.fact(id).elements;
+      if (!elements || count_varying(*elements) > 0) roles_[id].kind = Kind::sizes;
     }
   }
 
@@ -91,13 +104,11 @@ class Tracker {
   void follow_view(const Node& node) {
     expect(kind(node.input(0)) == Kind::rows && kind(node.input(1)) != Kind::rows);
     const Role& from = roles_[node.input(0)];
-    const int64_t distance = from.run * elements_after(shape(node.input(0)), from.axis);
-    const size_t axis = only_symbolic_axis(graph_.fact(node.output()));
+    const size_t axis = batch_axis(node.output());
     const Dim& size = shape(node.output())[axis];
-    const int64_t step = elements_after(shape(node.output()), axis);
-    expect(distance > 0 && step > 0 && distance % step == 0);
-    const int64_t run = distance / step;
-    expect(floor_div(size, batch_ * run).value() * run * batch_ == size);
+    const Dim run =
+        quotient(from.run * elements_after(node.input(0), from.axis), elements_after(node.output(), axis));
+    quotient(size, batch_ * run);
     give_rows(node, size, run);
   }
 
@@ -111,7 +122,7 @@ class Tracker {
       if (first == kNoValue) first = id;
       expect(size_of_rows(id) == size_of_rows(first) && roles_[id].run == roles_[first].run);
       const std::optional<size_t> axis = output_axis(ctx, i, roles_[id].axis);
-      expect(axis && (node.output() == kNoValue || axis == only_symbolic_axis(graph_.fact(node.output()))));
+      expect(axis && (node.output() == kNoValue || axis == batch_axis(node.output())));
     }
     give_rows(node, size_of_rows(first), roles_[first].run);
   }
@@ -130,7 +141,7 @@ std::string row_dependence(const Graph& graph, const Dim& batch) {
     for (const ValueId id : graph.inputs) tracker.start(id);
     for (const Node& node : graph.nodes) tracker.follow(*(reached = &node));
   } catch (const Undetermined&) {
-    if (reached == nullptr) return "an input has a size other than the batch that is not fixed";
+    if (reached == nullptr) return "an input has a size that is unknown";
     return to_string(diagnose(*reached, ErrorCode::invalid_node, "one row may affect another"));
   }
   for (size_t i = 0; i < graph.outputs.size(); ++i) {
