@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 from samples import ROOT
 
-from support import decoders, from_text, normal
+from support import decoders, detectors, from_text, normal
 from support.command import saved
 
 CLASSIFIER = """g (float[batch,3,224,224] x) => (float[batch,1000] y) {
@@ -46,6 +46,7 @@ def scene(tmp_path_factory):
     for name, model in {
         "model": classifier,
         "resnet18": classifier,
+        "yolo11n": detectors.yolo(),
         "policy": from_text(POLICY, {"weights": normal(4, 2)}),
         "decoder": from_text(DECODER, {"table": normal(5, 4)}),
         "encoder": from_text(ENCODER, {"table": normal(5, 4)}),
@@ -55,12 +56,13 @@ def scene(tmp_path_factory):
         saved(model, folder / f"{name}.onnx")
     decoders.chat_folder(folder / "smollm2")
     decoders.encoder_decoder_folder(folder / "whisper", is_merged=True, reads_tokens=False)
+    (folder / "program.py").write_text("import onnxruntime; onnxruntime.InferenceSession('model.onnx')")
     (folder / "model.plan").write_bytes(b"a plan")
     for name in ("photos", "samples"):
         (folder / name).mkdir()
     for name in ("x.npy", "samples/x.npy"):
         np.save(folder / name, normal(1, 3, 224, 224))
-    for name in ("cat.jpg", "photos/cat.jpg"):
+    for name in ("cat.jpg", "photos/cat.jpg", "photos/other.jpg"):
         Image.radial_gradient("L").convert("RGB").save(folder / name)
     (folder / "examples").symlink_to(ROOT / "examples")
     (folder / ".venv").symlink_to(sys.prefix)

@@ -16,6 +16,7 @@ def given():
     """What the samples take for granted."""
     image = np.load("x.npy")
     return {
+        "np": np,
         "planish": planish,
         "engine": planish.build("model.onnx"),
         "array": image,
@@ -40,7 +41,7 @@ def follow_shell(sample):
     commands = commands_of(sample)
     subprocess.run(["bash", "-exc", "\n".join(filter(can_run, commands))], check=True)
     for line in commands:
-        if line.startswith("planish ") and not can_run(line):
+        if line.startswith("planish ") and "--backend" in line and not can_run(line):
             done = subprocess.run([*shlex.split(line, comments=True), "--json"], capture_output=True)
             assert b'"backend_unavailable"' in done.stdout, done
 

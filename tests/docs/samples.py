@@ -17,6 +17,7 @@ NOT_RUN = {
     r"^(pip|cmake|cpack) ": "It installs Planish, as make test-install does",
     r"^export PATH=": "The tests name their own build",
     r"-m pytest ": "It runs tests",
+    r"^planish serve ": "It does not end; tests/server runs it",
     r"planish-gpu/run": "It needs the archive that make gpu-bundle packs",
     r"torch\.cuda|Device::cuda": "It needs a GPU",
     r"--backend tensorrt |wrap_profiled": "It needs TensorRT; a command must get as far as saying so",
