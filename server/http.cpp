@@ -51,6 +51,7 @@ struct Site {
   asio::thread_pool parsers{std::clamp(std::thread::hardware_concurrency(), 1U, 4U)};
 };
 
+// NOLINTBEGIN(bugprone-unused-return-value): a socket that fails here fails its next read or write too.
 class Connection : public std::enable_shared_from_this<Connection> {
  public:
   Connection(Site& site, tcp::socket socket) : site_(site), socket_(std::move(socket)), timer_(site.sockets) {
@@ -245,6 +246,7 @@ class Connection : public std::enable_shared_from_this<Connection> {
   std::shared_ptr<Connection> itself_;
   std::optional<asio::executor_work_guard<asio::io_context::executor_type>> work_;
 };
+// NOLINTEND(bugprone-unused-return-value)
 
 class Listener {
  public:

@@ -23,11 +23,11 @@ struct PendingRun {
   std::stop_source source;
 };
 
-const Engine& engine_in(const Engine& engine) {
+Engine engine_in(const Engine& engine) {
   return engine;
 }
 
-const Engine& engine_in(const RunQueue& queue) {
+Engine engine_in(const RunQueue& queue) {
   return queue.engine();
 }
 

@@ -7,7 +7,7 @@
 namespace planish {
 namespace {
 
-const QueueOptions& checked(const QueueOptions& options) {
+QueueOptions checked(const QueueOptions& options) {
   constexpr size_t kMaxBatch = 1 << 20;
   if (options.max_batch < 1 || options.max_batch > kMaxBatch)
     fail(ErrorCode::invalid_option, "max_batch is from 1 to {}, not {}", kMaxBatch, options.max_batch);

@@ -220,7 +220,7 @@ class Generator::Impl {
 
 namespace {
 
-const GeneratorOptions& checked(const GeneratorOptions& options) {
+GeneratorOptions checked(const GeneratorOptions& options) {
   if (options.context_length < 0)
     refuse(ErrorCode::invalid_option, "context_length must be 0 or more, not {}", options.context_length);
   if (!options.context.state.empty())

@@ -77,7 +77,8 @@ int64_t Sampler::draw(std::span<const float> logits, float peak) {
   // The standard's distributions differ between libraries, and a seed should not.
   double left = static_cast<double>(random_() >> 11) * 0x1p-53 * total;
   for (const Candidate& candidate : candidates_) {
-    if ((left -= candidate.score) < 0) return candidate.token;
+    left -= candidate.score;
+    if (left < 0) return candidate.token;
   }
   return candidates_.back().token;
 }

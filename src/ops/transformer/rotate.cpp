@@ -13,7 +13,8 @@ void infer_rotate(InferContext& ctx) {
   Dims x = ctx.shape(0), angles = ctx.shape(1);
   require(!x.empty() && !angles.empty(), "cannot rotate a scalar");
   require(may_match(angles, ctx.shape(2)), "the cosines are {}, but the sines {}", angles, ctx.shape(2));
-  const Dim size = x.back(), width = ctx.attrs().get_bool("per_feature") ? angles.back() : angles.back() * 2;
+  const Dim& size = x.back();
+  const Dim width = ctx.attrs().get_bool("per_feature") ? angles.back() : angles.back() * 2;
   require(!(width - size - 1).is_non_negative(), "cannot rotate {} of {} features", width, size);
   angles.back() = size;
   ctx.set_shape(0, broadcast(x, angles));

@@ -344,7 +344,7 @@ Quantization quantize_within_budget(const Network& network, const std::vector<Sa
   const Model model = starting_model(network, options);
   const Network source = make_network(model);
   const auto written = [&](const BuildOptions& plan) {
-    if (!PrecisionPlan::of(plan).uses(Precision::int8_fixed)) return source;
+    if (!PrecisionPlan::of(plan).uses(Precision::int8_fixed)) return Network(source);
     return make_network(onnx::with_normalised_graph(
         model, with_fixed_scales(*normalised(source, plan).graph, plan, weight_limit(options))));
   };

@@ -20,8 +20,8 @@ class DecodingAttention : public BlockwiseAttention {
     size_t shared_bytes = 0;
     softmaxes_ = spans_ > 1 ? ScratchArray<float>(shared_bytes, heads / alike_heads * spans_ * span_floats_)
                             : ScratchArray<float>(scratch_bytes, span_floats_);
-    const auto bytes =
-        static_cast<double>(heads / alike_heads * keys * (q.columns + out.columns) * kFloatBytes);
+    const int64_t key_heads = heads / alike_heads;
+    const auto bytes = static_cast<double>(key_heads * keys * (q.columns + out.columns) * kFloatBytes);
     const double cycles = std::max(bytes / machine::kMemoryBytesPerCycle, machine::cycles_at(0.25, flops()));
     parallel_for = ParallelFor(request, threads_for(cycles, request.threads), scratch_bytes, shared_bytes);
   }
