@@ -192,11 +192,12 @@ Outputs Dispatcher::run(const std::shared_ptr<Request>& request) {
 
 void Dispatcher::submit(const std::shared_ptr<Request>& request) {
   const Lock lock(mutex_);
-  if (idle_workers_ == 0 || unfinished_ == 0) call_worker();
+  if (workers_ == 0) call_worker();
   enqueue(request);
   ++unfinished_;
-  // The worker that watches must learn when this batch is to leave.
-  if (order_.waiting().size() == 1) has_work_.notify_one();
+  // A worker must watch what waits, and know when a new batch is to leave.
+  const size_t waiting = order_.waiting().size();
+  if (waiting > 0 && (watchers_ == 0 || (waiting == 1 && request->rows > 0))) call_worker();
 }
 
 void Dispatcher::sweep() {
@@ -230,7 +231,9 @@ void Dispatcher::work() {
       execute(lock, run);
       ++idle_workers_;
     } else if (unfinished_ > 0) {
+      ++watchers_;
       wait(lock, has_work_, INFINITY);
+      --watchers_;
     } else if (is_closed_ ||
                (has_work_.wait_for(lock, kWorkerPatience) == std::cv_status::timeout && unfinished_ == 0)) {
       break;

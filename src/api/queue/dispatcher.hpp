@@ -59,7 +59,8 @@ class Dispatcher : public std::enable_shared_from_this<Dispatcher> {
   std::deque<std::shared_ptr<Run>> ready_;
   Requests due_;
   std::condition_variable has_work_;
-  size_t workers_ = 0, idle_workers_ = 0;
+  /// The watchers are those of the idle workers that wake now and then to look at the queue.
+  size_t workers_ = 0, idle_workers_ = 0, watchers_ = 0;
   /// Those that have a completion still to call.
   size_t unfinished_ = 0;
   double next_sweep_ = 0;
