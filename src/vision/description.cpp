@@ -146,6 +146,7 @@ Preparation imagenet_preparation() {
   return {.fit = Preparation::Fit::cover,
           .size = {256, 256},
           .crop = {224, 224},
+          .rounds_crop_to_even = true,
           .filter = Preparation::Filter::antialiased_linear,
           .mean = {123.675, 116.28, 103.53},
           .scale = {58.395, 57.12, 57.375}};

@@ -161,8 +161,11 @@ Geometry::Geometry(Term image, const Preparation& preparation)
     const Term stride = number_like(resized, static_cast<double>(preparation.stride));
     input = op("Ceil", {resized / stride}) * stride;
   }
-  // The cast rounds towards zero, so the odd pixel of a margin is at its far end.
-  offset = cast(cast((input - resized) / 2, DType::int64), DType::float64);
+  // Otherwise the cast rounds towards zero, so the odd pixel of a margin is at its far end.
+  const Term half = (input - resized) / 2;
+  offset = preparation.crop && preparation.rounds_crop_to_even
+               ? op("Round", {half})
+               : cast(cast(half, DType::int64), DType::float64);
 }
 
 Term image_in(Sketch& sketch) {

@@ -31,6 +31,8 @@ struct Preparation {
   int64_t stride = 0;
   /// The middle that is kept afterwards, if any.
   Extent crop{};
+  /// Where the middle is half a pixel in, torchvision rounds to even and transformers rounds down.
+  bool rounds_crop_to_even = false;
   Filter filter = Filter::linear;
   std::vector<double> mean{0}, scale{255};
   bool bgr = false;

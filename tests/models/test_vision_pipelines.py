@@ -55,12 +55,15 @@ def test_detr(detr, path):
 
 
 def test_vit():
-    ours = Classifier(with_configuration("vit"))
+    ours = Classifier(with_configuration("vit"), top=20)
     theirs = transformers.pipeline("image-classification", REPOSITORIES["vit"])
     for path in jpeg_files():
         found, expected = ours(path), theirs(str(path))
-        assert found.labels[0] == expected[0]["label"]
-        np.testing.assert_allclose(found.scores, [each["score"] for each in expected], atol=0.02)
+        # By label, since near ties may come in either order.
+        scores = dict(zip(found.labels, found.scores, strict=True))
+        assert [scores[each["label"]] for each in expected] == pytest.approx(
+            [each["score"] for each in expected], abs=0.01
+        )
 
 
 def test_timm():

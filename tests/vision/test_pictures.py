@@ -85,6 +85,22 @@ def test_without_a_configuration_it_is_prepared_as_for_imagenet():
     np.testing.assert_allclose(levels + np.array([123.675, 116.28, 103.53]), cut((93, 64), 56), atol=1.01)
 
 
+def test_the_configuration_of_timm():
+    settings = {
+        "input_size": [3, 40, 40],
+        "crop_pct": 0.93,
+        "interpolation": "bicubic",
+        "mean": [0] * 3,
+        "std": [1] * 3,
+    }
+    Path("config.json").write_text(json.dumps({"pretrained_cfg": settings}))
+    # Its crop starts 1.5 pixels down, which torchvision rounds to 2.
+    expected = np.float32(PHOTO.resize((62, 43), Image.BICUBIC))[2:42, 11:51]
+    np.testing.assert_allclose(
+        model_input(averaging("n,3,h,w"))[0].transpose(1, 2, 0) * 255, expected, atol=1.01
+    )
+
+
 def test_the_layouts_of_an_input():
     expected = np.float32(PHOTO.resize((32, 32), Image.BILINEAR))
     last = model_input(averaging("2,32,32,3", axes=(1, 2), dtype="uint8"), fit="stretch", bgr=True)
