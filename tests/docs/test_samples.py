@@ -111,7 +111,7 @@ def test_python_and_shell(page, in_scene, request):
     if any("onnxruntime" in sample.code for sample in SAMPLES if sample.page == page):
         request.getfixturevalue("ort_library")
     variables = {
-        "PATH": os.pathsep.join([str(BUILD), os.environ["PATH"]]),
+        "PATH": os.pathsep.join([str(BUILD), str(Path(sys.executable).parent), os.environ["PATH"]]),
         "PYTHONPATH": str(Path(planish.__file__).parents[1]),
     }
     call(sys.executable, HERE / "follow.py", page, env=os.environ | variables)
