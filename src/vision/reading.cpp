@@ -1,7 +1,6 @@
 // Image files as upright RGB. Most are that already, and are not touched again.
 #include "base/fail.hpp"
 #include "base/file.hpp"
-#include "formats/detection.hpp"
 #include "planish/vision.hpp"
 #include "tools/inputs/images.hpp"
 
@@ -38,13 +37,7 @@ Tensor upright_rgb(const Picture& picture) {
 }
 
 Tensor decoded(std::string_view content, const std::string& name) {
-  refuse_failed_download(name, content);
-  Picture picture;
-  try {
-    picture = planish::decode_image(content);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", name, error.diagnostics().front().message);
-  }
+  const Picture picture = planish::decode_image(content, name);
   if (!picture.pixels) fail(ErrorCode::unknown_format, "{} is not a whole JPEG, PNG, BMP or PNM image", name);
   if (picture.pixels.dtype() != DType::uint8) return upright_rgb<uint16_t>(picture);
   const bool is_ready = picture.orientation == 1 && picture.pixels.dim(2) == 3 && picture.white == UINT8_MAX;

@@ -3,15 +3,12 @@
 #include "runtime/runner.hpp"
 
 namespace planish {
-namespace {
 
 int64_t elements_in(const std::vector<Input>& inputs) {
   int64_t total = 0;
   for (const Input& input : inputs) total += input.value.is_tensor() ? input.value.tensor().size() : 0;
   return total;
 }
-
-}  // namespace
 
 Request::Request(const std::vector<Input>& given, RunOptions its_options)
     : inputs(given), options(std::move(its_options)), size(elements_in(given)) {}

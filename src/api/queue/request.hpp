@@ -9,6 +9,9 @@ namespace planish {
 
 struct Run;
 
+/// Of all the tensors. It hints at the time that a run takes.
+int64_t elements_in(const std::vector<Input>& inputs);
+
 /// One call. Either its caller waits, and runs it when its turn comes; or it has a completion.
 struct Request {
   /// Borrows the inputs.
@@ -27,7 +30,7 @@ struct Request {
   RunOptions options;
   RunLimits limits{options};
   Completion done;
-  /// The elements of all inputs, which hint at the time that it takes.
+  /// By `elements_in`.
   int64_t size;
   /// 0 if it is not to be joined with others.
   int64_t rows = 0;

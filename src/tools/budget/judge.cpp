@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "api/queue/request.hpp"
 #include "base/fail.hpp"
 #include "runtime/runner.hpp"
 #include "tools/calibration/sample_errors.hpp"
@@ -20,12 +21,6 @@ std::optional<Outputs> try_run(Context& context, const std::vector<Input>& input
       error.code() != ErrorCode::run_failed)
     throw;
   return std::nullopt;
-}
-
-int64_t element_total(const std::vector<Input>& inputs) {
-  int64_t total = 0;
-  for (const Input& input : inputs) total += input.value.is_tensor() ? input.value.tensor().size() : 0;
-  return total;
 }
 
 }  // namespace
@@ -86,7 +81,7 @@ Verdict Judge::operator()(Context& context) const {
 }
 
 std::vector<const std::vector<Input>*> Judge::typical_inputs() const {
-  const auto size = [](const std::vector<Input>* inputs) { return element_total(*inputs); };
+  const auto size = [](const std::vector<Input>* inputs) { return elements_in(*inputs); };
   std::vector<const std::vector<Input>*> all;
   for (const Case& own : cases_) all.push_back(&own.inputs);
   std::ranges::stable_sort(all, {}, size);

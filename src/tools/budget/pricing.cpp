@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/run_limits.hpp"
 #include "tools/budget/timing.hpp"
 
 namespace planish::budget {
@@ -25,11 +26,11 @@ std::vector<double> error_shares(const Planner& planner, const std::vector<Group
     if (groups[i].costs.size() > 1) open.push_back(i);
   }
   std::vector<double> shares(groups.size());
-  const double start = seconds_now();
+  const double start = RunLimits::now();
   double total = 1e-30;
   for (size_t done = 0, builds = 0; done < open.size(); ++builds) {
     tell("layers", 0.3 + 0.7 * static_cast<double>(done) / static_cast<double>(open.size()));
-    const double spent = seconds_now() - start;
+    const double spent = RunLimits::now() - start;
     const double affordable =
         builds == 0 ? INFINITY : (kProbingSeconds - spent) / spent * static_cast<double>(builds);
     const size_t left = open.size() - done;

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "api/run_limits.hpp"
 #include "backends/cpu/backend.hpp"
 #include "base/log.hpp"
 #include "compiler/engine_impl.hpp"
@@ -206,10 +207,10 @@ class Search {
 
 Found search(const Network& network, const BuildOptions& options, const SearchOptions& search_options) {
   check_search(options);
-  const double start = seconds_now();
+  const double start = RunLimits::now();
   report(options.progress, "calibrate", 0);
   Found found = Search(Overridden(network, options.samples), options, search_options).run();
-  found.report.search_seconds = seconds_now() - start;
+  found.report.search_seconds = RunLimits::now() - start;
   return found;
 }
 

@@ -1,9 +1,10 @@
 #include "tools/budget/timing.hpp"
 
 #include <algorithm>
-#include <chrono>
 #include <cmath>
 #include <numeric>
+
+#include "api/run_limits.hpp"
 
 namespace planish::budget {
 namespace {
@@ -31,9 +32,9 @@ std::pair<double, size_t> take_turn(Context& context, const std::vector<Input>& 
   double least = INFINITY;
   size_t runs = 0;
   for (double spent = 0; spent < seconds && runs < 1000; ++runs) {
-    const double start = seconds_now();
+    const double start = RunLimits::now();
     context.run(inputs);
-    const double elapsed = seconds_now() - start;
+    const double elapsed = RunLimits::now() - start;
     least = std::min(least, elapsed), spent += elapsed;
   }
   return {least, runs};
@@ -48,10 +49,6 @@ std::vector<size_t> owners_of(const ProfileStep& step, const std::map<std::strin
 }
 
 }  // namespace
-
-double seconds_now() {
-  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
-}
 
 std::vector<double> seconds_per_run(std::span<Context* const> contexts, const Judge& judge, int turns) {
   const auto typical = judge.typical_inputs();

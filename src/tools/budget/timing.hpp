@@ -8,8 +8,6 @@
 
 namespace planish::budget {
 
-double seconds_now();
-
 /// For each context, the least time of several runs, averaged over the typical inputs. The contexts take
 /// turns, so that a busy moment does not decide between them.
 std::vector<double> seconds_per_run(std::span<Context* const> contexts, const Judge& judge, int turns);

@@ -7,6 +7,7 @@
 
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
+#include "formats/detection.hpp"
 #include "ops/builder.hpp"
 #include "ops/evaluate.hpp"
 #include "tools/inputs/pixel_scaling.hpp"
@@ -171,11 +172,16 @@ ValueId laid_out(Builder& builder, ValueId image, const Layout& layout) {
 
 }  // namespace
 
-Picture decode_image(std::string_view content) {
-  const Picture picture = decode_picture(content, ImageDetail::full, [](DType dtype, Shape shape) {
-    return bounded_image(dtype, std::move(shape));
-  });
-  return picture.pixels && picture.pixels.size() > 0 ? picture : Picture();
+Picture decode_image(std::string_view content, const std::string& name) {
+  refuse_failed_download(name, content);
+  try {
+    const Picture picture = decode_picture(content, ImageDetail::full, [](DType dtype, Shape shape) {
+      return bounded_image(dtype, std::move(shape));
+    });
+    return picture.pixels && picture.pixels.size() > 0 ? picture : Picture();
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", name, error.diagnostics().front().message);
+  }
 }
 
 Tensor image_for(const TensorInfo& input, const Picture& picture, const ImageOptions& options) {

@@ -138,13 +138,7 @@ class InputReader {
   }
 
   void read_image(const std::string& path, std::string_view content, const TensorInfo* info) {
-    refuse_failed_download(path, content);
-    Picture picture;
-    try {
-      picture = decode_image(content);
-    } catch (const Error& error) {
-      fail(error.code(), "{}: {}", path, error.diagnostics().front().message);
-    }
+    const Picture picture = decode_image(content, path);
     if (!picture.pixels) {
       fail(ErrorCode::unknown_format, "{} is neither .npy nor .npz, nor a whole JPEG, PNG, BMP or PNM image",
            path);
