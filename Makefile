@@ -8,7 +8,9 @@
 #   make test-cuda                      the CUDA module, with NVIDIA's libraries but without a GPU
 #   make test-cuda-emulated [ASAN=1]    the same module's kernels and whole models, on an emulated GPU
 #   make gpu-bundle                     an archive that tests and times it on a machine that has one
-#   make test-arm                       the NEON kernels, under QEMU
+#   make test-rust                      the Rust crate's tests, its documentation and clippy
+#   make test-windows [QUICK=1]         the Windows build under Wine, and its zip in dist/
+#   make test-arm [QUICK=1]             the Arm build under QEMU
 #   make test-avx512 [ARGS=TEST.NAME]   the AVX-512, VNNI and bf16 kernels, under Bochs
 #   make test-install                   CMake's install, the .deb and pip, each tried outside the checkout
 #   make test-ray                       the Ray Data example, on a local cluster that loses a worker
@@ -22,6 +24,7 @@
 MODEL =
 ARGS =
 ASAN =
+QUICK =
 CMAKE_FLAGS ?=
 PLANISH_CACHE ?= $(HOME)/.cache/planish
 
@@ -31,8 +34,10 @@ BOCHS_ROOT := $(PLANISH_CACHE)/bochs
 SERVING_ENV := $(PLANISH_CACHE)/serving
 RAY_ENV := $(PLANISH_CACHE)/ray
 ONNX_CASES := .venv/onnx-cases/onnx/backend/test/data
-OTHER_SUITES := emulated models install ray scale serving
+OTHER_SUITES := cross emulated models install ray scale serving
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
+CARGO := cd rust && PLANISH_LIB_DIR=$(CURDIR)/$(BUILD) LD_LIBRARY_PATH=$(CURDIR)/$(BUILD) \
+  CARGO_TARGET_DIR=$(CURDIR)/build/rust PLANISH_RUST_MODELS=$(CURDIR)/build/rust/models cargo
 CPP_SOURCES := '*.cpp' '*.c'
 # These are in no target of the project.
 BUILT_APART := bench/machine_limits.cpp tests/install/consumer/main.cpp
@@ -46,6 +51,7 @@ unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
 .PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
+.PHONY: test-rust test-windows
 .PHONY: wheel test-serving test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
 .NOTPARALLEL:
 
@@ -103,12 +109,22 @@ gpu-bundle: test-cuda
 	cmake --build --preset dev --target planish_bundle_python planish_emulated_tests
 	scripts/gpu-bundle.sh $(BUILD)
 
-test-arm:
-	@scripts/setup.sh arm
-	cmake -S tests/arm -B build/arm -G Ninja
-	cmake --build build/arm
-	qemu-aarch64 build/arm/arm_tests --gtest_brief=1
-	qemu-aarch64 -cpu cortex-a53 build/arm/arm_tests --gtest_brief=1 --gtest_filter="FastKernels.*Integer*"
+test-rust: build
+	@scripts/setup.sh test
+	@scripts/setup.sh rust
+	PYTHONPATH="$(PYTHONPATH):tests" .venv/bin/python tests/rust/models.py build/rust/models
+	$(CARGO) test
+	$(CARGO) clippy --all-targets -- --deny warnings
+	RUSTDOCFLAGS='--deny warnings' $(CARGO) doc
+	$(CARGO) fmt --check
+
+test-windows test-arm: test-%: build
+	@scripts/setup.sh test
+	@scripts/setup.sh $*
+	cmake --preset $* $(filter -DPLANISH_WERROR=%,$(CMAKE_FLAGS))
+	cmake --build build/$*
+	$(if $(filter windows,$*),cpack --config build/windows/CPackConfig.cmake -B dist)
+	.venv/bin/python -m pytest -rfEs tests/cross -k '$*$(if $(QUICK), and not thorough)' $(ARGS)
 
 test-avx512: configure
 	@scripts/setup.sh avx512 "$(BOCHS_ROOT)"

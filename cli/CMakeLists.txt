@@ -8,6 +8,7 @@ planish_find_package(CLI11 libcli11-dev)
 # All but main(), so that another front end can offer the same command.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 list(REMOVE_ITEM sources ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
+planish_keep_own_system(sources)
 add_library(planish_command STATIC ${sources})
 target_include_directories(planish_command PUBLIC .)
 target_link_libraries(planish_command PRIVATE planish CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json
@@ -36,7 +37,7 @@ if(SKBUILD)
   return()
 endif()
 
-add_executable(planish_cli main.cpp)
+add_executable(planish_cli main.cpp $<$<PLATFORM_ID:Windows>:os/planish.rc>)
 target_link_libraries(planish_cli PRIVATE planish_command)
 set_target_properties(planish_cli PROPERTIES OUTPUT_NAME planish RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 install(TARGETS planish_cli)

@@ -35,6 +35,8 @@ void add_option(CLI::App& command, const Option& option) {
 
 Request parse_arguments(const std::vector<Usage>& usages, const std::vector<std::string>& arguments) {
   CLI::App app("Compiles ONNX models into engines, and runs them.", "planish");
+  // Or on Windows, a path that starts with a slash would be an option.
+  app.allow_windows_style_options(false);
   app.get_formatter()->column_width(kHelpColumn);
   app.set_version_flag("--version", "planish " + std::string(version()) + "\n");
   app.require_subcommand(0, 1);

@@ -6,7 +6,9 @@
 #include <filesystem>
 #include <set>
 
+#include "os/os.hpp"
 #include "planish/error.hpp"
+#include "planish/path.hpp"
 
 namespace planish::cli {
 namespace {
@@ -24,7 +26,7 @@ std::string safe_stem(std::string name) {
   std::ranges::replace_if(
       name, [](unsigned char c) { return c < 0x20 || c == 0x7F || c == '/' || c == '\\'; }, '_');
   if (name.empty() || name.front() == '.') name.replace(0, 1, "_");
-  return name;
+  return storable_stem(name);
 }
 
 }  // namespace
@@ -37,7 +39,7 @@ void Destination::check(const std::string& path) const {
   if (path == "-" || path == "/dev/stdout")
     refuse("the report goes to standard output; name a file for the result");
   std::error_code unreadable;
-  if (!force_ && std::filesystem::is_regular_file(path, unreadable)) {
+  if (!force_ && std::filesystem::is_regular_file(Path(path), unreadable)) {
     throw Error(ErrorCode::file_exists, fmt::format("{} exists; pass --force to replace it", path));
   }
 }
@@ -55,7 +57,7 @@ void Destination::write(const std::string& folder, const std::vector<FileContent
   for (const FileContent& file : files) check(path_in(folder, file.name));
   for (const std::string& name : obsolete) check(path_in(folder, name));
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
+  std::filesystem::create_directories(Path(folder), error);
   if (error)
     throw Error(ErrorCode::io_error, fmt::format("cannot make the folder {}: {}", folder, error.message()));
   save_files(folder, files, obsolete, force_);
@@ -72,7 +74,8 @@ std::vector<std::string> file_stems(const std::vector<std::string>& names) {
   for (const std::string& name : names) {
     const std::string wanted = safe_stem(name);
     std::string stem = wanted;
-    for (int copy = 2; (stem != name && own_names.contains(stem)) || !taken.insert(stem).second; ++copy) {
+    for (int copy = 2;
+         (stem != name && own_names.contains(stem)) || !taken.insert(file_identity(stem)).second; ++copy) {
       stem = fmt::format("{}_{}", wanted, copy);
     }
     stems.push_back(stem);

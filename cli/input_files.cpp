@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "planish/path.hpp"
 #include "terminal.hpp"
 
 namespace planish::cli {
@@ -17,7 +18,7 @@ const TensorInfo* named_by(const Engine& engine, const std::string& argument) {
   }
   std::error_code unreadable;
   const size_t sign = argument.find('=');
-  if (best != nullptr || sign == std::string::npos || std::filesystem::exists(argument, unreadable))
+  if (best != nullptr || sign == std::string::npos || std::filesystem::exists(Path(argument), unreadable))
     return best;
   return &engine.input(engine.input_index(argument.substr(0, sign)));
 }

@@ -1,5 +1,7 @@
+#include "os/os.hpp"
 #include "program.hpp"
 
 int main(int argc, char** argv) {
-  return planish::cli::run_program({argv + 1, argv + argc});
+  const planish::cli::Console console;
+  return planish::cli::run_program(planish::cli::program_arguments(argc, argv));
 }

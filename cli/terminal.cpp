@@ -1,7 +1,5 @@
 #include "terminal.hpp"
 
-#include <unistd.h>
-
 #include <fmt/format.h>
 #include <utf8proc.h>
 #include <algorithm>
@@ -9,6 +7,8 @@
 #include <atomic>
 #include <bit>
 #include <cstdio>
+
+#include "os/os.hpp"
 
 namespace planish::cli {
 namespace {
@@ -119,7 +119,7 @@ Logging::~Logging() {
 }
 
 void show_progress(const Progress& progress) {
-  if (least_shown > Severity::info || isatty(STDERR_FILENO) == 0) return;
+  if (least_shown > Severity::info || !can_draw_progress()) return;
   if (progress.fraction >= 1) return write_line("");
   const std::string bar(static_cast<size_t>(progress.fraction * kBarWidth), '#');
   write_line(fmt::format("[{:{}}] {:3.0f}% {}", bar, kBarWidth, 100 * progress.fraction, progress.stage));

@@ -15,8 +15,28 @@ set(PLANISH_KERNEL_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # Without contraction a sum rounds the same way wherever the compiler happens to put it; kernels ask for fused
 # multiply-adds by name.
-add_compile_options(-Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
-                    -fno-semantic-interposition $<$<BOOL:${PLANISH_WERROR}>:-Werror>)
+if(MSVC)
+  add_compile_options(/fp:precise /utf-8 /Zc:preprocessor /bigobj)
+else()
+  set(flags -Wall -Wextra -Wshadow -Wno-missing-field-initializers -ffp-contract=off -fno-math-errno
+            $<$<PLATFORM_ID:Linux>:-fno-semantic-interposition> $<$<BOOL:${PLANISH_WERROR}>:-Werror>)
+  add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:${flags}>")
+endif()
+
+# Clang blames its callers for what libstdc++ 12's own std::stable_sort uses.
+add_compile_options($<$<COMPILE_LANG_AND_ID:CXX,Clang>:-Wno-deprecated-declarations>)
+
+# Of the files that stand for one system each, keeps only this system's in a list of sources.
+macro(planish_keep_own_system list)
+  if(WIN32)
+    list(FILTER ${list} EXCLUDE REGEX "/os/linux.cpp$")
+  else()
+    list(FILTER ${list} EXCLUDE REGEX "/os/windows.cpp$")
+  endif()
+  # The macros of windows.h would reach the other files of a unit.
+  set_source_files_properties(os/windows.cpp base/os/windows.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON
+                                                                            SKIP_PRECOMPILE_HEADERS ON)
+endmacro()
 
 # GCC spends a tenth of its time collecting its own garbage, unless it may first grow to 768 MiB.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)

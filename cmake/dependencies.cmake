@@ -29,7 +29,10 @@ if(PLANISH_ARCHIVES)
 endif()
 
 option(PLANISH_REGEX "Build RegexFullMatch and Tokenizer, which need RE2" ON)
-if(PLANISH_REGEX)
+if(PLANISH_REGEX AND WIN32)
+  find_package(re2 CONFIG REQUIRED)
+  set(RE2_LINK_LIBRARIES re2::re2)
+elseif(PLANISH_REGEX)
   # Debian 12's RE2 has no CMake package.
   planish_find_package(PkgConfig pkg-config)
   pkg_check_modules(RE2 QUIET re2)

@@ -1,4 +1,5 @@
-# A script that writes exports.map: those functions of the static LIBRARY that the HEADERS folder declares.
+# A script that writes exports.map for Linux, and exports.def for Windows. They list those
+# functions of the static LIBRARY that the HEADERS folder declares.
 # Public and internal code share a namespace and even names, so the parameters' types have a say too.
 cmake_minimum_required(VERSION 3.25)
 
@@ -22,7 +23,11 @@ endforeach()
 list(JOIN types "|" types)
 list(JOIN functions "|" functions)
 
+# Without nm, as with MSVC, only the C interface is exported.
 foreach(form no-demangle demangle)
+  if(NOT NM)
+    break()
+  endif()
   execute_process(COMMAND ${NM} --${form} --no-sort --extern-only --defined-only ${LIBRARY} OUTPUT_VARIABLE listing
                   COMMAND_ERROR_IS_FATAL ANY)
   string(REGEX MATCHALL " T [^\n]+" ${form} "${listing}")
@@ -33,15 +38,23 @@ foreach(symbol signature IN ZIP_LISTS no-demangle demangle)
   if(signature MATCHES "^((${types})::[^:(]+|${functions})(\\(.*)")
     string(REGEX REPLACE "(${types})(::[A-Za-z]+)?[ ,>)*&]" "" other_types "${CMAKE_MATCH_3}")
     if(NOT other_types MATCHES "planish::" AND NOT signature MATCHES "::Impl")
-      string(APPEND symbols "    ${symbol};\n")
+      list(APPEND symbols ${symbol})
     endif()
   endif()
 endforeach()
 
-file(WRITE exports.map "{
-  global:
-    planish_*;
-    _ZT[ISV]N7planish5ErrorE;
-${symbols}  local: *;
-};
-")
+file(READ ${HEADERS}/planish.h content)
+string(REGEX MATCHALL "planish_[a-z_]+\\(" c_functions "${content}")
+list(TRANSFORM c_functions REPLACE "\\(" "")
+list(APPEND symbols ${c_functions})
+# The type information and the virtual table of planish::Error.
+if(NM)
+  set(data _ZTIN7planish5ErrorE _ZTSN7planish5ErrorE _ZTVN7planish5ErrorE)
+endif()
+
+list(JOIN symbols ";\n    " functions)
+file(WRITE exports.map "{\n  global:\n    ${functions};\n    _ZT[ISV]N7planish5ErrorE;\n  local: *;\n};\n")
+list(TRANSFORM data APPEND " DATA")
+list(APPEND symbols ${data})
+list(JOIN symbols "\n" symbols)
+file(WRITE exports.def "EXPORTS\n${symbols}\n")

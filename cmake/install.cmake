@@ -10,9 +10,12 @@ install(DIRECTORY docs TYPE DOC)
 set_target_properties(planish_shared PROPERTIES EXPORT_NAME planish)
 set_target_properties(planish PROPERTIES EXPORT_NAME static)
 install(TARGETS planish_shared EXPORT planish-shared INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
-install(TARGETS planish EXPORT planish-static INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT planish-shared NAMESPACE planish:: DESTINATION ${package_folder})
-install(EXPORT planish-static NAMESPACE planish:: DESTINATION ${package_folder})
+# Windows has no packages of what the static library needs.
+if(NOT WIN32)
+  install(TARGETS planish EXPORT planish-static INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
+  install(EXPORT planish-static NAMESPACE planish:: DESTINATION ${package_folder})
+endif()
 
 # The CUDA module is built only by name, and is loaded by name. So it is taken if it is there, and whatever may load
 # it looks in its folder.
@@ -44,7 +47,13 @@ Libs.private: -lfmt -lhwy -lxxhash -lutf8proc ${pc_optional} -lstdc++ -lm -ldl -
 ")
 install(FILES ${PROJECT_BINARY_DIR}/planish.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 
-set(CPACK_GENERATOR DEB)
+if(WIN32)
+  # The licences of the libraries that are linked in.
+  install(DIRECTORY ${PLANISH_LICENSES} TYPE DOC OPTIONAL)
+  set(CPACK_GENERATOR ZIP)
+else()
+  set(CPACK_GENERATOR DEB)
+endif()
 set(CPACK_PACKAGE_CONTACT "The Planish maintainers")
 set(CPACK_PACKAGE_DESCRIPTION "The planish command, the libraries, and the headers for C and C++.")
 set(CPACK_STRIP_FILES ON)

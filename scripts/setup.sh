@@ -1,7 +1,9 @@
 #!/usr/bin/env bash
 # Installs whatever is missing for one job, and says so first.
 #
-#   scripts/setup.sh build | test | lint | arm  system packages, and Python packages in .venv
+#   scripts/setup.sh build | test | lint        system packages, and Python packages in .venv
+#   scripts/setup.sh arm | windows              a cross compiler and an emulator, and that system's libraries in .venv
+#   scripts/setup.sh rust                       Debian's Rust, unless cargo is there already
 #   scripts/setup.sh install | scale            system packages
 #   scripts/setup.sh wheel                      auditwheel, in .venv
 #   scripts/setup.sh onnxruntime                ONNX Runtime's headers alone, in .venv
@@ -14,13 +16,19 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-BUILD_PACKAGES=(
-  g++ cmake ninja-build ccache pkg-config python3-venv python3-dev
+LIBRARY_PACKAGES=(
   libhwy-dev libprotozero-dev libfmt-dev nlohmann-json3-dev libcli11-dev libxxhash-dev
   libutf8proc-dev libre2-dev libstb-dev libjpeg-dev libexif-dev libarchive-dev libgtest-dev libgmock-dev
-  libboost-dev libboost-context-dev
+  libboost-dev
 )
-ARM_PACKAGES=(g++-aarch64-linux-gnu qemu-user)
+BUILD_PACKAGES=(
+  g++ cmake ninja-build ccache pkg-config python3-venv python3-dev libboost-context-dev "${LIBRARY_PACKAGES[@]}"
+)
+ARM_PACKAGES=(g++-aarch64-linux-gnu qemu-user mmdebstrap llvm-19)
+WINDOWS_PACKAGES=(
+  clang-19 clang-tools-19 lld-19 llvm-19 g++-mingw-w64-x86-64-posix libz-mingw-w64-dev wine wine64
+  dpkg-dev unicode-data python3-six
+)
 EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios linux-image-cloud-amd64 isolinux syslinux-common busybox-static)
 LINT_PACKAGES=(git clang-format-19 clang-tidy-19)
 
@@ -96,6 +104,24 @@ emulator() {
   mv "$1.partial" "$1"
 }
 
+# Debian 12's, unpacked and not installed.
+arm_libraries() {
+  [[ -d .venv/arm ]] && return
+  echo "Unpacking Debian's libraries for Arm into .venv/arm"
+  rm -rf .venv/arm.partial
+  mmdebstrap --quiet --variant=extract --format=directory --arch=arm64 \
+    --include="libc6-dev libstdc++6 ${LIBRARY_PACKAGES[*]}" bookworm .venv/arm.partial
+  mv .venv/arm.partial .venv/arm
+}
+
+windows_libraries() {
+  local stamp=.venv/windows/installed recipe
+  recipe=$(cat scripts/windows-libraries.sh cmake/toolchains/windows.cmake | cksum)
+  [[ -f $stamp && $(<"$stamp") == "$recipe" ]] && return
+  scripts/windows-libraries.sh .venv/windows
+  echo "$recipe" >"$stamp"
+}
+
 case "$#:${1-}" in
   1:build)
     system_packages "${BUILD_PACKAGES[@]}"
@@ -106,7 +132,15 @@ case "$#:${1-}" in
     python_packages .venv test
     exported_cases
     ;;
-  1:arm) system_packages "${BUILD_PACKAGES[@]}" "${ARM_PACKAGES[@]}" ;;
+  1:arm)
+    system_packages "${ARM_PACKAGES[@]}"
+    arm_libraries
+    ;;
+  1:windows)
+    system_packages "${WINDOWS_PACKAGES[@]}"
+    windows_libraries
+    ;;
+  1:rust) command -v cargo >/dev/null || system_packages cargo-web rust-web-clippy rustfmt-web ;;
   1:lint)
     system_packages "${LINT_PACKAGES[@]}"
     python_packages .venv lint
@@ -134,8 +168,8 @@ case "$#:${1-}" in
     python_packages "$2" models
     ;;
   *)
-    echo "usage: $0 build | test | lint | arm | install | scale | wheel | onnxruntime | fuzz | sanitize | bundle" \
-      "| {models | ray | serving | avx512} FOLDER" >&2
+    echo "usage: $0 build | test | lint | arm | windows | rust | install | scale | wheel | onnxruntime | fuzz" \
+      "| sanitize | bundle | {models | ray | serving | avx512} FOLDER" >&2
     exit 2
     ;;
 esac

@@ -4,6 +4,7 @@
 
 #include "planish/error.hpp"
 #include "planish/file.hpp"
+#include "planish/path.hpp"
 
 namespace planish::server {
 namespace {
@@ -13,8 +14,8 @@ namespace fs = std::filesystem;
 constexpr const char* kConfigFile = "config.pbtxt";
 
 /// In order, and without those that are hidden.
-std::set<fs::path> entries_of(const fs::path& folder) {
-  std::set<fs::path> entries;
+std::set<Path> entries_of(const Path& folder) {
+  std::set<Path> entries;
   std::error_code error;
   for (fs::directory_iterator entry(folder.empty() ? "." : folder, error); entry != fs::directory_iterator();
        entry.increment(error)) {
@@ -23,14 +24,14 @@ std::set<fs::path> entries_of(const fs::path& folder) {
   return entries;
 }
 
-bool is_folder(const fs::path& path) {
+bool is_folder(const Path& path) {
   std::error_code unreadable;
   return fs::is_directory(path, unreadable);
 }
 
-std::map<int64_t, fs::path> version_folders(const fs::path& home) {
-  std::map<int64_t, fs::path> folders;
-  for (const fs::path& entry : entries_of(home)) {
+std::map<int64_t, Path> version_folders(const Path& home) {
+  std::map<int64_t, Path> folders;
+  for (const Path& entry : entries_of(home)) {
     const std::string name = entry.filename().string();
     const std::optional<int64_t> version = whole_number(name);
     if (version && std::to_string(*version) == name && is_folder(entry)) folders[*version] = entry;
@@ -38,9 +39,9 @@ std::map<int64_t, fs::path> version_folders(const fs::path& home) {
   return folders;
 }
 
-ModelConfig config_in(const fs::path& home) {
+ModelConfig config_in(const Path& home) {
   const std::string path = (home / kConfigFile).string();
-  if (std::error_code unreadable; !fs::exists(path, unreadable)) return {};
+  if (std::error_code unreadable; !fs::exists(Path(path), unreadable)) return {};
   const std::vector<std::byte> bytes = load_bytes(path);
   try {
     return read_model_config({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
@@ -49,17 +50,17 @@ ModelConfig config_in(const fs::path& home) {
   }
 }
 
-fs::path model_in(const fs::path& folder, const ModelConfig& config) {
+Path model_in(const Path& folder, const ModelConfig& config) {
   std::error_code unreadable;
   const bool has_engine = fs::exists(folder / "model.planish", unreadable);
-  const fs::path path = folder / (!config.file_name.empty() ? config.file_name
-                                  : has_engine              ? "model.planish"
-                                                            : "model.onnx");
+  const Path path = folder / (!config.file_name.empty() ? config.file_name
+                              : has_engine              ? "model.planish"
+                                                        : "model.onnx");
   // Triton keeps a model of several files in a folder of that name.
   return is_folder(path) ? path / "model.onnx" : path;
 }
 
-std::string stamp_of_file(const fs::path& path) {
+std::string stamp_of_file(const Path& path) {
   std::error_code missing;
   // Kubernetes replaces a file by turning a link.
   return fmt::format("{} {} {}\n", fs::canonical(path, missing).string(), fs::file_size(path, missing),
@@ -70,16 +71,16 @@ std::string stamp_of_file(const fs::path& path) {
 
 std::map<std::string, ModelHome> find_models(const std::vector<std::string>& paths) {
   std::map<std::string, ModelHome> homes;
-  const auto add = [&](const fs::path& name, const ModelHome& home) {
+  const auto add = [&](const Path& name, const ModelHome& home) {
     if (const auto [place, is_new] = homes.try_emplace(name.string(), home); !is_new)
       throw Error(ErrorCode::invalid_option,
                   fmt::format("{} and {} would both be the model \"{}\"", place->second.path.string(),
                               home.path.string(), name.string()));
   };
-  for (const fs::path path : paths) {
+  for (const Path path : paths) {
     const size_t before = homes.size();
     if (!is_folder(path)) add(path.stem(), {path});
-    for (const fs::path& entry : entries_of(path)) {
+    for (const Path& entry : entries_of(path)) {
       if (!version_folders(entry).empty()) add(entry.filename(), {entry, true});
     }
     if (homes.size() == before)
@@ -119,9 +120,9 @@ std::string stamp_of(const ModelHome& home) {
   std::string stamp = stamp_of_file(home.path / kConfigFile);
   for (const auto& [version, folder] : version_folders(home.path)) {
     stamp += folder.string();
-    for (const fs::path& entry : entries_of(folder)) {
+    for (const Path& entry : entries_of(folder)) {
       stamp += stamp_of_file(entry);
-      for (const fs::path& inner : entries_of(entry)) stamp += stamp_of_file(inner);
+      for (const Path& inner : entries_of(entry)) stamp += stamp_of_file(inner);
     }
   }
   return stamp;

@@ -5,12 +5,13 @@
 #include <map>
 
 #include "model_config.hpp"
+#include "planish/path.hpp"
 
 namespace planish::server {
 
 /// Where one model is kept: a file, or its folder in a Triton model repository.
 struct ModelHome {
-  std::filesystem::path path;
+  Path path;
   bool is_folder = false;
 };
 
@@ -20,7 +21,7 @@ std::map<std::string, ModelHome> find_models(const std::vector<std::string>& pat
 struct ModelFiles {
   ModelConfig config;
   /// The versions to serve.
-  std::map<int64_t, std::filesystem::path> versions;
+  std::map<int64_t, Path> versions;
 };
 
 ModelFiles read_model_files(const std::string& name, const ModelHome& home);

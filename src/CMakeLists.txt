@@ -1,4 +1,5 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+planish_keep_own_system(sources)
 if(NOT PLANISH_IMAGES)
   list(FILTER sources EXCLUDE REGEX "/ops/vision/images/")
 endif()
@@ -50,10 +51,25 @@ if(PLANISH_ARCHIVES)
   set_source_files_properties(formats/archive.cpp PROPERTIES COMPILE_DEFINITIONS PLANISH_ARCHIVES)
 endif()
 
+# On Windows the libraries are static, and these two must be told so.
+if(WIN32)
+  target_compile_definitions(planish PUBLIC $<BUILD_INTERFACE:UTF8PROC_STATIC> PRIVATE LIBARCHIVE_STATIC)
+  if(PLANISH_ARCHIVES)
+    find_package(ZLIB REQUIRED)
+    target_link_libraries(planish PRIVATE ZLIB::ZLIB)
+  endif()
+endif()
+
 # GCC interleaves independent chains of instructions only when asked.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
   set_property(SOURCE backends/cpu/elementwise/kernels/map.cpp backends/cpu/reduction/kernels/rows.cpp APPEND
                PROPERTY COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
+endif()
+
+# On Arm it hoists the loads of a register tile until sums spill to the stack.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch64 AND NOT PLANISH_FOR_CLANG_TIDY)
+  file(GLOB tiles backends/cpu/gemm/kernels/*.cpp)
+  set_property(SOURCE ${tiles} APPEND PROPERTY COMPILE_OPTIONS -fno-schedule-insns)
 endif()
 
 # These are plain loops over several element types, which the compiler vectorises for each instruction set.
@@ -68,7 +84,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND NOT PLANISH_FOR_CLANG_TIDY)
 endif()
 
 # The prefetch for writing; processors that lack it take it as a no-op.
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64" AND NOT MSVC)
   target_compile_options(planish PRIVATE -mprfchw)
 endif()
 

@@ -2,6 +2,10 @@ planish_find_package(GTest libgtest-dev CONFIG)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp support/*.cpp)
 list(FILTER sources EXCLUDE REGEX "/tests/backends/cuda/")
+# The table is of a build that has every operator.
+if(NOT PLANISH_IMAGES)
+  list(FILTER sources EXCLUDE REGEX "/operator_table_test.cpp$")
+endif()
 add_executable(planish_tests ${sources})
 target_include_directories(planish_tests PRIVATE . ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(planish_tests PRIVATE planish fmt::fmt GTest::gtest_main)
@@ -22,6 +26,13 @@ endforeach()
 
 if(PLANISH_SANITIZE)
   add_subdirectory(sanitize)
+endif()
+
+# A program as users write one, on the shared library.
+if(CMAKE_CROSSCOMPILING)
+  add_executable(consumer install/consumer/main.cpp)
+  target_link_libraries(consumer PRIVATE planish_shared)
+  return()
 endif()
 
 add_library(interrupter MODULE cli/interrupter.c)

@@ -29,6 +29,7 @@ MAY_USE = {
 }
 # Where a quoted header is looked for, after the folder of the file that names it.
 INCLUDE_PATH = ["include", "src", "cli", "."]
+SYSTEM_FOLDERS = [ROOT / "src/base/os", ROOT / "cli/os"]
 # Headers named as C names them, which are not the operating system's.
 LIBRARIES = re.compile(
     r"(sanitizer|fmt|hwy|libexif|re2|stb|nanobind|numpy)/.*"
@@ -70,12 +71,22 @@ def test_the_runtime_names_no_device_of_its_own():
     ] == []
 
 
-def test_only_one_folder_speaks_to_the_operating_system():
+def test_only_two_folders_speak_to_the_operating_system():
     found = [
         f"{path.relative_to(ROOT)}: {header}"
         for part in MAY_USE
         for path, header in includes(part, "<")
-        if header.endswith(".h") and path.parent != ROOT / "src/base/os" and not LIBRARIES.fullmatch(header)
+        if header.endswith(".h") and path.parent not in SYSTEM_FOLDERS and not LIBRARIES.fullmatch(header)
     ]
-    # The command asks whether it writes to a terminal, which is no business of the library's.
-    assert found == ["cli/terminal.cpp: unistd.h"]
+    assert found == []
+
+
+def test_what_msvc_lacks_has_a_portable_form():
+    extensions = re.compile(r"__builtin_|__attribute__|__int128|\[\[gnu::|#pragma (GCC|clang)")
+    found = []
+    for path in (*ROOT.glob("src/**/*.?pp"), *ROOT.glob("cli/**/*.?pp"), *ROOT.glob("server/*.?pp")):
+        text = path.read_text()
+        is_unguarded = re.search(r"\basm\b", text) and "PLANISH_GNU_EXTENSIONS" not in text
+        if is_unguarded or extensions.search(text):
+            found.append(str(path.relative_to(ROOT)))
+    assert found == ["src/base/compiler.hpp"]

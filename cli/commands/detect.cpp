@@ -4,6 +4,7 @@
 #include "annotation.hpp"
 #include "destination.hpp"
 #include "pictures.hpp"
+#include "planish/path.hpp"
 #include "terminal.hpp"
 
 namespace planish::cli {
@@ -29,7 +30,7 @@ Report listed(const vision::Detections& found) {
       Json::object({{"detections", detections}})};
 }
 
-bool is_named_as_jpeg(const std::filesystem::path& path) {
+bool is_named_as_jpeg(const Path& path) {
   return std::set<std::string>{".jpg", ".jpeg", ".JPG", ".JPEG"}.contains(path.extension().string());
 }
 
@@ -72,18 +73,18 @@ class Detect final : public Command {
  private:
   std::vector<std::string> names_of_copies() const {
     std::vector<std::string> names;
-    std::set<std::filesystem::path> originals;
+    std::set<Path> originals;
     std::error_code unreadable;
-    for (const std::filesystem::path path : pictures_.paths()) {
+    for (const Path path : pictures_.paths()) {
       names.push_back(path.stem().string());
       originals.insert(std::filesystem::weakly_canonical(path, unreadable));
     }
     names = file_stems(names);
     for (size_t i = 0; i < names.size(); ++i) {
-      const std::filesystem::path original = pictures_.paths()[i];
+      const Path original = pictures_.paths()[i];
       names[i] += is_named_as_jpeg(original) ? original.extension().string() : ".png";
       const std::string path = path_in(folder_, names[i]);
-      if (originals.contains(std::filesystem::weakly_canonical(path, unreadable)))
+      if (originals.contains(std::filesystem::weakly_canonical(Path(path), unreadable)))
         refuse(fmt::format("a copy would replace the picture {}; choose another folder", path));
       destination_.check(path);
     }

@@ -9,6 +9,7 @@
 #include "destination.hpp"
 #include "inputs.hpp"
 #include "planish/npy.hpp"
+#include "planish/path.hpp"
 #include "stopwatch.hpp"
 #include "terminal.hpp"
 
@@ -81,7 +82,7 @@ std::vector<std::string> stale_files(const std::string& folder, const Outputs& o
   const std::vector<std::string> stems = file_stems(containers);
   std::set<std::string> stale;
   std::error_code missing;
-  for (const auto& entry : std::filesystem::directory_iterator(folder, missing)) {
+  for (const auto& entry : std::filesystem::directory_iterator(Path(folder), missing)) {
     const std::string file = entry.path().filename().string();
     if (std::ranges::any_of(stems, [&](const std::string& stem) { return is_file_of(file, stem); }))
       stale.insert(file);

@@ -7,6 +7,7 @@
  *   not use at zero, which is always the default. Null stands for options that are all defaults.
  * - A struct that the library hands out by pointer may gain fields too. No other struct ever changes.
  * - Arguments are read during the call and not kept, unless a comment says so.
+ * - Text is UTF-8, paths included.
  * - Callbacks must return normally.
  */
 #ifndef PLANISH_H
@@ -127,7 +128,7 @@ typedef struct PlanishTensor {
 #define PLANISH_KIND_MAP 3
 #define PLANISH_KIND_MAP_SEQUENCE 4
 
-/* An output of any kind. A field that its kind does not use is zero. */
+/* An input or output of any kind. A field that its kind does not use is zero. It gains no fields. */
 typedef struct PlanishValue {
   /* PLANISH_KIND_TENSOR, _MAP or _SEQUENCE (of maps too); _UNKNOWN for an absent optional. */
   int32_t kind;
@@ -372,9 +373,14 @@ PlanishError* planish_context_prepare(PlanishContext* context, const PlanishName
 /* Keeps the pointer to the elements until the input is set again; strings are copied. Null leaves out an
  * optional input, and gives an overridable one its default again. */
 PlanishError* planish_context_set_input(PlanishContext* context, size_t index, const PlanishTensor* tensor);
+/* The way to pass sequences and maps. It copies the whole value, which must be on the CPU. */
+PlanishError* planish_context_set_input_value(PlanishContext* context, size_t index,
+                                              const PlanishValue* value);
 /* Has a numeric output written here from now on; null restores the context's own memory. */
 PlanishError* planish_context_set_output(PlanishContext* context, size_t index, void* memory,
                                          size_t capacity_bytes, int32_t device);
+/* Forgets all the inputs and the output buffers that were set. */
+PlanishError* planish_context_clear(PlanishContext* context);
 PlanishError* planish_context_run(PlanishContext* context, const PlanishRunOptions* options);
 /* The elements last until the next run. An absent optional has a `dtype` of 0. */
 PlanishError* planish_context_output(PlanishContext* context, size_t index, PlanishTensor* tensor);
@@ -408,6 +414,10 @@ typedef void (*PlanishCompletion)(void* user, PlanishError* error, const Planish
 PlanishError* planish_engine_run_async(const PlanishEngine* engine, const PlanishTensor* inputs, size_t count,
                                        const PlanishRunOptions* options, PlanishCompletion done, void* user,
                                        PlanishRun** run);
+/* The same for inputs of any kind. One of PLANISH_KIND_UNKNOWN is left out. */
+PlanishError* planish_engine_run_values_async(const PlanishEngine* engine, const PlanishValue* inputs,
+                                              size_t count, const PlanishRunOptions* options,
+                                              PlanishCompletion done, void* user, PlanishRun** run);
 /* Unless the run ends first, its completion gets PLANISH_ERROR_CANCELLED. Any thread may call it. */
 void planish_run_cancel(PlanishRun* run);
 /* The run goes on. */
@@ -490,6 +500,9 @@ typedef struct PlanishNoise {
   void* user;
 } PlanishNoise;
 
+/* Adds to `state` the pairs whose names say so, such as "h_in" and "h_out". */
+#define PLANISH_INFERER_FIND_STATE 1
+
 typedef struct PlanishInfererOptions {
   size_t struct_size;
   uint64_t batching;
@@ -504,6 +517,7 @@ typedef struct PlanishInfererOptions {
   size_t capacity;
   /* Its own `state` must be empty. */
   const PlanishContextOptions* context;
+  uint64_t flags;
 } PlanishInfererOptions;
 
 /* The rows that ran, in the order in which they were pushed. */

@@ -5,6 +5,7 @@
 #include "formats/onnx/opsets.hpp"
 #include "formats/onnx/writer.hpp"
 #include "graph/printer.hpp"
+#include "planish/path.hpp"
 
 namespace planish {
 namespace {
@@ -62,11 +63,11 @@ std::vector<std::byte> Network::serialize() const {
 
 void Network::save(const std::string& path, bool overwrite) const {
   checking_memory([&] {
-    const std::string name = fs::path(path).filename();
+    const std::string name = Path(path).filename().string();
     const std::string data_name = name + ".data";
     const onnx::WrittenModel written = onnx::write_model(onnx::unify_opsets(impl_->model), data_name);
     if (written.data.size() == 0) return write_file(path, written.model, overwrite);
-    write_files(fs::path(path).parent_path(),
+    write_files(Path(path).parent_path(),
                 std::vector<NamedContent>{{data_name, written.data}, {name, written.model}}, {}, overwrite);
   });
 }

@@ -6,6 +6,7 @@
 #include <set>
 #include <utility>
 
+#include "base/compiler.hpp"
 #include "base/fail.hpp"
 
 namespace planish {
@@ -38,15 +39,13 @@ using Monomial = std::vector<Atom>;
 
 int64_t checked_sum(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_add_overflow(a, b, &result))
-    fail(ErrorCode::limit_exceeded, "the size {} + {} overflows", a, b);
+  if (add_overflows(a, b, result)) fail(ErrorCode::limit_exceeded, "the size {} + {} overflows", a, b);
   return result;
 }
 
 int64_t checked_product(int64_t a, int64_t b) {
   int64_t result = 0;
-  if (__builtin_mul_overflow(a, b, &result))
-    fail(ErrorCode::limit_exceeded, "the size {} * {} overflows", a, b);
+  if (multiply_overflows(a, b, result)) fail(ErrorCode::limit_exceeded, "the size {} * {} overflows", a, b);
   return result;
 }
 
@@ -92,8 +91,7 @@ struct Polynomial {
   void add(const Monomial& factors, int64_t coefficient, int64_t scale = 1) {
     int64_t& sum = terms[factors];
     overflowed = overflowed || factors.size() > kHighestDegree ||
-                 __builtin_mul_overflow(coefficient, scale, &coefficient) ||
-                 __builtin_add_overflow(sum, coefficient, &sum);
+                 multiply_overflows(coefficient, scale, coefficient) || add_overflows(sum, coefficient, sum);
     if (sum == 0) terms.erase(factors);
   }
 

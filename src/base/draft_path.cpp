@@ -25,7 +25,7 @@ void on_termination(int signal) {
 
 }  // namespace
 
-DraftPath::DraftPath(const fs::path& folder, std::string_view suffix) {
+DraftPath::DraftPath(const Path& folder, std::string_view suffix) {
   // The time tells apart processes that have one id in different containers.
   static std::atomic<uint64_t> count;
   const auto now = static_cast<uint64_t>(std::chrono::system_clock::now().time_since_epoch().count());

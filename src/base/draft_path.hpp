@@ -8,17 +8,17 @@ namespace planish {
 /// name is removed with this object.
 class DraftPath {
  public:
-  explicit DraftPath(const fs::path& folder, std::string_view suffix = ".tmp");
+  explicit DraftPath(const Path& folder, std::string_view suffix = ".tmp");
   DraftPath(const DraftPath&) = delete;
   DraftPath& operator=(const DraftPath&) = delete;
   ~DraftPath();
 
-  const fs::path& path() const { return path_; }
+  const Path& path() const { return path_; }
   /// Whether to leave it in place after all.
   void keep(bool is_kept = true) { is_kept_ = is_kept; }
 
  private:
-  fs::path path_;
+  Path path_;
   bool is_kept_ = false;
 };
 

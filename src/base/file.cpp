@@ -97,8 +97,7 @@ Bytes File::map() const {
 }
 
 bool is_pipe(const std::string& path) {
-  std::error_code ignored;
-  return fs::is_fifo(checked_path(path), ignored);
+  return fs::is_fifo(os::status(path));
 }
 
 Bytes read_to_end(FunctionRef<size_t(char*, size_t)> read, StreamLimit limit) {

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "base/draft_path.hpp"
+#include "planish/path.hpp"
 
 namespace planish {
 
@@ -14,21 +15,21 @@ namespace planish {
 /// links. After a kill at any point, all names lead to old contents or all lead to new ones.
 class FileSetSwitch {
  public:
-  FileSetSwitch(const fs::path& folder, std::vector<std::string> names);
+  FileSetSwitch(const Path& folder, std::vector<std::string> names);
 
   /// Where to write a new file. A name that gets none is removed.
-  fs::path new_path(const std::string& name) const { return staged("new") / name; }
+  Path new_path(const std::string& name) const { return staged("new") / name; }
   void commit();
 
  private:
-  fs::path staged(const char* name) const { return stage_.path() / name; }
+  Path staged(const char* name) const { return stage_.path() / name; }
   bool link_old_files() const;
-  void put_link(const fs::path& target, const fs::path& path) const;
+  void put_link(const Path& target, const Path& path) const;
   void switch_by_links() const;
   void move_old_files() const;
-  void settle(const fs::path& side) const;
+  void settle(const Path& side) const;
 
-  fs::path folder_;
+  Path folder_;
   std::vector<std::string> names_;
   DraftPath stage_;
 };

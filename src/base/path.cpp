@@ -4,13 +4,13 @@
 
 namespace planish {
 
-fs::path checked_path(fs::path path) {
-  if (path.native().find('\0') != std::string::npos)
+Path checked_path(Path path) {
+  if (path.native().find(fs::path::value_type()) != fs::path::string_type::npos)
     fail(ErrorCode::io_error, "a path cannot hold a NUL character");
   return path;
 }
 
-void fail_on_path(std::string_view action, const fs::path& path, std::error_code cause) {
+void fail_on_path(std::string_view action, const Path& path, std::error_code cause) {
   using enum std::errc;
   ErrorCode code = ErrorCode::io_error;
   if (cause == no_such_file_or_directory || cause == not_a_directory) code = ErrorCode::file_not_found;
@@ -18,11 +18,6 @@ void fail_on_path(std::string_view action, const fs::path& path, std::error_code
   if (cause == file_exists) code = ErrorCode::file_exists;
   if (cause == not_enough_memory) code = ErrorCode::out_of_memory;
   fail(code, "cannot {} {}: {}", action, path.string(), cause.message());
-}
-
-fs::path real_path(const fs::path& path) {
-  std::error_code ignored;
-  return fs::canonical(checked_path(path), ignored);
 }
 
 }  // namespace planish

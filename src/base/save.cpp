@@ -10,12 +10,6 @@ namespace {
 // A signal is noticed between writes of this size.
 constexpr size_t kMaxWriteBytes = size_t{8} << 20;
 
-/// Of what the path leads to. One that cannot be examined counts as missing, and fails when it is written.
-fs::file_status status_of(const fs::path& path) {
-  std::error_code ignored;
-  return fs::status(checked_path(path), ignored);
-}
-
 void write_content(const os::Handle& file, const Rope& content) {
   content.scan([&](std::string_view piece) {
     for (size_t done = 0; done < piece.size(); done += kMaxWriteBytes) {
@@ -26,29 +20,23 @@ void write_content(const os::Handle& file, const Rope& content) {
 }
 
 /// Writes and syncs the file that is to take the place of `path`.
-void write_draft(const fs::path& draft, const Rope& content, const fs::path& path) {
-  const fs::file_status old = status_of(path);
+void write_draft(const Path& draft, const Rope& content, const Path& path) {
   const os::Handle file = os::Handle::create(draft, path);
   // A file that was private stays so.
-  std::error_code ignored;
-  if (fs::exists(old)) fs::permissions(draft, old.permissions() & fs::perms::all, ignored);
+  os::copy_permissions(path, draft);
   write_content(file, content);
   file.sync();
   check_for_termination();
 }
 
-void publish(const fs::path& draft, const fs::path& path, bool overwrite) {
-  std::error_code error;
-  // Unlike a rename, a link fails if the name is taken. Some file systems have no links.
-  if (!overwrite) fs::create_hard_link(draft, path, error);
-  if (overwrite || (error && error != std::errc::file_exists)) fs::rename(draft, path, error);
-  if (error) fail_on_path("write", path, error);
+void publish(const Path& draft, const Path& path, bool overwrite) {
+  if (const std::error_code cause = os::move_file(draft, path, overwrite)) fail_on_path("write", path, cause);
 }
 
 }  // namespace
 
-void write_file(const fs::path& path, const Rope& content, bool overwrite) {
-  const fs::file_status status = status_of(path);
+void write_file(const Path& path, const Rope& content, bool overwrite) {
+  const fs::file_status status = os::status(path);
   if (fs::exists(status) && !fs::is_regular_file(status))
     return write_content(os::Handle::open_for_writing(path), content);
   if (fs::exists(status) && !overwrite) fail_on_path("write", path, std::errc::file_exists);
@@ -57,7 +45,7 @@ void write_file(const fs::path& path, const Rope& content, bool overwrite) {
   publish(draft.path(), path, overwrite);
 }
 
-void write_files(const fs::path& folder, std::span<const NamedContent> files,
+void write_files(const Path& folder, std::span<const NamedContent> files,
                  std::span<const std::string> obsolete, bool overwrite) {
   std::vector<std::string> names;
   for (const NamedContent& file : files) names.push_back(file.name);
@@ -65,7 +53,7 @@ void write_files(const fs::path& folder, std::span<const NamedContent> files,
   bool has_special = false;
   bool replaces = false;
   for (const std::string& name : names) {
-    const fs::file_status status = status_of(folder / name);
+    const fs::file_status status = os::status(folder / name);
     if (fs::is_directory(status)) fail_on_path("write", folder / name, std::errc::is_a_directory);
     if (fs::is_regular_file(status) && !overwrite)
       fail_on_path("write", folder / name, std::errc::file_exists);
@@ -81,7 +69,7 @@ void write_files(const fs::path& folder, std::span<const NamedContent> files,
   for (const NamedContent& file : files) publish(change.new_path(file.name), folder / file.name, overwrite);
 }
 
-void replace_folder(const fs::path& path, std::span<const NamedContent> files) {
+void replace_folder(const Path& path, std::span<const NamedContent> files) {
   acting_on_path("write", path, [&] {
     const DraftPath fresh(path.parent_path());
     fs::create_directory(fresh.path());

@@ -8,9 +8,9 @@
 namespace planish {
 
 /// Writes beside `path`, syncs and renames. A pipe or a device is written directly.
-void write_file(const fs::path& path, const Rope& content, bool overwrite = true);
+void write_file(const Path& path, const Rope& content, bool overwrite = true);
 
-inline void write_file(const fs::path& path, std::string_view content, bool overwrite = true) {
+inline void write_file(const Path& path, std::string_view content, bool overwrite = true) {
   write_file(path, Rope(Bytes{content}), overwrite);
 }
 
@@ -21,10 +21,10 @@ struct NamedContent {
 
 /// Replaces several files of one folder together, and removes the `obsolete` ones in the same step. A file
 /// that refers to others should come after them: where nothing is replaced, they appear in this order.
-void write_files(const fs::path& folder, std::span<const NamedContent> files,
+void write_files(const Path& folder, std::span<const NamedContent> files,
                  std::span<const std::string> obsolete, bool overwrite);
 
 /// Puts a folder of these files in the place of the one at `path`, if there is one.
-void replace_folder(const fs::path& path, std::span<const NamedContent> files);
+void replace_folder(const Path& path, std::span<const NamedContent> files);
 
 }  // namespace planish

@@ -9,13 +9,14 @@ namespace planish {
 class ScratchFolder {
  public:
   ScratchFolder()
-      : path_(os::make_private_folder(acting_on_path("find", "the folder for temporary files",
-                                                     [] { return fs::temp_directory_path(); }))) {}
+      : path_(os::make_private_folder(acting_on_path("find", "the folder for temporary files", [] {
+                return fs::temp_directory_path();
+              })).string()) {}
   ScratchFolder(const ScratchFolder&) = delete;
   ScratchFolder& operator=(const ScratchFolder&) = delete;
   ~ScratchFolder() {
     std::error_code ignored;
-    fs::remove_all(path_, ignored);
+    fs::remove_all(Path(path_), ignored);
   }
 
   const std::string& path() const { return path_; }

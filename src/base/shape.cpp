@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "base/cancellation.hpp"
+#include "base/compiler.hpp"
 #include "base/fail.hpp"
 
 namespace planish {
@@ -38,7 +39,7 @@ void copy_axes(std::span<const Axis> axes, const T* from, T* to) {
          done += step, step = std::min(done, kFilledAtOnce))
       std::copy_n(to, std::min(step, axis.extent - done), to + done);
   } else {
-#pragma GCC unroll 4
+    PLANISH_UNROLL_BY(4)
     for (int64_t i = 0; i < axis.extent; ++i) to[i * axis.to] = from[i * axis.from];
   }
 }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "base/os/os.hpp"
+#include "base/path.hpp"
 
 namespace planish {
 namespace {
@@ -22,9 +23,11 @@ struct SnapshotMapping {
 std::optional<Bytes> snapshot_on_disk(uint64_t size, FunctionRef<void(PieceVisitor)> produce) {
   const std::optional<os::Handle> file =
       size >= kMinSnapshotBytes ? os::Handle::create_nameless(size) : std::nullopt;
-  const SnapshotMapping mapped{file ? file->map(size) : nullptr, size};
-  if (!mapped.mapping) return std::nullopt;
+  if (!file || !file->map(size)) return std::nullopt;
   produce([&](std::string_view piece) { file->write(piece); });
+  // On Windows, a mapping need not show what is written after it is made.
+  const SnapshotMapping mapped{file->map(size), size};
+  if (!mapped.mapping) fail_on_path("map", "a temporary file", std::errc::not_enough_memory);
   return Bytes{mapped.view(), std::shared_ptr<void>(mapped.mapping.get(), mapped)};
 }
 

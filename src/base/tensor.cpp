@@ -4,6 +4,7 @@
 #include <cstring>
 #include <utility>
 
+#include "base/compiler.hpp"
 #include "base/fail.hpp"
 #include "base/memory.hpp"
 #include "base/shape.hpp"
@@ -35,7 +36,7 @@ int64_t element_count(std::span<const int64_t> shape) {
   for (const int64_t dim : shape) {
     if (dim < 0) fail(ErrorCode::invalid_input, "the shape {} has a negative dimension", shape);
     empty = empty || dim == 0;
-    if (dim > 0 && (__builtin_mul_overflow(extent, dim, &extent) || extent > kMaxElements)) {
+    if (dim > 0 && (multiply_overflows(extent, dim, extent) || extent > kMaxElements)) {
       fail(ErrorCode::limit_exceeded, "the shape {} is above the limit of 2^48 elements", shape);
     }
   }

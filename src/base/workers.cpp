@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/cancellation.hpp"
+#include "base/compiler.hpp"
 #include "base/os/os.hpp"
 
 namespace planish {
@@ -23,14 +24,6 @@ constexpr int kSpinsPerYield = 256;
 
 constinit thread_local bool is_in_task = false;
 constinit thread_local int sharing_depth = 0;
-
-void relax() {
-#if defined(__x86_64__)
-  __builtin_ia32_pause();
-#elif defined(__aarch64__)
-  asm volatile("yield");
-#endif
-}
 
 /// A thread of the pool. Work that it has been offered but has not yet taken can be withdrawn, so a caller
 /// never waits for a thread to wake.

@@ -97,8 +97,10 @@ Inferer make_inferer(const Builder& model, const PlanishInfererOptions& options)
   for (const PlanishNoise& noise : array_of(options.noise, options.noise_count, "noise")) {
     inferer = inferer.with_epsilon(to_text(noise.input, "the noise's input"), to_noise(noise));
   }
-  return options.state_count == 0 ? inferer
-                                  : inferer.with_state(to_state_pairs(options.state, options.state_count));
+  check_flags(options.flags, PLANISH_INFERER_FIND_STATE);
+  std::map<std::string, std::string> state = to_state_pairs(options.state, options.state_count);
+  if ((options.flags & PLANISH_INFERER_FIND_STATE) != 0) state.merge(inferer.find_state());
+  return state.empty() ? inferer : inferer.with_state(state);
 }
 
 /// Calls `work` as the handle's one caller.

@@ -86,9 +86,18 @@ PlanishError* planish_context_set_input(PlanishContext* context, size_t index, c
   });
 }
 
+PlanishError* planish_context_set_input_value(PlanishContext* context, size_t index,
+                                              const PlanishValue* value) {
+  return attempt([&] { context_of(context).set_input(index, to_value(required(value, "the value"))); });
+}
+
 PlanishError* planish_context_set_output(PlanishContext* context, size_t index, void* memory,
                                          size_t capacity_bytes, int32_t device) {
   return attempt([&] { context_of(context).set_output(index, memory, capacity_bytes, to_device(device)); });
+}
+
+PlanishError* planish_context_clear(PlanishContext* context) {
+  return attempt([&] { context_of(context).clear(); });
 }
 
 PlanishError* planish_context_run(PlanishContext* context, const PlanishRunOptions* options) {

@@ -1,9 +1,12 @@
-// Outputs that the caller owns, sequences and maps among them.
+// Values of any kind, on their way in and out.
 #pragma once
 
 #include "c/arguments.hpp"
 
 namespace planish::c {
+
+/// Copies it all.
+Value to_value(const PlanishValue& given);
 
 /// A value and all that it points to.
 class ValueDescription : public PlanishValue {

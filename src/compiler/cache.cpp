@@ -44,7 +44,7 @@ Engine through_cache(const Network& network, const BuildOptions& options,
   }
   Engine engine = build_afresh();
   try {
-    std::filesystem::create_directories(options.cache);
+    std::filesystem::create_directories(Path(options.cache));
     // Writers that race each rename a whole file of the same bytes into place, so they need no lock.
     engine.save(path);
   } catch (const std::runtime_error& error) {

@@ -31,6 +31,18 @@ la_ssize_t append_to(struct archive* /*writer*/, void* file, const void* data, s
   }
 }
 
+/// Nothing if libarchive could not decode it.
+std::optional<std::string> name_of(archive_entry* entry) {
+#ifdef _WIN32
+  // Its other forms of the name pass through a code page.
+  const wchar_t* const name = archive_entry_pathname_w(entry);
+  return name != nullptr ? std::optional(std::filesystem::path(std::wstring(name)).string()) : std::nullopt;
+#else
+  const char* const name = archive_entry_pathname(entry);
+  return name != nullptr ? std::optional<std::string>(name) : std::nullopt;
+#endif
+}
+
 void read_members(std::string_view archive, std::string_view name,
                   FunctionRef<void(std::string, std::string_view)> visit) {
   const std::unique_ptr<struct archive, decltype(&archive_read_free)> reader(archive_read_new(),
@@ -48,12 +60,17 @@ void read_members(std::string_view archive, std::string_view name,
   } else {
     archive_read_support_format_zip_seekable(reader.get());
   }
+#ifdef _WIN32
+  archive_read_set_options(reader.get(), "hdrcharset=UTF-8");
+#endif
   expect(archive_read_open_memory(reader.get(), archive.data(), archive.size()) == ARCHIVE_OK);
 
   uint64_t room = archive.size() + kMaxExpansion;
   archive_entry* entry = nullptr;
   for (int status = 0; (status = archive_read_next_header(reader.get(), &entry)) != ARCHIVE_EOF;) {
-    expect(status == ARCHIVE_OK && archive_entry_pathname(entry) != nullptr);
+    expect(status == ARCHIVE_OK);
+    const std::optional<std::string> member = name_of(entry);
+    expect(member.has_value());
     if (archive_format(reader.get()) == ARCHIVE_FORMAT_RAW) {
       fail(ErrorCode::unknown_format, "{} is compressed with gzip, and holds no tar; unpack it", name);
     }
@@ -64,7 +81,7 @@ void read_members(std::string_view archive, std::string_view name,
     // Asking for a byte more reads to the end, where the checksum is verified.
     const auto content = std::make_unique_for_overwrite<char[]>(size + 1);
     expect(std::cmp_equal(archive_read_data(reader.get(), content.get(), size + 1), size));
-    visit(archive_entry_pathname(entry), {content.get(), size});
+    visit(member.value_or(""), {content.get(), size});
   }
 }
 

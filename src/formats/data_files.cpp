@@ -11,7 +11,7 @@ namespace planish {
 namespace {
 
 /// Of two real paths. A folder is inside itself.
-bool is_inside(const fs::path& path, const fs::path& folder) {
+bool is_inside(const Path& path, const Path& folder) {
   return !folder.empty() && std::ranges::mismatch(folder, path).in1 == folder.end();
 }
 
@@ -39,11 +39,12 @@ auto as_external_data_error(const Work& work) try {
 std::string normalise_location(std::string_view location) {
   std::string portable(location);
   std::ranges::replace(portable, '\\', '/');
-  std::string path = fs::path(portable).lexically_normal().generic_string();
+  std::string path = Path(portable).lexically_normal().generic_string();
   if (portable.empty() || portable.find('\0') != std::string::npos) {
     fail(ErrorCode::external_data, "its external data has no valid location");
   }
-  if (path.starts_with('/') || portable.find(":/") == 1 || (path + "/").starts_with("../")) {
+  if (path.starts_with('/') || portable.find(":/") == 1 || Path(portable).has_root_name() ||
+      (path + "/").starts_with("../")) {
     fail(ErrorCode::external_data, "the location {} is outside the model's folder", location);
   }
   return path;
@@ -55,23 +56,23 @@ std::string find_data_file(const OpenSource& source, const std::string& location
          "the model keeps weights in the file {}; read it from a path, or give the folder of its data",
          location);
   }
-  const fs::path folder = source.data_folder();
-  const std::string path = folder / location;
+  const Path folder = source.data_folder();
+  const std::string path = (folder / location).string();
   // The Hugging Face cache makes both the model and its data links, into one folder of blobs.
-  const fs::path home = source.is_data_folder_given() ? folder : real_path(source.name()).parent_path();
-  fs::path found = real_path(path);
-  if (found.empty() && !home.empty()) found = real_path(home / location);
+  const Path home = source.is_data_folder_given() ? folder : Path(os::real_path(source.name()).parent_path());
+  Path found = os::real_path(path);
+  if (found.empty() && !home.empty()) found = os::real_path(home / location);
   if (found.empty()) {
     fail(ErrorCode::external_data, "the data file {} is missing; it must be copied along with the model",
          path);
   }
   // A link that came in an archive could otherwise draw any private file into an engine.
-  if (!source.is_data_folder_given() && !is_inside(found, real_path(folder)) && !is_inside(found, home)) {
+  if (!source.is_data_folder_given() && !is_inside(found, os::real_path(folder)) && !is_inside(found, home)) {
     fail(ErrorCode::external_data,
          "the data file {} is a link that leaves the model's folder; to allow that, give the data folder",
          path);
   }
-  return found;
+  return found.string();
 }
 
 DataFiles::DataFiles(const OpenSource& source) : source_(&source) {}

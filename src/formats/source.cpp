@@ -102,7 +102,7 @@ OpenSource::OpenSource(const Source& source)
   } else {
     file_ = open_file(name_);
     size_in_file_ = file_->size();
-    if (data_folder_.empty()) data_folder_ = fs::path(name_).parent_path();
+    if (data_folder_.empty()) data_folder_ = Path(name_).parent_path().string();
     if (data_folder_.empty()) data_folder_ = ".";
   }
   const Bytes head = read(0, std::min<uint64_t>(size(), kHeadBytes));

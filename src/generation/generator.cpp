@@ -9,6 +9,7 @@
 #include "generation/prompt_lookup.hpp"
 #include "generation/refuse.hpp"
 #include "generation/sampler.hpp"
+#include "planish/path.hpp"
 
 namespace planish {
 
@@ -230,7 +231,7 @@ GeneratorOptions checked(const GeneratorOptions& options) {
 
 std::unique_ptr<Generator::Impl> open_generator(const std::string& path, const GeneratorOptions& options) {
   std::error_code ignored;
-  const generation::ModelFolder folder = std::filesystem::is_directory(path, ignored)
+  const generation::ModelFolder folder = std::filesystem::is_directory(Path(path), ignored)
                                              ? generation::read_model_folder(path)
                                              : generation::ModelFolder{path};
   Generator::Impl::Networks networks{parse(folder.decoder)};

@@ -5,6 +5,7 @@
 
 #include "generation/refuse.hpp"
 #include "planish/file.hpp"
+#include "planish/path.hpp"
 
 namespace planish::generation {
 namespace {
@@ -12,14 +13,14 @@ namespace {
 namespace fs = std::filesystem;
 using Json = nlohmann::json;
 
-bool is_file(const fs::path& path) {
+bool is_file(const Path& path) {
   std::error_code ignored;
   return fs::is_regular_file(path, ignored);
 }
 
 /// Calls `read` on the file's content, if there is such a file.
 template <class Read>
-void read_json(const fs::path& path, Read read) {
+void read_json(const Path& path, Read read) {
   if (!is_file(path)) return;
   const std::vector<std::byte> bytes = load_bytes(path.string());
   try {
@@ -53,14 +54,14 @@ void read_search(const Json& object, GenerateOptions& defaults) {
 }
 
 /// A configuration names only files within its folder.
-std::string file_in(const fs::path& folder, const fs::path& name) {
+std::string file_in(const Path& folder, const Path& name) {
   if (name.is_absolute() || std::count(name.begin(), name.end(), "..") > 0)
     refuse(ErrorCode::invalid_model, "the configuration names \"{}\", which is outside its folder",
            name.string());
   return (folder / name).string();
 }
 
-void read_genai(const fs::path& folder, const Json& config, ModelFolder& found) {
+void read_genai(const Path& folder, const Json& config, ModelFolder& found) {
   const Json &model = config.at("model"), &decoder = model.at("decoder");
   for (const char* part : {"encoder", "embedding", "vision", "speech"}) {
     if (model.contains(part))
@@ -89,7 +90,7 @@ void read_transformers(const Json& object, ModelConfig& config) {
   read_search(object, config.defaults);
 }
 
-void find_optimum_models(const fs::path& folder, ModelFolder& found) {
+void find_optimum_models(const Path& folder, ModelFolder& found) {
   const auto existing = [&](const char* name) {
     return is_file(folder / name) ? (folder / name).string() : "";
   };
@@ -107,7 +108,7 @@ void find_optimum_models(const fs::path& folder, ModelFolder& found) {
 }  // namespace
 
 ModelFolder read_model_folder(const std::string& path) {
-  const fs::path folder(path);
+  const Path folder(path);
   ModelFolder found;
   read_json(folder / "genai_config.json", [&](const Json& config) { read_genai(folder, config, found); });
   if (!found.decoder.empty()) return found;
@@ -115,7 +116,7 @@ ModelFolder read_model_folder(const std::string& path) {
   for (const char* name : {"config.json", "generation_config.json"})
     read_json(folder / name, [&](const Json& config) { read_transformers(config, found.config); });
   // Repositories on Hugging Face keep their ONNX files in a subfolder.
-  for (const fs::path& place : {folder, folder / "onnx"}) {
+  for (const Path& place : {folder, folder / "onnx"}) {
     if (found.decoder.empty()) find_optimum_models(place, found);
   }
   if (found.decoder.empty()) {

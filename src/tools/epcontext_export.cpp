@@ -62,19 +62,19 @@ void Engine::save_epcontext(const std::string& path, bool embed, bool overwrite)
   checking_memory([&] {
     // Asked first, since the trial of the export takes time.
     std::error_code ignored;
-    if (!overwrite && std::filesystem::is_regular_file(path, ignored))
+    if (!overwrite && std::filesystem::is_regular_file(Path(path), ignored))
       fail(ErrorCode::file_exists, "{} already exists", path);
-    if (std::filesystem::is_directory(path, ignored))
+    if (std::filesystem::is_directory(Path(path), ignored))
       fail(ErrorCode::is_a_directory, "{} is a directory", path);
     if (embed) return write_file(path, embedded_model(*this).view, overwrite);
     epcontext::WrapperParts parts = parts_of(*this);
     const bool is_ours = parts.provider == kProviderName;
-    const std::string name = fs::path(path).filename();
+    const std::string name = Path(path).filename().string();
     parts.file = name + (is_ours ? ".planish" : ".engine");
     if (is_ours) prove_export(*this, parts.engine);
     const std::vector<NamedContent> files{{parts.file, Rope(parts.engine)},
                                           {name, epcontext::write_wrapper(parts)}};
-    write_files(fs::path(path).parent_path(), files, {}, overwrite);
+    write_files(Path(path).parent_path(), files, {}, overwrite);
   });
 }
 

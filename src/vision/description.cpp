@@ -6,6 +6,7 @@
 
 #include "base/fail.hpp"
 #include "base/file.hpp"
+#include "planish/path.hpp"
 
 namespace planish::vision {
 namespace {
@@ -155,7 +156,7 @@ Preparation imagenet_preparation() {
 Description describe_model(const std::map<std::string, std::string>& metadata, const std::string& folder) {
   Description found;
   std::string subject;
-  const auto read_json = [&](const std::filesystem::path& path, auto read) {
+  const auto read_json = [&](const Path& path, auto read) {
     std::error_code unreadable;
     if (!std::filesystem::is_regular_file(path, unreadable)) return;
     subject = path.string();
@@ -163,7 +164,7 @@ Description describe_model(const std::map<std::string, std::string>& metadata, c
   };
   try {
     // Hugging Face's repositories keep their ONNX files in a folder of that name.
-    std::filesystem::path home = folder;
+    Path home = folder;
     if (home.filename() == "onnx" && !std::filesystem::exists(home / "config.json"))
       home = home.parent_path();
     // Ultralytics' metadata says all, so any files beside its models are another model's.

@@ -126,9 +126,9 @@ TEST(AgentThreads, AFullQueueTurnsRunsAway) {
       is_reached.test_and_set();
       is_reached.notify_all();
       is_open.wait(false);
-      return std::aligned_alloc(alignment, (bytes + alignment) / alignment * alignment);
+      return testing::allocate_aligned(bytes, alignment);
     }
-    void deallocate(void* memory, size_t /*bytes*/) override { std::free(memory); }
+    void deallocate(void* memory, size_t /*bytes*/) override { testing::free_aligned(memory); }
 
     std::atomic_flag is_reached;
     std::atomic_flag is_open;

@@ -99,11 +99,11 @@ TEST(Context, TakesItsMemoryFromTheHost) {
     void* allocate(size_t bytes, size_t alignment) override {
       if (exhausted) return nullptr;
       held += bytes;
-      return std::aligned_alloc(alignment, (bytes + alignment - 1) / alignment * alignment);
+      return testing::allocate_aligned(bytes, alignment);
     }
     void deallocate(void* memory, size_t bytes) override {
       held -= bytes;
-      std::free(memory);
+      testing::free_aligned(memory);
     }
     size_t held = 0;
     bool exhausted = true;

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "base/fail.hpp"
 #include "base/save.hpp"
 #include "support/files.hpp"
 
@@ -27,11 +28,27 @@ TEST(File, ReadsRangesAndRefusesThosePastTheEnd) {
 TEST(File, ReplacingOneLeavesItsReadersTheOldBytes) {
   const TemporaryFolder folder;
   write_file(folder / "a", "old");
-  const Bytes mapped = File(folder / "a").map();
+  Bytes mapped = File(folder / "a").map();
   write_file(folder / "a", "newer");
   EXPECT_EQ(mapped.view, "old");
   EXPECT_EQ(read_file(folder / "a").view, "newer");
+  // Without NTFS, Windows keeps a name for the old file until then.
+  mapped = {};
   EXPECT_EQ(count_files(folder / ""), 1);
+}
+
+TEST(File, APathMayBeLongAndHoldAnyLetter) {
+  const TemporaryFolder folder;
+  const std::string name = "mod\u00e8le \u6a21\u578b \U0001F600";
+  const std::string deep = text("{0}/{1}/{2}/{2}", folder.path(), name, std::string(200, 'd'));
+  std::filesystem::create_directories(Path(deep));
+  write_file(deep + "/" + name, "old");
+  EXPECT_EQ(code_thrown_by([&] { write_file(deep + "/" + name, "new", false); }), ErrorCode::file_exists);
+  EXPECT_EQ(read_file(deep + "/" + name).view, "old");
+  EXPECT_TRUE(std::filesystem::directory_iterator(Path(deep))->path().filename().u8string() ==
+              u8"mod\u00e8le \u6a21\u578b \U0001F600");
+  EXPECT_EQ(code_thrown_by([&] { read_file(deep); }), ErrorCode::is_a_directory);
+  EXPECT_EQ(code_thrown_by([&] { read_file(deep + "/none/" + name); }), ErrorCode::file_not_found);
 }
 
 TEST(File, AStreamIsHeldToTheLimitThatItsStartGives) {

@@ -306,18 +306,39 @@ TEST(C, AClassifiersMapsOutlastTheirContext) {
   EXPECT_EQ(std::string(label.data, label.size), "dog");
 }
 
+TEST(C, RefusesABadValueAndForgetsInputsWhenCleared) {
+  const BuiltEngine engine("x = float32[n,2]; Neg(x)");
+  OwnedContext context;
+  ok(planish_context_new(engine, nullptr, &context.handle));
+  PlanishValue endless{.kind = PLANISH_KIND_SEQUENCE, .item_count = 1};
+  EXPECT_EQ(code_of(planish_context_set_input_value(context, 0, &endless)), PLANISH_ERROR_INVALID_INPUT);
+  const PlanishValue* const itself = &endless;
+  endless.items = &itself;
+  EXPECT_EQ(code_of(planish_context_set_input_value(context, 0, &endless)), PLANISH_ERROR_LIMIT_EXCEEDED);
+
+  Floats x{1, 2};
+  const PlanishValue value{.kind = PLANISH_KIND_TENSOR, .tensor = pairs(x)};
+  ok(planish_context_set_input_value(context, 0, &value));
+  x[0] = 5;
+  ok(planish_context_run(context, nullptr));
+  PlanishTensor y;
+  ok(planish_context_output(context, 0, &y));
+  EXPECT_EQ(floats_of(y), (Floats{-1, -2}));
+  ok(planish_context_clear(context));
+  EXPECT_EQ(code_of(planish_context_run(context, nullptr)), PLANISH_ERROR_INVALID_INPUT);
+}
+
 TEST(C, RunsOnTheHostsThreadsAndMemoryAndAllocatesNothing) {
   const BuiltEngine engine("x = float32[n,2]; Tanh(x + x) + x");
   CountingExecutor executor;
   size_t held = 0;
   const PlanishAllocator allocator{[](void* user, size_t bytes, size_t alignment) {
                                      *static_cast<size_t*>(user) += bytes;
-                                     return std::aligned_alloc(alignment,
-                                                               (bytes / alignment + 1) * alignment);
+                                     return testing::allocate_aligned(bytes, alignment);
                                    },
                                    [](void* user, void* memory, size_t bytes) {
                                      *static_cast<size_t*>(user) -= bytes;
-                                     std::free(memory);
+                                     testing::free_aligned(memory);
                                    },
                                    &held};
   const PlanishContextOptions options{

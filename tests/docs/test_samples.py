@@ -99,7 +99,9 @@ def output_of_program(compiler, language, source):
 
 
 def test_no_block_escapes():
-    assert {sample.language for sample in SAMPLES} <= {"python", "sh", "cpp", "c", "text"}
+    # The crate runs its page as a documentation test.
+    languages = {sample.language for sample in SAMPLES if sample.page != "docs/rust.md"}
+    assert languages <= {"python", "sh", "cpp", "c", "text"}
     fences = sum(len(re.findall("```|~~~", (ROOT / page).read_text())) for page in PAGES)
     assert fences == 2 * len(SAMPLES)
     codes = COMMANDS + [sample.code for sample in SAMPLES if sample.language != "sh"]
@@ -148,7 +150,9 @@ def test_links_and_make_targets_exist(page):
         path = (ROOT / page).parent / file if file else ROOT / page
         assert path.exists()
         assert not anchor or anchor in anchors(path)
-    targets = re.findall(r"^([\w-]+):", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    targets = " ".join(
+        re.findall(r"^(\w[\w -]*):(?!=)", (ROOT / "Makefile").read_text(), re.MULTILINE)
+    ).split()
     named = re.findall(r"`make ([\w-]+)", text) + [
         line.split()[1] for line in COMMANDS if line.startswith("make ") and line in text
     ]

@@ -50,7 +50,14 @@ TEST(Source, AStreamCanBeUsedTwice) {
 }
 
 TEST(Source, AnEndlessStreamOfZerosIsRefusedByItsStart) {
-  std::ifstream zeros("/dev/zero");
+  struct Endless : std::streambuf {
+    int_type underflow() override {
+      setg(block.data(), block.data(), block.data() + block.size());
+      return 0;
+    }
+    std::array<char, 4096> block{};
+  } endless;
+  std::istream zeros(&endless);
   EXPECT_EQ(code_thrown_by([&] { parse(zeros); }), ErrorCode::unknown_format);
 }
 

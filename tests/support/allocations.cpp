@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <cstdlib>
+#include <memory>
 #include <new>
 
 namespace {
@@ -13,6 +14,19 @@ std::atomic<size_t> count = 0;
 
 size_t planish::testing::allocation_count() {
   return count;
+}
+
+// Windows has no `std::aligned_alloc`, so the address of the block is kept just before what is handed out.
+void* planish::testing::allocate_aligned(size_t bytes, size_t alignment) {
+  size_t room = bytes + alignment;
+  auto* const block = static_cast<void**>(std::malloc(sizeof(void*) + room));
+  void* start = block + 1;
+  static_cast<void**>(std::align(alignment, bytes, start, room))[-1] = static_cast<void*>(block);
+  return start;
+}
+
+void planish::testing::free_aligned(void* memory) {
+  std::free(static_cast<void**>(memory)[-1]);
 }
 
 // The forms for arrays call these.

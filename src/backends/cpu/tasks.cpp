@@ -3,16 +3,12 @@
 #include "backends/cpu/simd/layout.hpp"
 #include "base/os/os.hpp"
 
-#ifdef __x86_64__
-#include <xmmintrin.h>
-#endif
-
 namespace planish::cpu {
 namespace {
 
 constexpr int64_t kTasksPerThread = 8;
 
-#if defined(__x86_64__)
+#ifdef PLANISH_X86_64
 constexpr uint64_t kFlushBits = 0x8040;  // Flush to zero, and denormals are zero.
 uint64_t control_word() {
   return _mm_getcsr();
@@ -20,7 +16,7 @@ uint64_t control_word() {
 void set_control_word(uint64_t word) {
   _mm_setcsr(static_cast<unsigned>(word));
 }
-#elif defined(__aarch64__)
+#elif defined(__aarch64__) && PLANISH_GNU_EXTENSIONS
 constexpr uint64_t kFlushBits = 1 << 24;  // FPCR.FZ.
 uint64_t control_word() {
   uint64_t word = 0;

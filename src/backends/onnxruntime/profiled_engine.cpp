@@ -49,8 +49,9 @@ void check_one_partition(const std::string& path) {
 std::string only_engine_in(const std::string& folder) {
   std::vector<std::string> engines;
   acting_on_path("list", folder, [&] {
-    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
-      if (!entry.is_directory() && entry.path().extension() == ".engine") engines.push_back(entry.path());
+    for (const fs::directory_entry& entry : fs::directory_iterator(Path(folder))) {
+      if (!entry.is_directory() && entry.path().extension() == ".engine")
+        engines.push_back(entry.path().string());
     }
   });
   if (engines.size() != 1) {

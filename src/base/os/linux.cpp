@@ -1,6 +1,6 @@
+#include <dirent.h>
 #include <dlfcn.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/auxv.h>
@@ -32,7 +32,7 @@ auto uninterrupted(const Call& call) {
   return result;
 }
 
-[[noreturn]] void fail_with_errno(std::string_view action, const fs::path& path) {
+[[noreturn]] void fail_with_errno(std::string_view action, const Path& path) {
   fail_on_path(action, path, {errno, std::generic_category()});
 }
 
@@ -44,7 +44,7 @@ auto checked(std::string_view action, const std::string& name, const Call& call)
   return result;
 }
 
-int open_path(const fs::path& path, int flags, mode_t mode = 0666) {
+int open_path(const Path& path, int flags, mode_t mode = 0666) {
   return open(checked_path(path).c_str(), flags | O_CLOEXEC, mode);
 }
 
@@ -56,7 +56,7 @@ struct stat status_of(int file, const std::string& name) {
 
 }  // namespace
 
-Handle Handle::open_regular(const fs::path& path) {
+Handle Handle::open_regular(const Path& path) {
   // Opening a pipe would otherwise wait for its writer.
   Handle file(checked("read", path, [&] { return open_path(path, O_RDONLY | O_NONBLOCK); }), path);
   const mode_t mode = status_of(file.value_, path).st_mode;
@@ -65,15 +65,15 @@ Handle Handle::open_regular(const fs::path& path) {
   return file;
 }
 
-Handle Handle::open_for_reading(const fs::path& path) {
+Handle Handle::open_for_reading(const Path& path) {
   return {checked("read", path, [&] { return open_path(path, O_RDONLY); }), path};
 }
 
-Handle Handle::open_for_writing(const fs::path& path) {
+Handle Handle::open_for_writing(const Path& path) {
   return {checked("write", path, [&] { return open_path(path, O_WRONLY); }), path};
 }
 
-Handle Handle::create(const fs::path& path, const fs::path& shown_name) {
+Handle Handle::create(const Path& path, const Path& shown_name) {
   return {checked("write", shown_name, [&] { return open_path(path, O_WRONLY | O_CREAT | O_EXCL); }),
           shown_name};
 }
@@ -92,12 +92,6 @@ std::optional<Handle> Handle::create_nameless(uint64_t size) {
                         getrlimit(RLIMIT_FSIZE, &file_size) == 0 && size <= file_size.rlim_cur &&
                         uninterrupted([&] { return fallocate(value, 0, 0, static_cast<off_t>(size)); }) == 0;
   return has_room ? std::optional(std::move(file)) : std::nullopt;
-}
-
-Handle Handle::lock_folder(const fs::path& path) {
-  const int value = open_path(path, O_RDONLY | O_DIRECTORY);
-  uninterrupted([&] { return flock(value, LOCK_EX); });
-  return {value, path};
 }
 
 Handle::~Handle() {
@@ -146,13 +140,47 @@ void drop_pages(std::string_view mapping) {
   if (!mapping.empty()) madvise(const_cast<char*>(mapping.data()), mapping.size(), MADV_DONTNEED);
 }
 
-bool exchange(const fs::path& a, const fs::path& b) {
+fs::file_status status(const Path& path) {
+  std::error_code ignored;
+  return fs::status(checked_path(path), ignored);
+}
+
+Path real_path(const Path& path) {
+  std::error_code ignored;
+  return fs::canonical(checked_path(path), ignored);
+}
+
+void copy_permissions(const Path& from, const Path& to) {
+  std::error_code ignored;
+  if (const fs::file_status found = os::status(from); fs::exists(found))
+    fs::permissions(to, found.permissions() & fs::perms::all, ignored);
+}
+
+std::error_code move_file(const Path& from, const Path& to, bool overwrite) {
+  std::error_code error;
+  // Unlike a rename, a link fails if the name is taken. Some file systems have no links.
+  if (!overwrite) fs::create_hard_link(from, to, error);
+  if (overwrite || (error && error != std::errc::file_exists)) fs::rename(from, to, error);
+  return error;
+}
+
+bool has_symbolic_links() {
+  return true;
+}
+
+void with_folder_locked(const Path& path, FunctionRef<void()> work) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(opendir(checked_path(path).c_str()), closedir);
+  if (folder) uninterrupted([&] { return flock(dirfd(folder.get()), LOCK_EX); });
+  work();
+}
+
+bool exchange(const Path& a, const Path& b) {
   if (renameat2(AT_FDCWD, a.c_str(), AT_FDCWD, b.c_str(), RENAME_EXCHANGE) == 0) return true;
   if (errno != ENOENT && errno != EINVAL) fail_with_errno("write", b);
   return false;
 }
 
-fs::path make_private_folder(const fs::path& parent) {
+Path make_private_folder(const Path& parent) {
   std::string path = parent / "planish-XXXXXX";
   if (mkdtemp(path.data()) == nullptr) fail_with_errno("make a folder in", parent);
   return path;
@@ -192,13 +220,13 @@ void end_by_signal(int signal) {
   kill(getpid(), signal);
 }
 
-void* find_symbol(const fs::path& library, const char* name) {
+void* find_symbol(const Path& library, const char* name) {
   void* const handle = dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL);
   if (handle == nullptr) fail(ErrorCode::io_error, "cannot load the library {}", std::string(dlerror()));
   return dlsym(handle, name);
 }
 
-void* load_symbol(const fs::path& path, const char* name) {
+void* load_symbol(const Path& path, const char* name) {
   // The loader has one code for every failure.
   Handle::open_regular(path);
   return find_symbol(path.has_parent_path() ? path : "." / path, name);
@@ -209,10 +237,6 @@ void with_utf8_locale(FunctionRef<void()> work) {
   const std::unique_ptr<std::remove_pointer_t<locale_t>, locale_t (*)(locale_t)> restore(uselocale(kUtf8),
                                                                                          uselocale);
   work();
-}
-
-bool matches_wildcards(const std::string& pattern, const std::string& name) {
-  return fnmatch(pattern.c_str(), name.c_str(), FNM_NOESCAPE) == 0;
 }
 
 double coarse_seconds() {
@@ -237,39 +261,31 @@ size_t usable_cores() {
 }
 
 int64_t level2_cache_bytes() {
-  constexpr int64_t kUsual = 512 << 10;
   static const int64_t kReported = sysconf(_SC_LEVEL2_CACHE_SIZE);
-  return kReported > 0 ? kReported : kUsual;
+  return kReported > 0 ? kReported : kUsualLevel2Bytes;
 }
 
+#ifndef __x86_64__
+
 Core processor_core() {
-#if defined(__x86_64__)
-  // The two are of one family.
-  if (__builtin_cpu_is("amdfam19h")) return __builtin_cpu_supports("gfni") ? Core::zen4 : Core::zen3;
-  // GCC 12 has no name for the next family, which is AMD's first with this extension.
-  if (__builtin_cpu_is("amd") && __builtin_cpu_supports("avx512vp2intersect")) return Core::zen5;
-#endif
   return Core::other;
 }
 
 bool has_extension(Extension extension) {
   switch (extension) {
-#if defined(__x86_64__)
-    case Extension::avx_vnni:
-      return __builtin_cpu_supports("avxvnni");
-    case Extension::avx512_vnni:
-      return __builtin_cpu_supports("avx512vnni");
-    case Extension::bfloat16_dot:
-      return __builtin_cpu_supports("avx512bf16");
-#elif defined(__aarch64__)
-    case Extension::bfloat16_dot:
-      return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
+#ifdef __aarch64__
     case Extension::neon_dot:
       return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+    case Extension::neon_i8mm:
+      return (getauxval(AT_HWCAP2) & HWCAP2_I8MM) != 0;
+    case Extension::bfloat16_dot:
+      return (getauxval(AT_HWCAP2) & HWCAP2_BF16) != 0;
 #endif
     default:
       return false;
   }
 }
+
+#endif
 
 }  // namespace planish::os

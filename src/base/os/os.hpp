@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/function_ref.hpp"
+#include "planish/path.hpp"
 
 namespace planish::os {
 
@@ -20,17 +21,16 @@ namespace planish::os {
 class Handle {
  public:
   /// Throws unless it is a regular file.
-  static Handle open_regular(const std::filesystem::path& path);
+  static Handle open_regular(const Path& path);
   /// These two wait for the other end of a pipe.
-  static Handle open_for_reading(const std::filesystem::path& path);
-  static Handle open_for_writing(const std::filesystem::path& path);
+  static Handle open_for_reading(const Path& path);
+  static Handle open_for_writing(const Path& path);
   /// Makes a file that must not exist yet. Errors call it by `shown_name`.
-  static Handle create(const std::filesystem::path& path, const std::filesystem::path& shown_name);
-  /// Makes a file of this size that has no name, in a folder that is on a disk. Gives nothing if there is no
-  /// such folder, or if the file would take more than half of its free space.
+  static Handle create(const Path& path, const Path& shown_name);
+  /// Makes a file of this size that nobody else can open, and that goes with its last handle or mapping, in a
+  /// folder that is on a disk. Gives nothing if there is no such folder, or if the file would take more than
+  /// half of its free space.
   static std::optional<Handle> create_nameless(uint64_t size);
-  /// Holds an advisory lock on the folder until it is closed. Does nothing where there are no locks.
-  static Handle lock_folder(const std::filesystem::path& path);
 
   Handle(Handle&& other) noexcept : value_(std::exchange(other.value_, -1)), name_(std::move(other.name_)) {}
   ~Handle();
@@ -58,10 +58,22 @@ size_t read_mapped(std::string_view from, std::span<char> to);
 /// Takes a mapped file's pages out of the process's memory. They come back when they are next read.
 void drop_pages(std::string_view mapping);
 
+/// Of what the path leads to. One that cannot be examined counts as missing.
+std::filesystem::file_status status(const Path& path);
+/// Absolute, with every link followed; empty if there is no such file.
+Path real_path(const Path& path);
+/// As far as the file system has any.
+void copy_permissions(const Path& from, const Path& to);
+/// Gives a file another name, even that of a file that is open. It may keep its old name too.
+std::error_code move_file(const Path& from, const Path& to, bool overwrite);
+/// Whether any program may make them, where the file system has them.
+bool has_symbolic_links();
+/// Runs `work` while no other caller of this does for that folder. Without locks, it just runs it.
+void with_folder_locked(const Path& path, FunctionRef<void()> work);
 /// Swaps two files or folders in one step. False if one is missing, or the file system cannot do that.
-bool exchange(const std::filesystem::path& a, const std::filesystem::path& b);
+bool exchange(const Path& a, const Path& b);
 /// Makes a fresh folder in `parent` that only this user can enter.
-std::filesystem::path make_private_folder(const std::filesystem::path& parent);
+Path make_private_folder(const Path& parent);
 
 // Memory.
 
@@ -81,15 +93,12 @@ void end_by_signal(int signal);
 
 /// Loads a shared library for good, and gives the address of its symbol, or null if it has none. A name
 /// without a folder is looked for where the system keeps libraries. Throws `io_error`.
-void* find_symbol(const std::filesystem::path& library, const char* name);
+void* find_symbol(const Path& library, const char* name);
 /// The same for the library at this very path. Also throws `file_not_found` or `is_a_directory`.
-void* load_symbol(const std::filesystem::path& path, const char* name);
+void* load_symbol(const Path& path, const char* name);
 
 /// Runs `work` while the C library takes this thread's text to be UTF-8, whatever locale the host has set.
 void with_utf8_locale(FunctionRef<void()> work);
-
-/// As a shell matches `*`, `?` and `[...]`, but a slash is a character like any other.
-bool matches_wildcards(const std::string& pattern, const std::string& name);
 
 /// Seconds since some fixed time, right to a few milliseconds. It is several times quicker to read than
 /// `std::chrono::steady_clock`.
@@ -99,11 +108,12 @@ double coarse_seconds();
 
 /// The cores that the process may use, within its affinity and its container's quota.
 size_t usable_cores();
-/// Of one core, or a usual size if the system does not say.
+/// Of one core, or the usual size if the system does not say.
 int64_t level2_cache_bytes();
+inline constexpr int64_t kUsualLevel2Bytes = 512 << 10;
 
 /// Instructions that only some processors of an instruction set have.
-enum class Extension : uint8_t { avx_vnni, avx512_vnni, neon_dot, bfloat16_dot };
+enum class Extension : uint8_t { avx_vnni, avx512_vnni, neon_dot, neon_i8mm, bfloat16_dot };
 bool has_extension(Extension extension);
 
 /// The designs of core that some kernel is chosen for.

@@ -11,20 +11,22 @@ namespace planish::nnef {
 namespace {
 
 std::string member_name(std::string_view path) {
-  return fs::path(path).lexically_normal().relative_path().generic_string();
+  return Path(path).lexically_normal().relative_path().generic_string();
 }
 
-bool is_part_of_model(const fs::path& path) {
-  return path.extension() == ".dat" || path.filename() == kGraphFile || path.filename() == "graph.quant";
+bool is_part_of_model(const Path& path) {
+  return path.extension() == ".dat" || path.filename() == Path(kGraphFile) ||
+         path.filename() == "graph.quant";
 }
 
 void check_replaceable(const std::string& folder, bool overwrite) {
-  if (fs::is_directory(folder) && fs::is_empty(folder)) return;
+  if (fs::is_directory(Path(folder)) && fs::is_empty(Path(folder))) return;
   if (!overwrite) fail(ErrorCode::file_exists, "{} already exists", folder);
   const auto is_ours = [](const fs::directory_entry& entry) {
     return entry.is_directory() || is_part_of_model(entry.path());
   };
-  if (!is_model_folder(folder) || !std::ranges::all_of(fs::recursive_directory_iterator(folder), is_ours)) {
+  if (!is_model_folder(folder) ||
+      !std::ranges::all_of(fs::recursive_directory_iterator(Path(folder)), is_ours)) {
     fail(ErrorCode::file_exists, "{} holds something other than an NNEF model, and so is not replaced",
          folder);
   }
@@ -35,7 +37,7 @@ void check_replaceable(const std::string& folder, bool overwrite) {
 Members unpack(std::string_view name, std::string_view archive) {
   Members all;
   for_each_member(archive, name, [&](std::string member, std::string_view content) {
-    const fs::path path(std::move(member));
+    const Path path(std::move(member));
     if (is_part_of_model(path)) all[member_name(path.string())] = Bytes::copy(content);
   });
   // An archive is often made of the folder itself.
@@ -55,24 +57,24 @@ Members unpack(std::string_view name, std::string_view archive) {
 
 bool is_model_folder(const std::string& path) {
   std::error_code ignored;
-  return fs::exists(fs::path(path) / kGraphFile, ignored);
+  return fs::exists(Path(path) / kGraphFile, ignored);
 }
 
 Members read_folder(const std::string& path) {
   Members files;
   acting_on_path("list", path, [&] {
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(path)) {
-      const std::string file = entry.path();
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(Path(path))) {
+      const std::string file = entry.path().string();
       if (entry.is_directory() || !is_part_of_model(file)) continue;
       if (entry.is_symlink()) fail(ErrorCode::external_data, "{} is a link; put the file itself there", file);
-      files[entry.path().lexically_relative(path).generic_string()] = File(file).read();
+      files[entry.path().lexically_relative(Path(path)).generic_string()] = File(file).read();
     }
   });
   return files;
 }
 
 void write_folder(const std::string& path, const Members& files, bool overwrite) try {
-  const std::string existing = real_path(path);
+  const std::string existing = os::real_path(path).string();
   if (!existing.empty()) check_replaceable(existing, overwrite);
   std::vector<NamedContent> contents;
   for (const auto& [name, content] : files) contents.push_back({name, Rope(content)});

@@ -3,6 +3,7 @@
 #include <charconv>
 #include <utility>
 
+#include "base/compiler.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "formats/onnx/packing.hpp"
@@ -110,8 +111,8 @@ const NamedTensor& TensorReader::dense(std::string_view message) {
     if (data_files_ != nullptr) tensor = read_data(header, message);
     const uint64_t bytes =
         tensor.dtype() == DType::string ? message.size() : packed_size(tensor.dtype(), tensor.size());
-    if (__builtin_add_overflow(totals_.bytes, bytes, &totals_.bytes) ||
-        __builtin_add_overflow(totals_.elements, tensor.size(), &totals_.elements)) {
+    if (add_overflows(totals_.bytes, static_cast<int64_t>(bytes), totals_.bytes) ||
+        add_overflows(totals_.elements, tensor.size(), totals_.elements)) {
       fail(ErrorCode::limit_exceeded, "the model's weights are too large to count");
     }
     if (header.is_external) totals_.data_files.emplace(header.location);

@@ -5,6 +5,7 @@
 #include <cmath>
 
 #include "base/cancellation.hpp"
+#include "base/compiler.hpp"
 #include "base/convert.hpp"
 #include "base/dtype.hpp"
 #include "ops/families.hpp"
@@ -44,7 +45,7 @@ void walk(const Slot* slots, const Vote* votes, const int64_t* roots, const int6
   std::copy_n(roots, kLanes, at.begin());
   const auto step = [&] {
     size_t sum = 0;
-#pragma GCC unroll 8
+    PLANISH_UNROLL_BY(8)
     for (size_t& index : at) {
       const Slot& slot = slots[index];
       index = size_t{slot.next} + (keys[slot.column] > slot.bound ? 1 : 0);
@@ -54,7 +55,7 @@ void walk(const Slot* slots, const Vote* votes, const int64_t* roots, const int6
   };
   // Children are stored before their parents, so the sum falls until every walk stands on a leaf.
   for (size_t before = SIZE_MAX, after = step(); after != before; after = step()) before = after;
-#pragma GCC unroll 8
+  PLANISH_UNROLL_BY(8)
   for (const size_t index : at) {
     const Vote* vote = votes + (slots[index].bound - kLeafBound);
     do {

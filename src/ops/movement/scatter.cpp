@@ -12,9 +12,6 @@ namespace {
 
 enum class Reduction : uint8_t { none, add, mul, max, min, mean };
 
-// Holds either kind of 64-bit integer, and the sum of any number of them.
-using Integer = __int128;
-
 struct Complex {
   double real;
   double imaginary;
@@ -58,23 +55,15 @@ double combine(Reduction reduction, double a, double b) {
   return reduction == Reduction::mul ? a * b : a + b;
 }
 
-Integer combine(Reduction reduction, Integer a, Integer b) {
+uint64_t combine(Reduction reduction, uint64_t a, uint64_t b) {
   if (reduction == Reduction::max) return std::max(a, b);
   if (reduction == Reduction::min) return std::min(a, b);
-  return reduction == Reduction::mul ? Integer{static_cast<uint64_t>(a) * static_cast<uint64_t>(b)} : a + b;
+  return reduction == Reduction::mul ? a * b : a + b;
 }
 
 Complex combine(Reduction reduction, Complex a, Complex b) {
   if (reduction == Reduction::add) return {a.real + b.real, a.imaginary + b.imaginary};
   return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
-}
-
-double mean(double sum, int64_t count) {
-  return sum / static_cast<double>(count);
-}
-
-Integer mean(Integer sum, int64_t count) {
-  return sum / count - (sum % count < 0 ? 1 : 0);
 }
 
 template <class T>
@@ -86,41 +75,62 @@ void reduce_into(T* totals, const T* updates, const Places& places, Reduction re
   }
 }
 
-template <class T>
-void reduce_reals(std::vector<T>& totals, const std::vector<T>& updates, const Places& places,
-                  Reduction reduction) {
-  reduce_into(totals.data(), updates.data(), places, reduction);
-  if (reduction != Reduction::mean) return;
-  const auto length = static_cast<size_t>(places.length);
-  Ints counts(totals.size() / length, 1);
-  for (const int64_t position : places.positions) ++counts[static_cast<size_t>(position)];
-  for (size_t i = 0; i < totals.size(); ++i) totals[i] = mean(totals[i], counts[i / length]);
+/// For each run of elements, how many values its mean is of.
+Ints mean_counts(const Tensor& data, const Places& places) {
+  Ints counts(data.size() / places.length, 1);
+  for (const int64_t position : places.positions) ++counts[position];
+  return counts;
 }
 
-std::vector<Integer> to_integers(const Tensor& tensor) {
-  std::vector<Integer> result;
-  for (const int64_t value : to_ints(tensor)) {
-    result.push_back(tensor.dtype() == DType::uint64 ? Integer{static_cast<uint64_t>(value)}
-                                                     : Integer{value});
+/// Rounds down. Quotients and remainders are summed apart, so that no sum overflows.
+void average_into(std::vector<uint64_t>& totals, const uint64_t* updates, const Places& places,
+                  const Ints& counts) {
+  std::vector<uint64_t> remainders(totals.size());
+  const auto add = [&](size_t i, uint64_t value) {
+    const auto count = static_cast<uint64_t>(counts[i / places.length]);
+    remainders[i] += value % count;
+    totals[i] += value / count + remainders[i] / count;
+    remainders[i] %= count;
+  };
+  for (size_t i = 0; i < totals.size(); ++i) add(i, std::exchange(totals[i], 0));
+  for (const int64_t position : places.positions) {
+    count_work(places.length);
+    for (int64_t i = 0; i < places.length; ++i) add(position * places.length + i, *updates++);
   }
-  return result;
+}
+
+void reduce_integers(const Tensor& data, const Tensor& updates, const Places& places, Reduction reduction,
+                     Tensor& output) {
+  // Flipping the sign bit adds 2^63, which keeps the order and the mean of signed values. Sums and products
+  // wrap.
+  const uint64_t flip = reduction > Reduction::mul && data.dtype() != DType::uint64 ? uint64_t{1} << 63 : 0;
+  const auto flipped = [=](const auto& values) {
+    std::vector<uint64_t> result(values.begin(), values.end());
+    for (uint64_t& value : result) value ^= flip;
+    return result;
+  };
+  std::vector<uint64_t> totals = flipped(to_ints(data));
+  const std::vector<uint64_t> terms = flipped(to_ints(updates));
+  reduction == Reduction::mean ? average_into(totals, terms.data(), places, mean_counts(data, places))
+                               : reduce_into(totals.data(), terms.data(), places, reduction);
+  convert(DType::int64, flipped(totals).data(), output.dtype(), output.raw(), output.size());
 }
 
 void reduce(const Tensor& data, const Tensor& updates, const Places& places, Reduction reduction,
             Tensor& output) {
-  if (!is_float(data.dtype()) && !is_complex(data.dtype())) {
-    std::vector<Integer> totals = to_integers(data);
-    reduce_reals(totals, to_integers(updates), places, reduction);
-    const Ints wrapped(totals.begin(), totals.end());
-    return convert(DType::int64, wrapped.data(), output.dtype(), output.raw(), output.size());
-  }
+  if (!is_float(data.dtype()) && !is_complex(data.dtype()))
+    return reduce_integers(data, updates, places, reduction, output);
   std::vector<double> totals = to_doubles(real_parts(data));
   const std::vector<double> terms = to_doubles(real_parts(updates));
   if (is_complex(data.dtype())) {
     reduce_into(reinterpret_cast<Complex*>(totals.data()), reinterpret_cast<const Complex*>(terms.data()),
                 places, reduction);
   } else {
-    reduce_reals(totals, terms, places, reduction);
+    reduce_into(totals.data(), terms.data(), places, reduction);
+  }
+  if (reduction == Reduction::mean) {
+    const Ints counts = mean_counts(data, places);
+    for (size_t i = 0; i < totals.size(); ++i) totals[i] /= static_cast<double>(counts[i / places.length]);
   }
   Tensor parts = real_parts(output);
   convert(DType::float64, totals.data(), parts.dtype(), parts.raw(), parts.size());

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "base/os/os.hpp"
+#include "base/wildcards.hpp"
 
 namespace planish {
 namespace {
@@ -34,7 +34,7 @@ std::optional<Precision> precision_named(std::string_view name) {
 
 bool matches_name(const std::string& pattern, const std::string& name) {
   // A name may itself hold brackets.
-  return !name.empty() && (pattern == name || os::matches_wildcards(pattern, name));
+  return !name.empty() && (pattern == name || matches_wildcards(pattern, name));
 }
 
 bool is_named_by(const Node& node, std::span<const std::string> patterns) {

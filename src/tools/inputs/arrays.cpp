@@ -81,7 +81,7 @@ void save_files(const std::string& folder, const std::vector<FileContent>& files
                 const std::vector<std::string>& obsolete, bool overwrite) {
   checking_memory([&] {
     const auto check_name = [&](const std::string& name) {
-      if (!name.empty() && !fs::path(name).has_parent_path()) return;
+      if (!name.empty() && !Path(name).has_parent_path()) return;
       fail(ErrorCode::invalid_option, "\"{}\" is not the name of a file in {}", name, folder);
     };
     std::ranges::for_each(obsolete, check_name);

@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kSampleSuffixes[] = {".npy", ".npz", ".jpg", ".jpeg", ".png",  ".bmp", ".pbm",
                                                 ".pgm", ".ppm", ".pnm", ".tif",  ".tiff", ".webp"};
 
-bool is_sample(const fs::path& file) {
+bool is_sample(const Path& file) {
   std::string suffix = file.extension().string();
   for (char& c : suffix) c = static_cast<char>(std::tolower(static_cast<unsigned char>(c)));
   return std::ranges::count(kSampleSuffixes, suffix) > 0;
@@ -26,11 +26,11 @@ std::vector<std::string> sample_files(const std::string& folder) {
   std::vector<std::string> files;
   size_t others = 0;
   acting_on_path("list", folder, [&] {
-    for (fs::recursive_directory_iterator entry(folder), end; entry != end; ++entry) {
+    for (fs::recursive_directory_iterator entry{Path(folder)}, end; entry != end; ++entry) {
       if (entry->path().filename().string().starts_with('.')) {
         entry.disable_recursion_pending();
       } else if (!entry->is_directory()) {
-        is_sample(entry->path()) ? files.push_back(entry->path()) : void(++others);
+        is_sample(entry->path()) ? files.push_back(entry->path().string()) : void(++others);
       }
     }
   });
@@ -50,7 +50,7 @@ std::vector<Sample> find_samples(const Network& network, const std::string& path
     std::error_code is_no_folder;
     std::vector<Sample> samples;
     for (const std::string& file :
-         fs::is_directory(path, is_no_folder) ? sample_files(path) : std::vector{path}) {
+         fs::is_directory(Path(path), is_no_folder) ? sample_files(path) : std::vector{path}) {
       // Each is read several times, and a notice for each would bury the report.
       samples.push_back({file, [=] {
                            return read_files(network.inputs(), network.overridable_inputs(), {{file}}, images,

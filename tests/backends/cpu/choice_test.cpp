@@ -17,6 +17,8 @@ TEST(FastKernels, AreThoseExpected) {
   std::string chosen(to_string(active_isa()));
   if (integer_gemm_kernels().any.gathered_bytes == 1) chosen += "+int8";
   if (bf16_kernels().dot != nullptr) chosen += "+bf16";
+  if (integer_gemm_kernels().matrix.multiply != nullptr) chosen += "+smmla";
+  if (bf16_kernels().matrix != nullptr) chosen += "+bfmmla";
   EXPECT_EQ(chosen, expected);
 }
 

@@ -91,8 +91,8 @@ TEST(NarrowWeights, BlocksTimesRoundedRows) {
 
 class NarrowPrecision : public ::testing::TestWithParam<const char*> {
  protected:
-  void SetUp() override { setenv("PLANISH_EMULATE_BF16", "1", 1); }
-  void TearDown() override { unsetenv("PLANISH_EMULATE_BF16"); }
+  void SetUp() override { putenv(const_cast<char*>("PLANISH_EMULATE_BF16=1")); }
+  void TearDown() override { putenv(const_cast<char*>("PLANISH_EMULATE_BF16=0")); }
 
   static void expect_narrow(Trial& t, ValueId y, const std::vector<std::string>& disabled = {}) {
     t.precision = GetParam() == std::string("bf16") ? Precision::bf16 : Precision::fp16;

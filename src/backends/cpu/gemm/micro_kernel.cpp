@@ -8,6 +8,7 @@ namespace planish::cpu {
   FILE(rounded_micro_kernels)            \
   FILE(packed_bf16_micro_kernels)        \
   FILE(float16_micro_kernels)            \
+  FILE(interleaved_micro_kernels)        \
   FILE(fp32_micro_kernels)               \
   FILE(block_micro_kernels)              \
   FILE(int8_micro_kernels)

@@ -116,6 +116,11 @@ struct MicroKernel {
 };
 using MicroKernels = std::vector<MicroKernel>;
 
+/// For Arm's matrix instructions, which take each panel rearranged. Fewer rows would not repay that.
+inline bool fills_matrix_tiles(const GemmProblem& problem) {
+  return problem.rows >= 2 * kTileRows;
+}
+
 /// For `MicroKernel::bind`.
 template <class Kernel, auto... kOptions>
 std::shared_ptr<BoundKernel> bind_kernel(const GemmProblem& problem) {

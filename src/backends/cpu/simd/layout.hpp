@@ -9,6 +9,7 @@
 #include <cstdint>
 #include <limits>
 
+#include "base/compiler.hpp"
 #include "base/fields.hpp"
 
 namespace planish::cpu {
@@ -25,12 +26,6 @@ inline constexpr int64_t kTileRows = 6;
 inline constexpr int64_t kDepthBlock = 512;
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-
-/// Asks for a cache line that is about to be written. One that another core last used takes hundreds of
-/// cycles to come, and stores wait for it in turn.
-[[gnu::always_inline]] inline void prefetch_for_write(const float* line) {
-  __builtin_prefetch(line, 1);
-}
 
 /// Applied as results are stored. NaN passes through.
 struct Clamp {

@@ -156,7 +156,7 @@ HWY_INLINE Vec sinusoid(Vec x) {
   if (hn::AllFalse(Floats(), hn::Abs(x) > splat(kLargest))) return result;
   HWY_ALIGN float lanes[kLanes];
   store(x, lanes);
-  for (float& lane : lanes) lane = kIsCosine ? __builtin_cosf(lane) : __builtin_sinf(lane);
+  for (float& lane : lanes) lane = kIsCosine ? std::cos(lane) : std::sin(lane);
   return hn::IfThenElse(hn::Abs(x) > splat(kLargest), load(lanes), result);
 }
 

@@ -8,19 +8,15 @@
 
 #include <hwy/highway.h>
 
+#include <cmath>
+#include <cstring>
+
 #include "backends/cpu/simd/layout.hpp"
 
 // Tiles live in registers only if the loops over them are gone.
-#define PLANISH_UNROLL _Pragma("GCC unroll 32")
+#define PLANISH_UNROLL PLANISH_UNROLL_BY(32)
 // The same goes for the lambdas that such loops call.
-#define PLANISH_INLINE HWY_ATTR __attribute__((always_inline))
-
-// For a plain loop whose iterations are independent, even where its output is one of its inputs.
-#ifdef __clang__
-#define PLANISH_VECTORISE _Pragma("clang loop vectorize(assume_safety)")
-#else
-#define PLANISH_VECTORISE _Pragma("GCC ivdep")
-#endif
+#define PLANISH_INLINE HWY_ATTR PLANISH_ALWAYS_INLINE
 
 // Names the intrinsic of the target's width, where Highway has none that does the same.
 #undef PLANISH_X86
@@ -43,7 +39,9 @@ inline constexpr int64_t kLanes = hn::MaxLanes(Floats());
 /// tile beforehand, and run out of registers.
 template <class T>
 HWY_INLINE T opaque(T value) {
+#if PLANISH_GNU_EXTENSIONS
   asm("" : "+r"(value));
+#endif
   return value;
 }
 

@@ -21,8 +21,8 @@ constexpr int64_t kLineBytes = 64;
 template <int kFloats>
 HWY_INLINE void fetch_for(Lookahead& ahead) {
   PLANISH_UNROLL for (int64_t i = 0; i < kFloats / 2 * 4; i += kLineBytes) {
-    __builtin_prefetch(ahead.keys + i, 0, 2);
-    __builtin_prefetch(ahead.values + i, 0, 2);
+    prefetch_to_l2(ahead.keys + i);
+    prefetch_to_l2(ahead.values + i);
   }
   ahead.keys += kFloats / 2 * ahead.element_bytes;
   ahead.values += kFloats / 2 * ahead.element_bytes;

@@ -51,7 +51,7 @@ void map_vectors(const Operation& operation, const float* a, const float* b, con
   const Vec alpha = splat(operation.alpha);
   const Vec beta = splat(operation.beta);
   // Loads that the formula does not use are dropped by the compiler.
-  const auto result = [&](int64_t i, auto io) HWY_ATTR __attribute__((always_inline)) {
+  const auto result = [&](int64_t i, auto io) PLANISH_INLINE {
     return Formula()(Operands{io.load(a + i), io.load(b + i), io.load(c + i), alpha, beta});
   };
   int64_t done = 0;
@@ -90,8 +90,7 @@ constexpr MapKernel scalar(Formula /*formula*/) {
   return map_scalars<Formula>;
 }
 
-#define PLANISH_FORMULA(expression) \
-  [](const auto& x) HWY_ATTR __attribute__((always_inline)) { return expression; }
+#define PLANISH_FORMULA(expression) [](const auto& x) PLANISH_INLINE { return expression; }
 
 /// An elementwise operator is fast, and can be fused, once it has a line here.
 constexpr MapKernels::Entry kEntries[] = {

@@ -86,12 +86,12 @@ HWY_INLINE T shifted(T x, T distance, bool is_leftwards) {
 /// NaN if either is.
 template <class T>
 HWY_INLINE T larger_of(T a, T b) {
-  return (a < b) | (b != b) ? b : a;
+  return ((a < b) | (b != b)) ? b : a;
 }
 
 template <class T>
 HWY_INLINE T smaller_of(T a, T b) {
-  return (b < a) | (b != b) ? b : a;
+  return ((b < a) | (b != b)) ? b : a;
 }
 
 /// exp(x) as (1 + `fraction`) * 2^`exponent`. Unlike the C library's, this can be vectorised.
@@ -131,8 +131,7 @@ HWY_INLINE double tanh(double x) {
   return std::copysign(less_one / (less_one + 2), x);
 }
 
-#define PLANISH_SCALAR(expression) \
-  [](const auto& x) HWY_ATTR __attribute__((always_inline)) { return expression; }
+#define PLANISH_SCALAR(expression) [](const auto& x) PLANISH_INLINE { return expression; }
 
 constexpr MapKernelsOf<double>::Entry kDoubles[] = {
     {"Identity"_fn, loop<double>(PLANISH_SCALAR(x.a))},

@@ -1,4 +1,5 @@
 // The GEMM of bfloat16 values, summed in float32.
+#include "backends/cpu/gemm/kernels/neon.hpp"
 #include "backends/cpu/simd/targets.hpp"
 #include "base/os/os.hpp"
 
@@ -63,7 +64,8 @@ namespace {
 
 Bf16Kernels make_table() {
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON
-  if (os::has_extension(os::Extension::bfloat16_dot)) return {native::multiply, plain::multiply};
+  if (os::has_extension(os::Extension::bfloat16_dot))
+    return {native::multiply, plain::multiply, neon_kernels().multiply_bf16};
 #endif
   return {nullptr, plain::multiply};
 }

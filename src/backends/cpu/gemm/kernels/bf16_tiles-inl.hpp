@@ -20,7 +20,7 @@ void multiply_tile(const Gemm& gemm, const PackedBf16& pairs, int64_t row, int64
   for (int64_t k = 0; k < count; ++k, b += kPanel, ahead += step) {
     Words columns[kWidth];
     PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
-      if (v * kLanes % kPanel == 0) __builtin_prefetch(ahead + vector_offset(v, panel_stride), 0, 2);
+      if (v * kLanes % kPanel == 0) prefetch_to_l2(ahead + vector_offset(v, panel_stride));
       columns[v] = load(b + vector_offset(v, panel_stride));
     }
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {

@@ -80,7 +80,7 @@ struct FloatGroup {
     Vec sums[kPlaces][kWidth];
     clear(sums);
     for (int64_t word = 0; word < words; ++word, codes += kPanel, x += 2 * kPlaces) {
-      __builtin_prefetch(codes + kAhead);
+      prefetch(codes + kAhead);
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
         const Words whole = load(codes + v * kLanes);
         PLANISH_UNROLL for (int i = 0; i < 2 * kPlaces; ++i) {
@@ -112,7 +112,7 @@ struct RoundedGroup {
     Words sums[kRows + kHigh][kWidth];
     clear(sums);
     const auto add_word = [&]() PLANISH_INLINE {
-      __builtin_prefetch(codes + kAhead);
+      prefetch(codes + kAhead);
       PLANISH_UNROLL for (int half = 0; half < 2; ++half) {
         Words nibbles[kWidth];
         PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
@@ -162,7 +162,7 @@ HWY_NOINLINE void multiply_tile(const Gemm& gemm, const BlockRows& rows, const B
   for (int64_t group = 0, left = layout.groups_per_block; group < groups; ++group) {
     Vec sums[kRows][kWidth];
     Group::sum(x, row_stride, codes, words, sums);
-    __builtin_prefetch(static_cast<const char*>(weights.scales) + (at + kAhead / 2) * scale_bytes);
+    prefetch(static_cast<const char*>(weights.scales) + (at + kAhead / 2) * scale_bytes);
     PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
       const Vec scale = load_scales(weights, at + v * kLanes);
       const Vec zero = load_zeros(weights, at + v * kLanes);

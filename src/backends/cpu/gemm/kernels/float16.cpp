@@ -17,7 +17,7 @@ void widen(const uint16_t* from, float* to, int64_t count) {
   for (; i + kLanes <= count; i += kLanes) store(Format::load(from + i), to + i);
   if (i == count) return;
   uint16_t rest[kLanes] = {};
-  __builtin_memcpy(rest, from + i, static_cast<size_t>(count - i) * sizeof(uint16_t));
+  std::memcpy(rest, from + i, static_cast<size_t>(count - i) * sizeof(uint16_t));
   Part{count - i}.store(Format::load(rest), to + i);
 }
 
@@ -28,7 +28,7 @@ void narrow(const float* from, uint16_t* to, int64_t count) {
   if (i == count) return;
   uint16_t rest[kLanes];
   Format::store(Part{count - i}.load(from + i), rest);
-  __builtin_memcpy(to + i, rest, static_cast<size_t>(count - i) * sizeof(uint16_t));
+  std::memcpy(to + i, rest, static_cast<size_t>(count - i) * sizeof(uint16_t));
 }
 
 template <class Format, int kWidth>
@@ -44,7 +44,7 @@ void multiply_columns(const Gemm& gemm, const uint16_t* weights, int64_t column)
     for (int64_t k = 0; k < depth; ++k, b += kPanel) {
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
         const uint16_t* const place = b + vector_offset(v, panel_stride);
-        if (v * kLanes % kPanel == 0) __builtin_prefetch(place + kAhead);
+        if (v * kLanes % kPanel == 0) prefetch(place + kAhead);
         sums[0][v] = fma(Format::load(place), a[k], sums[0][v]);
       }
     }

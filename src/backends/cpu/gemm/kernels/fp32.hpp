@@ -105,6 +105,17 @@ struct Gemm {
   }
 };
 
+/// For one slice of the depth: the first adds the bias, and the last clamps.
+inline Gemm slice_of(const Gemm& whole, bool is_first, bool is_last) {
+  Gemm slice = whole;
+  if (!is_last) slice.clamp = {};
+  if (is_first) return slice;
+  slice.bias = nullptr;
+  slice.residual = whole.c;
+  slice.c_is_far = false;
+  return slice;
+}
+
 /// The part of a GEMM that is multiplied at once: some of its taps, or some of one tap's depth.
 struct DepthSlice {
   /// Among the rows of `b`.

@@ -1,6 +1,7 @@
 // The GEMM of int8, and of int16. A processor with an int8 dot product (VNNI, NEON's SDOT) multiplies four
 // values to a lane. `vpmaddubsw` saturates at 16 bits, so other x86 processors either widen both sides to
 // int16 first, or take clipped weights.
+#include "backends/cpu/gemm/kernels/neon.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -35,11 +36,11 @@ HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
     PLANISH_UNROLL for (IntVec& sum : sums[r]) sum = hn::Zero(Int32s());
   }
   const int32_t* b = tile.b;
-  const auto add_group = [&](int64_t group) HWY_ATTR __attribute__((always_inline)) {
+  const auto add_group = [&](int64_t group) PLANISH_INLINE {
     IntVec columns[kWidth];
     PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
       columns[v] = load(b + v * kLanes / kPanel * tile.panel_stride + v * kLanes % kPanel);
-#if HWY_TARGET == HWY_AVX3
+#if HWY_TARGET == HWY_AVX3 && PLANISH_GNU_EXTENSIONS
       // Or GCC loads it anew for each row of a low tile.
       asm("" : "+v"(columns[v].raw));
 #endif
@@ -48,12 +49,17 @@ HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
       int32_t values;
       hwy::CopyBytes<kGroupBytes>(rows[r] + group * kGroupBytes, &values);
       const IntVec a = hn::Set(Int32s(), values);
-#if HWY_TARGET == HWY_AVX2
+#if HWY_TARGET == HWY_AVX2 && PLANISH_GNU_EXTENSIONS
       if constexpr (kDot == dot_clipped_int8) {
         dot_clipped_row(sums[r], a, columns[0], b + kLanes);
         continue;
       } else if constexpr (kDot == dot_int8 || kDot == dot_int16_fused) {
         dot_fused_row<kDot == dot_int8>(sums[r], rows[r] + group * kGroupBytes, columns);
+        continue;
+      }
+#elif HWY_TARGET == HWY_NEON
+      if constexpr (kDot == dot_int8) {
+        PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) dot_int8_by_element(sums[r][v], values, columns[v]);
         continue;
       }
 #endif
@@ -63,12 +69,11 @@ HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
   };
   if (tile.groups % 2 != 0) add_group(0);
   for (int64_t group = tile.groups % 2; group < tile.groups; group += 2, ahead.next += ahead.step) {
-    PLANISH_UNROLL for (int p = 0; p < kTilePanels; ++p)
-        __builtin_prefetch(ahead.next + p * ahead.panel_stride, 0, 2);
+    PLANISH_UNROLL for (int p = 0; p < kTilePanels; ++p) prefetch_to_l2(ahead.next + p * ahead.panel_stride);
     add_group(group);
     add_group(group + 1);
   }
-  const auto for_each_sum = [&](auto visit) HWY_ATTR __attribute__((always_inline)) {
+  const auto for_each_sum = [&](auto visit) PLANISH_INLINE {
     int32_t* c = tile.c;
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r, c += tile.c_stride) {
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) visit(sums[r][v], c + v * kLanes);
@@ -216,7 +221,11 @@ void gather(const Gather& given) {
 IntegerGemmKernels make_table() {
   if (has_dot_products()) {
     constexpr Int8Gemm kDirect{gather<uint8_t>, multiply<dot_int8, false>, 1, kByteOffset};
-    return {kDirect, kDirect, multiply_outliers, multiply<dot_int16_fused, false>};
+    return {kDirect,
+            kDirect,
+            multiply_outliers,
+            multiply<dot_int16_fused, false>,
+            {gather<uint8_t>, neon_kernels().multiply_int8, 1, kByteOffset}};
   }
   return {{gather<int16_t>, multiply<dot_int16, true>, 2, 0},
           {gather<uint8_t>, multiply<dot_clipped_int8, false>, 1, kByteOffset},

@@ -36,6 +36,8 @@ struct Bf16Kernels {
   Multiply dot;
   /// The same products on float32 multiply-adds.
   Multiply emulated;
+  /// On Arm's matrix instructions; null without them.
+  Multiply matrix = nullptr;
 };
 
 /// The most codes of a column that are summed before their scale is applied. So many products of a nibble and

@@ -15,7 +15,7 @@ namespace planish::cpu::HWY_NAMESPACE {
 HWY_INLINE Words splat_bytes(const int8_t* four) {
   // As a float it is broadcast by the load unit alone.
   float word = 0;
-  __builtin_memcpy(&word, four, sizeof word);
+  std::memcpy(&word, four, sizeof word);
   return hn::BitCast(WordLanes(), splat(word));
 }
 
@@ -26,8 +26,10 @@ HWY_INLINE Words add_nibble_products(Words sums, Words nibbles, Words bytes) {
   return Words{_mm512_add_epi16(sums.raw, _mm512_maddubs_epi16(nibbles.raw, bytes.raw))};
 #elif HWY_TARGET == HWY_AVX2
   __m256i result = _mm256_add_epi16(sums.raw, _mm256_maddubs_epi16(nibbles.raw, bytes.raw));
+#if PLANISH_GNU_EXTENSIONS
   // Left free to reorder the additions, GCC makes all of a tile's products first, and runs out of registers.
   asm("" : "+x"(result));
+#endif
   return Words{result};
 #elif HWY_TARGET == HWY_NEON
   const int8x16_t a = vreinterpretq_s8_u32(nibbles.raw), b = vreinterpretq_s8_u32(bytes.raw);

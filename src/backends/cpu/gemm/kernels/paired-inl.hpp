@@ -25,7 +25,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
-#ifdef PLANISH_X86
+// Pairs gain only when they are written in assembly.
+#if defined(PLANISH_X86) && PLANISH_GNU_EXTENSIONS
 
 /// One slice of the depth. Each row is paired or not by its own values alone, so its result does not depend
 /// on the rows beside it.

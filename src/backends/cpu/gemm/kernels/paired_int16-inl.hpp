@@ -60,7 +60,7 @@ HWY_INLINE void multiply_int16_tile(const IntegerGemm& gemm, int64_t row, int64_
   for (int64_t group = end; group < groups; ++group) add_plain(group);
   b -= groups * kPanel;
   for (int64_t group = 0; group < end; group = opaque(group + kInt16Period), ahead += step) {
-    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) __builtin_prefetch(ahead + v * panel_stride, 0, 2);
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) prefetch_to_l2(ahead + v * panel_stride);
     IntVec b0[kWidth], b1[kWidth];
     load_group(b0);
     load_group(b1);

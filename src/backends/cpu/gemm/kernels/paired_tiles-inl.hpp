@@ -12,7 +12,7 @@
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
 
-#ifdef PLANISH_X86
+#if defined(PLANISH_X86) && PLANISH_GNU_EXTENSIONS
 
 #if HWY_TARGET == HWY_AVX2
 inline constexpr PairPattern kPattern = kAvx2Pairs;
@@ -76,7 +76,7 @@ class PairedTile {
     const int64_t panel_stride = column.panel_stride, ahead_step = column.ahead_step;
     const float *b = column.b, *const end = b + column.depth * kPanel;
     const auto fetch = [&]() PLANISH_INLINE {
-      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride * 4, 0, 2);
+      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) prefetch_to_l2(ahead + p * panel_stride * 4);
       ahead += ahead_step;
     };
 #if HWY_TARGET == HWY_AVX2
@@ -272,7 +272,7 @@ HWY_INLINE void multiply_paired_tile(const PairedColumn& column, int64_t first, 
     const int64_t position = column.rows[HWY_MIN(first + r, count - 1)].position;
     PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) {
       prefetch_for_write(column.c + position + p * kPanel);
-      if (column.addend != nullptr) __builtin_prefetch(column.addend + position + p * kPanel);
+      if (column.addend != nullptr) prefetch(column.addend + position + p * kPanel);
     }
   }
   PairedTile<kSteps, kRows, kPanels> tile;

@@ -26,6 +26,10 @@ struct RowList {
 
 #ifdef PLANISH_X86
 
+HWY_INLINE int popcount(uint64_t bits) {
+  return static_cast<int>(hwy::PopCount(bits));
+}
+
 inline constexpr bool kCanSkipZeros = true;
 
 class SparseSlice {
@@ -53,7 +57,7 @@ class SparseSlice {
     int64_t nonzeros = 0, values = 0;
     for (int64_t sample = 0; sample < kSamples; ++sample) {
       const int64_t block = sample % blocks_;
-      nonzeros += __builtin_popcountll(nonzeros_of(
+      nonzeros += popcount(nonzeros_of(
           values_of(list_[list_.count * (2 * sample + 1) / (2 * kSamples)], block), length_of(block)));
       values += length_of(block);
     }
@@ -176,12 +180,12 @@ class SparseSlice {
       left[r] = pass.pieces[row + r];
       if (pass.next_group != 0) {
         PLANISH_UNROLL for (int i = 0; i < kBlock; i += kPanel)
-            __builtin_prefetch(left[r].values + pass.next_group + i, 0, 2);
+            prefetch_to_l2(left[r].values + pass.next_group + i);
       }
       PLANISH_UNROLL for (int i = 0; i < kBlock; i += kPanel)
-          __builtin_prefetch(pass.pieces[row + kRows + r].values + i);
+          prefetch(pass.pieces[row + kRows + r].values + i);
     }
-    const auto add_term = [&](int r) HWY_ATTR __attribute__((always_inline)) {
+    const auto add_term = [&](int r) PLANISH_INLINE {
       const uint64_t k = _tzcnt_u64(left[r].nonzeros);
       left[r].nonzeros &= left[r].nonzeros - 1;
       const Vec a = splat(left[r].values[k]);
@@ -191,9 +195,7 @@ class SparseSlice {
       }
     };
     if constexpr (kRows == 2) {
-      for (auto turns =
-               HWY_MIN(__builtin_popcountll(left[0].nonzeros), __builtin_popcountll(left[1].nonzeros));
-           turns > 0; --turns) {
+      for (auto turns = HWY_MIN(popcount(left[0].nonzeros), popcount(left[1].nonzeros)); turns > 0; --turns) {
         add_term(0);
         add_term(1);
       }
@@ -238,7 +240,7 @@ class SparseSlice {
       int64_t row = 0;
       for (; row + kRowsAtOnce <= rows; row += kRowsAtOnce) {
         for (const float* const end = HWY_MIN(ahead + share, ahead_end); ahead < end; ahead += kPanel) {
-          PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride, 0, 2);
+          PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) prefetch_to_l2(ahead + p * panel_stride);
         }
         run_rows<kRowsAtOnce>(pass, row);
       }

@@ -144,23 +144,22 @@ HWY_INLINE void multiply_tile(const Tile& tile, int64_t column) {
   for (int64_t taps = tile.taps; taps > 0; --taps, indirection += tile.tap_stride) {
     const float* rows[kRows];
     PLANISH_UNROLL for (int r = 0; r < kRows; ++r) rows[r] = indirection[r] + tile.offset + depth;
-    const auto add_outer_product = [&](int64_t k, const float* weights) HWY_ATTR
-        __attribute__((always_inline)) {
-          sums.load_weights(weights, panel_stride);
-          rest.load_weights(weights, panel_stride);
-          PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-            const Vec a = splat(rows[r][k]);
-            sums.add_product(r, a);
-            rest.add_product(r, narrowed(a));
-          }
-        };
+    const auto add_outer_product = [&](int64_t k, const float* weights) PLANISH_INLINE {
+      sums.load_weights(weights, panel_stride);
+      rest.load_weights(weights, panel_stride);
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+        const Vec a = splat(rows[r][k]);
+        sums.add_product(r, a);
+        rest.add_product(r, narrowed(a));
+      }
+    };
     int64_t k = -depth;
     if (depth % 2 != 0) {
       add_outer_product(k++, b);
       b += kPanel;
     }
     for (; k < 0; k = opaque(k + 2), b = opaque(b + 2 * kPanel), ahead = opaque(ahead + ahead_step)) {
-      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride * 4, 0, 2);
+      PLANISH_UNROLL for (int p = 0; p < kPanels; ++p) prefetch_to_l2(ahead + p * panel_stride * 4);
       add_outer_product(k, b);
       add_outer_product(k + 1, b + kPanel);
     }

@@ -38,7 +38,7 @@ HWY_INLINE void unpack_columns(const BlockWeights& given, int64_t first, int64_t
       for (int64_t i = 0; i < layout.groups_per_block; ++i, ++group) {
         PLANISH_UNROLL for (int step = 0; step < kStepsPerGroup; step += 2, codes += kPanel) {
           // The next columns come from memory while these are multiplied.
-          __builtin_prefetch(codes + HWY_MAX(kUnpackedColumns, kPanel) * layout.words(), 0, 2);
+          prefetch_to_l2(codes + HWY_MAX(kUnpackedColumns, kPanel) * layout.words());
           hn::StoreU(hn::And(load(codes), splat_word(0x0F0F0F0F)), WordLanes(), group->codes[step] + lane);
           hn::StoreU(hn::And(hn::ShiftRight<4>(load(codes)), splat_word(0x0F0F0F0F)), WordLanes(),
                      group->codes[step + 1] + lane);

@@ -3,7 +3,7 @@
 #include <atomic>
 
 #include "backends/cpu/gemm/kernels/narrow.hpp"
-#include "backends/cpu/gemm/micro_kernels/widening.hpp"
+#include "backends/cpu/gemm/micro_kernel.hpp"
 #include "base/log.hpp"
 
 namespace planish::cpu {
@@ -96,7 +96,13 @@ class PackedBf16Kernel final : public BoundKernel {
 }  // namespace
 
 MicroKernels packed_bf16_micro_kernels() {
-  return {{.name = "packed bf16, dot product",
+  return {{.name = "packed bf16, BFMMLA",
+           .format = &kPackedBf16Format,
+           .bind = bind_kernel<PackedBf16Kernel, &Bf16Kernels::matrix>,
+           .suits = fills_matrix_tiles,
+           .is_supported = bf16_kernels().matrix != nullptr,
+           .multiply_adds_per_cycle = machine::kPairMultiplyAddsPerCycle},
+          {.name = "packed bf16, dot product",
            .format = &kPackedBf16Format,
            .bind = bind_kernel<PackedBf16Kernel, &Bf16Kernels::dot>,
            .is_supported = bf16_kernels().dot != nullptr,

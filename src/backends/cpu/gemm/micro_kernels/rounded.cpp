@@ -36,7 +36,8 @@ constexpr WeightFormat kInt8RowsFormat{"int8 rows", suits_rounding<Precision::in
 
 class RoundedKernel final : public BoundKernel {
  public:
-  RoundedKernel(const GemmProblem& problem, int bits, bool is_paired)
+  RoundedKernel(const GemmProblem& problem, int bits, bool is_paired,
+                Int8Gemm IntegerGemmKernels::* int8 = &IntegerGemmKernels::any)
       : weights_(problem.weights.values),
         smoothing_(problem.weights.smoothing),
         rows_(problem.rows),
@@ -47,7 +48,7 @@ class RoundedKernel final : public BoundKernel {
         keeps_rows_(problem.layer->groups() == 1),
         rounding_{.bits = bits, .code_bytes = 2, .is_paired = is_paired},
         multiply_(is_paired ? rounded_kernels().multiply_in_pairs : integer_gemm_kernels().multiply_int16) {
-    if (const Int8Gemm& bytes = integer_gemm_kernels().any; bits == 8) {
+    if (const Int8Gemm& bytes = integer_gemm_kernels().*int8; bits == 8) {
       rounding_.code_bytes = bytes.gathered_bytes;
       rounding_.offset = bytes.gathered_offset;
       multiply_ = bytes.multiply;
@@ -146,6 +147,12 @@ MicroKernels rounded_micro_kernels() {
           {.name = "int16 rows",
            .format = &kInt16RowsFormat,
            .bind = bind_kernel<RoundedKernel, 16, false>,
+           .multiply_adds_per_cycle = machine::kPairMultiplyAddsPerCycle},
+          {.name = "int8 rows, i8mm",
+           .format = &kInt8RowsFormat,
+           .bind = bind_kernel<RoundedKernel, 8, false, &IntegerGemmKernels::matrix>,
+           .suits = fills_matrix_tiles,
+           .is_supported = integer_gemm_kernels().matrix.multiply != nullptr,
            .multiply_adds_per_cycle = machine::kPairMultiplyAddsPerCycle},
           {.name = "int8 rows",
            .format = &kInt8RowsFormat,

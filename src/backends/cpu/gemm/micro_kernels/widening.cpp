@@ -8,16 +8,6 @@ constexpr int64_t kWidenedDepth = kDepthBlock / 2;
 
 }  // namespace
 
-Gemm slice_of(const Gemm& whole, bool is_first, bool is_last) {
-  Gemm slice = whole;
-  if (!is_last) slice.clamp = {};
-  if (is_first) return slice;
-  slice.bias = nullptr;
-  slice.residual = whole.c;
-  slice.c_is_far = false;
-  return slice;
-}
-
 void Widening::reserve(size_t& own_bytes) {
   floats_ = ScratchArray<float>(own_bytes, std::max(kWidenedDepth, tap_depth_) * gemm_kernels().tile_columns);
 }

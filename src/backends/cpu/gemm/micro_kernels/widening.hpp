@@ -4,9 +4,6 @@
 
 namespace planish::cpu {
 
-/// The part of a GEMM that is one slice of its depth: the first adds the bias, and the last clamps.
-Gemm slice_of(const Gemm& whole, bool is_first, bool is_last);
-
 /// Multiplies on the float32 kernel by smaller weights, which it converts a slice at a time, just before use.
 class Widening {
  public:

@@ -108,7 +108,7 @@ void convolve(const Int8Depthwise& given, const Sums& results) {
       int64_t x = -job.pad;
       Pixel before = load_pixel(job.padding, job.flip);
       Lanes upper, bottom;
-      const auto move_on = [&]() HWY_ATTR __attribute__((always_inline)) {
+      const auto move_on = [&]() PLANISH_INLINE {
         Pixel column[3];
         if (HWY_LIKELY(static_cast<uint64_t>(x) < static_cast<uint64_t>(job.input_width))) {
           PLANISH_UNROLL for (int y = 0; y < 3; ++y) column[y] = load_pixel(rows[y] + x * channels, job.flip);
@@ -120,14 +120,13 @@ void convolve(const Int8Depthwise& given, const Sums& results) {
         before = column[2];
         ++x;
       };
-      const auto begin = [&]() HWY_ATTR __attribute__((always_inline)) {
+      const auto begin = [&]() PLANISH_INLINE {
         return plus<kDot>(plus<kDot>(offsets, upper, taps.upper[0]), bottom, taps.bottom_start);
       };
       // The sums of the outputs that have had one column, and two.
       move_on();
       Lanes young = begin(), old;
-      const auto go_on = [&]() HWY_ATTR
-          __attribute__((always_inline)) { old = plus<kDot>(young, upper, taps.upper[1]); };
+      const auto go_on = [&]() PLANISH_INLINE { old = plus<kDot>(young, upper, taps.upper[1]); };
       if (kStride == 1) {
         move_on();
         go_on();

@@ -15,21 +15,38 @@ namespace planish::cpu::HWY_NAMESPACE {
 // Each of these adds to every lane of `sum` the dot product of that lane's groups in `a` and `b`. They are
 // written in assembly, so that one target serves processors with and without the newer instructions.
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
-#if HWY_TARGET == HWY_AVX2
-#define PLANISH_VNNI(name) asm("%{vex%} " name " %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw))
-inline constexpr os::Extension kDotProducts = os::Extension::avx_vnni;
-#else
-#define PLANISH_VNNI(name) asm(name " %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw))
-inline constexpr os::Extension kDotProducts = os::Extension::avx512_vnni;
-#endif
+inline constexpr os::Extension kDotProducts =
+    HWY_TARGET == HWY_AVX2 ? os::Extension::avx_vnni : os::Extension::avx512_vnni;
 inline constexpr int32_t kByteOffset = 0;
 
+#if !PLANISH_GNU_EXTENSIONS
+// MSVC has no inline assembly, and lets any function use any intrinsic.
+#if HWY_TARGET == HWY_AVX2
+#define PLANISH_VNNI(name) sum.raw = _mm256_##name##_avx_epi32(sum.raw, a.raw, b.raw)
+#else
+#define PLANISH_VNNI(name) sum.raw = _mm512_##name##_epi32(sum.raw, a.raw, b.raw)
+#endif
+#elif HWY_TARGET == HWY_AVX2
+#define PLANISH_VNNI(name) asm("%{vex%} vp" #name " %2, %1, %0" : "+x"(sum.raw) : "x"(a.raw), "x"(b.raw))
+#else
+#define PLANISH_VNNI(name) asm("vp" #name " %2, %1, %0" : "+v"(sum.raw) : "v"(a.raw), "v"(b.raw))
+#endif
 HWY_INLINE void dot_int8(IntVec& sum, IntVec a, IntVec b) {
-  PLANISH_VNNI("vpdpbusd");
+  PLANISH_VNNI(dpbusd);
 }
 HWY_INLINE void dot_int16_fused(IntVec& sum, IntVec a, IntVec b) {
-  PLANISH_VNNI("vpdpwssd");
+  PLANISH_VNNI(dpwssd);
 }
+#undef PLANISH_VNNI
+
+#if !PLANISH_GNU_EXTENSIONS
+HWY_INLINE void dot_int16(IntVec& sum, IntVec a, IntVec b) {
+  sum += IntVec{PLANISH_X86(madd_epi16)(a.raw, b.raw)};
+}
+HWY_INLINE void dot_clipped_int8(IntVec& sum, IntVec a, IntVec b) {
+  dot_int16(sum, {PLANISH_X86(maddubs_epi16)(a.raw, b.raw)}, hn::Set(Int32s(), 0x10001));
+}
+#else
 HWY_INLINE void dot_int16(IntVec& sum, IntVec a, IntVec b) {
   IntVec products;
   asm("vpmaddwd %3, %2, %1\n\tvpaddd %1, %0, %0"
@@ -52,7 +69,6 @@ HWY_INLINE void dot_clipped_row(IntVec (&sums)[2], IntVec a, IntVec b, const int
       : "v"(b.raw), "m"(*reinterpret_cast<const std::array<int32_t, kLanes>*>(second_b)),
         "v"(hn::Set(Int32s(), 0x10001).raw));
 }
-#undef PLANISH_VNNI
 #if HWY_TARGET == HWY_AVX2
 /// A row of AVX-VNNI's tile, from the group at `a`. Given less at once, GCC keeps two of twelve sums in
 /// memory.
@@ -71,6 +87,7 @@ HWY_INLINE void dot_fused_row(IntVec (&sums)[2], const std::byte* a, const IntVe
 #undef PLANISH_VNNI
 }
 #endif
+#endif
 inline bool has_dot_products() {
   return os::has_extension(kDotProducts);
 }
@@ -83,6 +100,10 @@ HWY_INLINE void dot_int8(IntVec& sum, IntVec a, IntVec b) {
   asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.16b"
       : "+w"(sum.raw)
       : "w"(a.raw), "w"(b.raw));
+}
+/// The same for one group of `a`. To broadcast it would take a turn of a vector unit.
+HWY_INLINE void dot_int8_by_element(IntVec& sum, int32_t a, IntVec b) {
+  asm(".arch armv8.2-a+crypto+dotprod\n\tsdot %0.4s, %1.16b, %2.4b[0]" : "+w"(sum.raw) : "w"(b.raw), "w"(a));
 }
 HWY_INLINE void dot_int16(IntVec& sum, IntVec a, IntVec b) {
   const int16x8_t x = vreinterpretq_s16_s32(a.raw), y = vreinterpretq_s16_s32(b.raw);

@@ -23,7 +23,7 @@ class Decoder {
   }
   HWY_NOINLINE Vec operator()(const uint8_t* from, Part io) const {
     uint8_t bytes[kLanes] = {};
-    __builtin_memcpy(bytes, from, static_cast<size_t>(io.count));
+    std::memcpy(bytes, from, static_cast<size_t>(io.count));
     return (*this)(bytes, Whole());
   }
 
@@ -152,16 +152,15 @@ void mean_of(const uint8_t* const* pixels, int64_t count, int64_t channels, doub
   const Decoder decode(quant_params[0]);
   Quantizer(quant_params[1]).write(channels, out, [&](int64_t channel, auto io) HWY_ATTR {
     // Doubles hold these sums exactly.
-    using Doubles = double __attribute__((vector_size(kLanes * sizeof(double))));
-    using Singles = float __attribute__((vector_size(kLanes * sizeof(float))));
-    Doubles sum{};
-    Singles values;
+    double sums[kLanes]{};
+    HWY_ALIGN float values[kLanes];
     for (int64_t i = 0; i < count; ++i) {
-      store(decode(pixels[i] + channel, io), reinterpret_cast<float*>(&values));
-      sum += __builtin_convertvector(values, Doubles);
+      store(decode(pixels[i] + channel, io), values);
+      PLANISH_VECTORISE for (int lane = 0; lane < kLanes; ++lane) sums[lane] += values[lane];
     }
-    values = __builtin_convertvector(sum / divisor, Singles);
-    return load(reinterpret_cast<const float*>(&values)) / splat(quant_params[1].scale);
+    PLANISH_VECTORISE for (int lane = 0; lane < kLanes; ++lane) values[lane] =
+        static_cast<float>(sums[lane] / divisor);
+    return load(values) / splat(quant_params[1].scale);
   });
 }
 

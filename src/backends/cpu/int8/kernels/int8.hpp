@@ -96,6 +96,8 @@ struct IntegerGemmKernels {
   Int8Gemm any, clipped;
   void (*multiply_outliers)(const Outliers&);
   void (*multiply_int16)(const IntegerGemm&);
+  /// On Arm's matrix instructions. Its `multiply` is null without them.
+  Int8Gemm matrix{};
 };
 
 /// Turns a block of sums into results: `(sum + offset) * scale + bias`, by column, then the clamp. The three

@@ -95,7 +95,7 @@ class Quantizer {
   HWY_INLINE void put(Vec x, uint8_t* to, Part io) const {
     uint8_t all[kLanes];
     put(x, all, Whole());
-    __builtin_memcpy(to, all, static_cast<size_t>(io.count));
+    std::memcpy(to, all, static_cast<size_t>(io.count));
   }
 
   int32_t zero_point_;

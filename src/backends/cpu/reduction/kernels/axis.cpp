@@ -58,7 +58,7 @@ struct Extreme {
                                   : (kIsMax ? Limits::min() : Limits::max());
 
   static HWY_INLINE T term(T x) { return x; }
-  static HWY_INLINE T combine(T a, T b) { return (kIsMax ? a < b : b < a) | is_nan(b) ? b : a; }
+  static HWY_INLINE T combine(T a, T b) { return ((kIsMax ? a < b : b < a) | is_nan(b)) ? b : a; }
 };
 
 template <class Fold, class T>
@@ -132,7 +132,7 @@ void reduce(Reduction reduction, const void* data, const Lines& lines, void* res
 
 template <class T>
 HWY_INLINE bool is_same(T a, T b) {
-  return (a == b) | (is_nan(a) & is_nan(b));
+  return (a == b) | ((a != a) & (b != b));
 }
 
 /// Finds each line's extreme, and then where it is.
