@@ -19,6 +19,7 @@
 #   make test-sanitize                  the tests under ASan and UBSan, and those with threads under TSan
 #   make fuzz [ARGS='60 onnx']          libFuzzer under ASan and UBSan; by default, 900 seconds for each target
 #   make bench [ARGS='--help']          Planish beside ONNX Runtime, OpenVINO and tract
+#   make bench-ports                    Rust beside C++, and Windows under Wine beside Linux
 #   make lint, make format
 
 MODEL =
@@ -51,7 +52,7 @@ unexport MODEL
 export DEMO_MODEL := $(value MODEL)
 
 .PHONY: build configure demo test test-models test-cuda gpu-bundle test-arm test-install test-ray test-scale
-.PHONY: test-rust test-windows
+.PHONY: test-rust test-windows bench-ports
 .PHONY: wheel test-serving test-cuda-emulated test-avx512 test-sanitize fuzz bench bench-kernels lint format
 .NOTPARALLEL:
 
@@ -173,6 +174,13 @@ bench: build
 	cmake --build --preset dev --target agents_cost provider_cost
 	"$(MODELS_ENV)/bin/python" -m bench $(ARGS)
 
+bench-ports: test-windows
+	@scripts/setup.sh rust
+	@scripts/setup.sh models "$(MODELS_ENV)"
+	cmake --build --preset dev --target agents_cost
+	$(CARGO) build --release --example agents_cost
+	WINEPREFIX=$(CURDIR)/build/windows/wine WINEDEBUG=-all LD_LIBRARY_PATH=$(BUILD) "$(MODELS_ENV)/bin/python" -m bench.ports
+
 bench-kernels: build
 	cmake --build --preset dev --target micro_kernels
 	build/dev/bench/micro_kernels
@@ -188,6 +196,7 @@ lint:
 	cmake --preset lint
 	run-clang-tidy-19 -p build/lint -quiet -warnings-as-errors='*' '^(?!.*(/\.venv/|/release\.cpp$$|\.cu$$))'
 	clang-tidy-19 -p build/lint --quiet --warnings-as-errors='*' --extra-arg=-I$(CURDIR)/include $(BUILT_APART)
+	scripts/check-paths.sh build/lint
 
 format:
 	@scripts/setup.sh lint

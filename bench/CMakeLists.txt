@@ -1,5 +1,5 @@
 add_executable(agents_cost EXCLUDE_FROM_ALL agents_cost.cpp)
-target_link_libraries(agents_cost PRIVATE planish)
+target_link_libraries(agents_cost PRIVATE planish_shared)
 
 add_executable(micro_kernels EXCLUDE_FROM_ALL micro_kernels.cpp ../tests/support/sample_layer.cpp)
 target_include_directories(micro_kernels PRIVATE ../src ../tests)

@@ -25,12 +25,9 @@ BUILD_PACKAGES=(
   g++ cmake ninja-build ccache pkg-config python3-venv python3-dev libboost-context-dev "${LIBRARY_PACKAGES[@]}"
 )
 ARM_PACKAGES=(g++-aarch64-linux-gnu qemu-user mmdebstrap llvm-19)
-WINDOWS_PACKAGES=(
-  clang-19 clang-tools-19 lld-19 llvm-19 g++-mingw-w64-x86-64-posix libz-mingw-w64-dev wine wine64
-  dpkg-dev unicode-data python3-six
-)
+WINDOWS_PACKAGES=(g++-mingw-w64-x86-64-posix libz-mingw-w64-dev wine wine64 dpkg-dev unicode-data python3-six)
 EMULATOR_PACKAGES=(bochs bochs-term bochsbios vgabios linux-image-cloud-amd64 isolinux syslinux-common busybox-static)
-LINT_PACKAGES=(git clang-format-19 clang-tidy-19)
+LINT_PACKAGES=(git clang-format-19 clang-tidy-19 clang-tools-19)
 
 is_installed() {
   [[ $(dpkg-query --show --showformat=' ${db:Status-Status}' "$1" 2>/dev/null) == *" installed"* ]]

@@ -45,12 +45,14 @@ fn main() -> std::result::Result<(), Box<dyn std::error::Error>> {
             }
             binding.run().map(drop)
         };
+        let row_of = |agent| -> Vec<(&str, &[f32])> {
+            let slices = frame.iter().filter_map(|(_, values)| values.chunks(values.len() / size).nth(agent));
+            inputs.iter().map(|input| input.name.as_str()).zip(slices).collect()
+        };
+        let rows: Vec<_> = (0..size).map(row_of).collect();
         let mut run_batched = || {
-            for agent in 0..size {
-                let rows = frame
-                    .iter()
-                    .map(|(_, values)| &values[agent * (values.len() / size)..][..values.len() / size]);
-                inferer.push(agent as u64, inputs.iter().map(|input| input.name.as_str()).zip(rows))?;
+            for (agent, row) in (0..).zip(&rows) {
+                inferer.push(agent, row.iter().copied())?;
             }
             inferer.execute().map(drop)
         };

@@ -138,6 +138,7 @@ impl<'a> Tensor<'a> {
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
         &self.shape[..self.rank]
     }
@@ -190,6 +191,12 @@ impl<'a> Tensor<'a> {
         }
     }
 
+    /// The same as a vector. It writes no more than it must, since it runs for each agent.
+    #[inline]
+    pub(crate) fn write_flat(&self, raw: &mut sys::PlanishTensor) {
+        (raw.dtype, raw.rank, raw.shape[0], raw.data) = (self.dtype.0, 1, self.count() as i64, self.data);
+    }
+
     /// # Safety
     /// It must come from the library and be on the CPU, and its elements must not change during `'a`.
     #[inline]
@@ -227,6 +234,7 @@ impl<'a> Tensor<'a> {
         Ok(Self { dtype, rank, shape, data: elements.as_ptr().cast(), _strings: None, elements: PhantomData })
     }
 
+    #[inline]
     fn count(&self) -> usize {
         self.shape().iter().product()
     }

@@ -11,6 +11,17 @@ using namespace planish::c;
 
 namespace {
 
+Field to_field(const RowInfo& input, const PlanishTensor& tensor) {
+  const bool is_plain_vector = tensor.rank == 1 && tensor.shape[0] > 0 && tensor.data != nullptr &&
+                               tensor.dtype == static_cast<int32_t>(input.dtype) &&
+                               tensor.device == PLANISH_DEVICE_CPU;
+  if (!is_plain_vector) return {input.name, to_view(tensor)};
+  // A view's checks would take a twentieth of a small policy's time.
+  Field field(input.name, std::string_view());
+  field.dtype = input.dtype, field.data = tensor.data, field.size = tensor.shape[0];
+  return field;
+}
+
 /// An inferer's rows, on their way in and out. Nothing here allocates after it is made.
 class Rows {
  public:
@@ -30,7 +41,7 @@ class Rows {
     }
     fields_.clear();
     for (const PlanishTensor& tensor : array_of(row, count, "the row")) {
-      fields_.emplace_back(inputs[fields_.size()].name, to_view(tensor));
+      fields_.push_back(to_field(inputs[fields_.size()], tensor));
     }
     return fields_;
   }

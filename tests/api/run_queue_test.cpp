@@ -34,8 +34,10 @@ class OrderOfRuns : public ::testing::Test {
     if (!has_succeeded) order_.add(runs_.at(ticket)->requests.front());
   }
 
+  bool keeps_to_one_core(uint64_t ticket) const { return runs_.at(ticket)->keeps_to_one_core; }
+
  private:
-  RunOrder order_{{.max_batch = 4, .max_delay = 0.01, .pool_size = 2}};
+  RunOrder order_{{.max_batch = 4, .max_delay = 0.01, .pool_size = 2}, 2};
   uint64_t tickets_ = 0;
   std::map<uint64_t, std::shared_ptr<planish::Run>> runs_;
 };
@@ -47,6 +49,16 @@ TEST_F(OrderOfRuns, IsThatOfArrival) {
   EXPECT_EQ(start(0.05), Tickets{});
   finish(2, 0.05);
   EXPECT_EQ(start(0.05), Tickets{3});
+}
+
+TEST_F(OrderOfRuns, GivesOneCoreOnlyToAShortRunUnderLoad) {
+  arrive(), start(0), finish(1, 0.01);
+  arrive(), start(1);
+  EXPECT_FALSE(keeps_to_one_core(2));
+  arrive(), start(1);
+  EXPECT_TRUE(keeps_to_one_core(3));
+  finish(3, 1.01), arrive(100), start(1.01);
+  EXPECT_FALSE(keeps_to_one_core(4));
 }
 
 TEST_F(OrderOfRuns, GivesTwoTrialsBehindLongRuns) {

@@ -65,7 +65,6 @@ def test_the_zip_is_all_that_a_game_needs(windows, tmp_path):
     )
     assert set(re.findall(r"DLL Name: (\w+)", headers)) == {"ADVAPI32", "KERNEL32", "msvcrt"}
 
-    # The compilers are MinGW's own GCC, which did not build the library.
     digits = ROOT / "examples/digits"
     for compiler, source, argument, said in [
         (["gcc-posix"], "examples/c/classify.c", "engine", "shows a 7"),
@@ -87,17 +86,9 @@ def test_the_zip_is_all_that_a_game_needs(windows, tmp_path):
         assert said in windows.run(folder / "bin/game", digits / "digits.onnx", argument)
 
 
-def test_text_becomes_a_path_only_as_utf8(windows):
-    uses_paths = re.compile(r"\bPath\b|fs::|filesystem::")
-    units = [
-        unit
-        for unit in windows.build.glob("*/CMakeFiles/planish*.dir/Unity/*.cxx")
-        if "planish_tests" not in str(unit)
-        and any(uses_paths.search(Path(name).read_text()) for name in re.findall('"(.+)"', unit.read_text()))
-    ]
-    query = ["clang-query-19", "-p", windows.build, "-f", Path(__file__).with_name("narrow_paths.query")]
-    found = subprocess.check_output(
-        [*query, *units, ROOT / "src/base/os/windows.cpp"], text=True, stderr=subprocess.DEVNULL
+def test_no_vector_move_needs_an_aligned_stack(windows):
+    listing = subprocess.check_output(
+        ["x86_64-w64-mingw32-objdump", "-d", windows.build / "planish.dll"], text=True
     )
-    assert len(units) > 5
-    assert found.strip() == "0 matches."
+    assert "%zmm" in listing
+    assert re.findall(r"vmov(?:ap[sd]|dqa).*%[yz]mm.*", listing) == []

@@ -116,7 +116,7 @@ pub(super) fn arrange<'a>(
     fields.iter_mut().for_each(|field| field.dtype = 0);
     for (input, tensor) in row {
         // The library refuses strings, whose list does not outlive the tensor.
-        fields[position(input, inputs, "input")?] = tensor.into().raw();
+        tensor.into().write_flat(&mut fields[position(input, inputs, "input")?]);
     }
     match fields.iter().position(|field| field.dtype == 0) {
         Some(missing) => {

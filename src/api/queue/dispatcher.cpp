@@ -65,7 +65,7 @@ Dispatcher::Dispatcher(const Engine::Impl& engine, const QueueOptions& options)
     : engine_({std::shared_ptr<void>(), &engine}),
       options_(options),
       seeds_(std::make_shared<Seeds>(options.context.seed)),
-      order_(options) {}
+      order_(options, available_cores()) {}
 
 void Dispatcher::enqueue(const std::shared_ptr<Request>& request) {
   if (options_.max_batch > 1) request->rows = joinable_rows(engine_, request->inputs);
@@ -124,7 +124,9 @@ Dispatcher::IdleContext Dispatcher::new_context(size_t threads) const {
 
 void Dispatcher::execute(Lock& lock, const std::shared_ptr<Run>& started) {
   const Run& run = *started;
-  const size_t threads = run.requests.front()->options.threads;
+  size_t threads = run.requests.front()->options.threads;
+  // Work that was divided for several threads takes a single one a quarter longer.
+  if (threads == 0 && run.keeps_to_one_core && options_.context.executor == nullptr) threads = 1;
   std::optional<IdleContext> held = take_context(threads);
   lock.unlock();
   std::vector<Outputs> outputs;

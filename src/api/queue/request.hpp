@@ -58,6 +58,8 @@ struct Run {
   double start = 0;
   /// Set for a trial: the seconds after which it gives up, and waits for its turn again.
   std::optional<double> allowance{};
+  /// Whether it is expected to be over before a second core is free for it.
+  bool keeps_to_one_core = false;
 };
 
 }  // namespace planish

@@ -16,8 +16,9 @@ constexpr int64_t kBatchesSearched = 4;
 
 }  // namespace
 
-RunOrder::RunOrder(const QueueOptions& options)
+RunOrder::RunOrder(const QueueOptions& options, size_t cores)
     : pool_size_(options.pool_size),
+      cores_(cores),
       max_batch_(static_cast<int64_t>(options.max_batch)),
       max_delay_(options.max_delay),
       allows_trials_(options.lets_short_runs_pass) {}
@@ -88,7 +89,10 @@ std::shared_ptr<Run> RunOrder::start(double now) {
   if (batch.empty()) return nullptr;
   auto run = std::make_shared<Run>(Run{std::move(batch), now});
   running_.push_back(run.get());
-  for (const auto& request : run->requests) remove(*request);
+  int64_t size = 0;
+  for (const auto& request : run->requests) remove(*request), size += request->size;
+  const size_t demand = std::min(running_.size() + waiting_.size(), pool_size_);
+  run->keeps_to_one_core = cores_ > 1 && demand >= cores_ && size <= largest_short_;
   return run;
 }
 

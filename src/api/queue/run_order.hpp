@@ -17,7 +17,7 @@ inline constexpr double kLongRunSeconds = 0.1;
 
 class RunOrder {
  public:
-  explicit RunOrder(const QueueOptions& options);
+  RunOrder(const QueueOptions& options, size_t cores);
 
   void set_pool_size(size_t size) { pool_size_ = size; }
   size_t pool_size() const { return pool_size_; }
@@ -41,7 +41,7 @@ class RunOrder {
   std::shared_ptr<Run> start_trial(double now);
   bool seems_long(const Request& request) const;
 
-  size_t pool_size_;
+  size_t pool_size_, cores_;
   int64_t max_batch_;
   double max_delay_;
   bool allows_trials_;

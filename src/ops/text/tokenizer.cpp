@@ -1,5 +1,6 @@
 // ONNX Runtime's Tokenizer, which every converted text vectoriser of scikit-learn starts with. A build
 // without RE2 leaves it out.
+#include "base/fork.hpp"
 #include "ops/families.hpp"
 
 #ifdef PLANISH_REGEX
@@ -17,15 +18,17 @@ namespace {
 
 using Tokens = std::vector<std::string_view>;
 
-/// Compiling a pattern takes far longer than tokenising a sentence, so each thread keeps its last few.
+/// Compiling a pattern takes far longer than tokenising a sentence, so the last few are kept.
 std::shared_ptr<const RE2> longest_matcher(const std::string& pattern) {
   constexpr size_t kMaxKept = 64;
-  thread_local std::map<std::string, std::shared_ptr<const RE2>> kept;
-  if (const auto found = kept.find(pattern); found != kept.end()) return found->second;
+  // It is never destroyed, since a thread may be using it as the process ends.
+  static auto& kept = *new std::map<std::string, std::shared_ptr<const RE2>>;
+  if (const std::scoped_lock lock(tables_mutex()); kept.contains(pattern)) return kept[pattern];
   RE2::Options options(RE2::Quiet);
   options.set_longest_match(true);
   auto matcher = std::make_shared<const RE2>(pattern, options);
   require(matcher->ok(), "the pattern '{}' is invalid: {}", pattern, matcher->error());
+  const std::scoped_lock lock(tables_mutex());
   if (kept.size() == kMaxKept) kept.clear();
   return kept[pattern] = std::move(matcher);
 }

@@ -45,6 +45,14 @@ HWY_INLINE T opaque(T value) {
   return value;
 }
 
+/// Ends a row of a register tile that is written in assembly. Clang would otherwise load the values of all
+/// the rows first, and spill the sums to make room.
+HWY_INLINE void end_tile_row() {
+#if defined(__clang__) && PLANISH_GNU_EXTENSIONS
+  asm volatile("" ::: "memory");
+#endif
+}
+
 HWY_INLINE Vec splat(float value) {
   return hn::Set(Floats(), value);
 }

@@ -160,6 +160,7 @@ class PairedTile {
           asm("vfmadd231ps %2, %1, %0" : "+v"(sums_[r][v].raw) : "v"(weights[v].raw), "v"(value.raw));
         }
       }
+      end_tile_row();
     }
   }
 
@@ -193,6 +194,7 @@ class PairedTile {
         }
 #undef PLANISH_PAIR
       }
+      end_tile_row();
     }
   }
 #else
