@@ -136,6 +136,10 @@ class Network {
   /// does. A build then skips the work for the others where it can.
   Network slice_output(const std::string& name, int64_t axis, int64_t start, int64_t end = INT64_MAX) const;
 
+  /// With a copy of this constant in place of an input. A build then folds what follows from it, such as an
+  /// If.
+  Network fix_input(const std::string& name, const Tensor& value) const;
+
   /// This network followed by `next`. Each connection is one of our outputs and the input of `next` that it
   /// feeds; both leave the interface, and all other inputs and outputs stay, ours first. Inputs of one name
   /// become one input; an output of `next` whose name is taken gets a suffix.

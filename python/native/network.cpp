@@ -103,6 +103,13 @@ nb::object wrap_after_check(const Source& model, nb::handle folder, nb::handle p
   return to_bytes(without_gil([&] { return wrap_profiled(model, cache, trace, {dims}); }));
 }
 
+Network fix_input(const Network& self, const std::string& name, nb::handle object) {
+  nb::dict mapping;
+  mapping[to_str(name)] = object;
+  nb::list holders;
+  return self.fix_input(name, to_inputs(self, mapping, holders).at(0).value.tensor());
+}
+
 /// `bytes` never change, so they are shared.
 Source from_bytes(const nb::bytes& bytes) {
   const std::shared_ptr<const void> owner(bytes.inc_ref().ptr(), [](PyObject* object) {
@@ -145,6 +152,7 @@ void bind_network(nb::module_& module) {
            "The part that computes these values, inner ones too.")
       .def("slice_output", &Network::slice_output, "name"_a, "axis"_a, "start"_a, "end"_a = INT64_MAX,
            "With only these positions along one axis of an output, so that a build can skip the others.")
+      .def("fix_input", fix_input, "name"_a, "value"_a, "With this constant in place of an input.")
       .def("compose", compose, "next"_a, "connections"_a,
            "This network followed by another; `connections` maps our outputs to its inputs.")
       .def("save", save_network, "path"_a, nb::kw_only(), "overwrite"_a = true, "Writes ONNX, atomically.")

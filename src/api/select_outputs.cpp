@@ -10,6 +10,7 @@
 #include "formats/names.hpp"
 #include "ops/builder.hpp"
 #include "runtime/names.hpp"
+#include "runtime/signature.hpp"
 
 namespace planish {
 namespace {
@@ -70,6 +71,19 @@ Network Network::select_outputs(const std::vector<std::string>& names) const {
     drop_unread_inputs(graph);
     remove_unused(graph);
     infer_undeclared_outputs(graph);
+    return make_network(std::move(model));
+  });
+}
+
+Network Network::fix_input(const std::string& name, const Tensor& value) const {
+  return checking_memory([&] {
+    check_input(inputs()[index_of(inputs(), name, "input", ErrorCode::invalid_option)], Value(value));
+    Model model = impl_->model;
+    Graph& graph = model.graph;
+    const auto input =
+        std::ranges::find(graph.inputs, name, [&](ValueId id) { return graph.values[id].name; });
+    graph.fact(*input) = Fact::of(value.clone());
+    graph.inputs.erase(input);
     return make_network(std::move(model));
   });
 }

@@ -85,8 +85,7 @@ bool Decoder::can_check(std::span<const int64_t> tokens, const RunOptions& optio
 size_t Decoder::next_step_size(size_t left) const {
   const DecoderInterface& interface = stage_.interface();
   // A decoder that has a first step of its own may take only one token in each later step.
-  if (first_stage_ || interface.has(InputRole::has_past) || !interface.has(InputRole::cache))
-    return seen_.empty() ? left : 1;
+  if (first_stage_ || !interface.has(InputRole::cache)) return seen_.empty() ? left : 1;
   const size_t chunks = (left + kPromptChunk - 1) / kPromptChunk;
   return (left + chunks - 1) / chunks;
 }

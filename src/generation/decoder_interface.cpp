@@ -15,7 +15,6 @@ constexpr auto kUsualInputs = std::to_array<std::pair<std::string_view, InputRol
     {"decoder_attention_mask", InputRole::attention_mask},
     {"position_ids", InputRole::positions},
     {"cache_position", InputRole::positions},
-    {"use_cache_branch", InputRole::has_past},
     {"encoder_hidden_states", InputRole::encoder_states},
     {"encoder_attention_mask", InputRole::encoder_mask},
 });

@@ -10,7 +10,6 @@ enum class InputRole : uint8_t {
   attention_mask,
   positions,
   /// Of a merged decoder: whether there is a past.
-  has_past,
   encoder_states,
   encoder_mask,
   /// Keys or values that grow with each token.

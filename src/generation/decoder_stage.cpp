@@ -124,8 +124,6 @@ Tensor DecoderStage::input_for(const DecoderInput& input, std::span<const int64_
                         [=](size_t i) { return static_cast<int64_t>(i) < past + count; });
     case InputRole::positions:
       return counted(info, sequence_shape(info, count), past, 1);
-    case InputRole::has_past:
-      return counted(info, Shape(info.shape->size(), 1), past > 0 ? 1 : 0, 0);
     case InputRole::encoder_states:
       return encoding.states;
     case InputRole::encoder_mask:
@@ -178,7 +176,9 @@ void DecoderStage::take_caches(DecoderStage& first, int64_t length, Encoding& en
     }
   }
   context_.set_state(state);
-  if (&first != this) length_ = length;
+  if (&first == this) return;
+  length_ = length;
+  first.truncate(0);
 }
 
 }  // namespace planish::generation

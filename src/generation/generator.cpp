@@ -229,12 +229,24 @@ GeneratorOptions checked(const GeneratorOptions& options) {
   return options;
 }
 
+/// optimum joins a decoder's two halves with an If, inside which a cache could not grow in place.
+Generator::Impl::Networks halves_of(const Network& decoder) {
+  const std::string name = "use_cache_branch";
+  const auto flag = std::ranges::find(decoder.inputs(), name, &TensorInfo::name);
+  if (flag == decoder.inputs().end() || !flag->shape) return {decoder};
+  const auto half = [&](bool has_past) {
+    return decoder.fix_input(name,
+                             generation::counted(*flag, Shape(flag->shape->size(), 1), has_past ? 1 : 0, 0));
+  };
+  return {half(true), half(false)};
+}
+
 std::unique_ptr<Generator::Impl> open_generator(const std::string& path, const GeneratorOptions& options) {
   std::error_code ignored;
   const generation::ModelFolder folder = std::filesystem::is_directory(Path(path), ignored)
                                              ? generation::read_model_folder(path)
                                              : generation::ModelFolder{path};
-  Generator::Impl::Networks networks{parse(folder.decoder)};
+  Generator::Impl::Networks networks = halves_of(parse(folder.decoder));
   if (!folder.first_decoder.empty()) networks.first_decoder = parse(folder.first_decoder);
   if (!folder.encoder.empty()) networks.encoder = parse(folder.encoder);
   return std::make_unique<Generator::Impl>(networks, folder.config, options);
@@ -245,7 +257,7 @@ std::unique_ptr<Generator::Impl> open_generator(const std::string& path, const G
 Generator::Generator(const std::string& path, const GeneratorOptions& options)
     : impl_(open_generator(path, checked(options))) {}
 Generator::Generator(const Network& decoder, const GeneratorOptions& options)
-    : impl_(std::make_unique<Impl>(Impl::Networks{decoder}, generation::ModelConfig(), checked(options))) {}
+    : impl_(std::make_unique<Impl>(halves_of(decoder), generation::ModelConfig(), checked(options))) {}
 Generator::Generator(Generator&&) noexcept = default;
 Generator& Generator::operator=(Generator&&) noexcept = default;
 Generator::~Generator() = default;

@@ -106,6 +106,22 @@ def test_other_caches_grow_in_place_too(dtype, operator, tolerance):
         assert_close(context.run(inputs), judge.run(inputs), tolerance)
 
 
+def test_a_shared_buffer_is_written_in_place():
+    buffers = "float[1,2,100,8] past_k, float[1,2,100,8] past_v"
+    model = from_text(f"""g (float[1,t,16] q, int32[1,n] mask, {buffers}, int32[1] used) => (y, pk, pv) {{
+        y, pk, pv = com.microsoft.MultiHeadAttention<num_heads = 2, unidirectional = 1>(
+            q, q, q, , mask, , past_k, past_v, used) }}""")
+    context, judge = (
+        planish.build(model, optimize=optimize).context(state={"past_k": "pk", "past_v": "pv"})
+        for optimize in (True, False)
+    )
+    for used, end in pairwise([0, 70, 71, 80]):
+        mask = np.int32(np.arange(end) % 5 != 3)[None]
+        inputs = {"q": normal(1, end - used, 16, seed=used), "mask": mask, "used": np.int32([used])}
+        assert kernels(context, inputs).count("cache append") == 2
+        assert_close(context.run(inputs), judge.run(inputs))
+
+
 def test_a_longer_mask_gives_a_fixed_capacity_whose_spare_rows_are_zero():
     context = context_for("gqa")
     judge = planish.build(decoders.decoder("gqa"), optimize=False).context(state=STATE)
@@ -163,6 +179,16 @@ def test_a_merged_decoder_keeps_its_encoders_cache():
             context.run(inputs | {"use_cache_branch": np.array([i > 0])})["logits"][0], expected[i : i + 1]
         )
     assert context.get_state()["past_key_values.0.encoder.key"].shape == (1, HEADS, 3, SIZE)
+
+
+def test_the_later_half_of_a_merged_decoder_extends_its_cache_in_place():
+    later = planish.parse(decoders.merged_decoder().SerializeToString()).fix_input("use_cache_branch", [True])
+    engine = planish.build(later)
+    own = [info.name for info in engine.inputs if ".decoder." in info.name]
+    context = engine.context(state={name: name.replace("past_key_values", "present") for name in own})
+    inputs = {info.name: normal(1, HEADS, 3, SIZE) for info in engine.inputs if ".encoder." in info.name}
+    inputs |= {"input_ids": TOKENS[None, :1], "encoder_hidden_states": normal(1, 3, decoders.WIDTH)}
+    assert kernels(context, inputs).count("cache append") == len(own) == 4
 
 
 def test_an_error_names_the_axis_that_nothing_gave_a_size():

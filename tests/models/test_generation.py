@@ -136,7 +136,8 @@ def test_whisper(arranged, recording):
 
 
 def test_the_whisper_example(recording):
-    from transformers import WhisperFeatureExtractor
+    import torch
+    from transformers import WhisperFeatureExtractor, WhisperForConditionalGeneration
 
     from examples.whisper.transcribe import log_mel, read_audio
 
@@ -145,7 +146,8 @@ def test_the_whisper_example(recording):
     np.testing.assert_allclose(log_mel(audio, speech.WHISPER_BANDS), theirs, atol=1e-4)
     folder = folder_or_skip(language.optimum_folder, "whisper-tiny")
     command = [sys.executable, REPOSITORY / "examples/whisper/transcribe.py", folder, recording]
-    assert (
-        "very cold in the winter"
-        in subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    )
+    model = WhisperForConditionalGeneration.from_pretrained(language.downloaded("whisper-tiny"))
+    options = {"language": "en", "task": "transcribe", "do_sample": False}
+    heard = Tokenizer(folder).decode(model.generate(torch.from_numpy(theirs[None]), **options)[0].tolist())
+    assert "cold in the winter" in heard
+    assert subprocess.check_output(command, text=True).strip() == heard.strip()

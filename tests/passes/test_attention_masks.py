@@ -43,6 +43,11 @@ RANGES = {
     "inverted": """future = Greater(columns, rows)  far = Less(columns, window)  dead = Not(live)
         outside = Or(future, far)  wide = Expand(outside, whole)  either = Or(wide, dead)
         mask = Where(either, low, nothing)""",
+    "lower triangle": """full = Expand(unit, whole)  low_half = Trilu<upper = 0>(full, past)
+        unseen = Equal(low_half, nothing)  mask = Where(unseen, low, nothing)""",
+    "upper triangle": "full = Expand(low, whole)  mask = Trilu(full, one)",
+    "padded triangle": """full = Expand(live, whole)  seen = Trilu<upper = 0>(full, past)
+        mask = Where(seen, nothing, low)""",
     "sliced": """seen = LessOrEqual(columns, rows)  raised = Unsqueeze(seen, leading)
         cut = Slice(raised, start, keys, last)  mask = Where(cut, nothing, low)""",
 }

@@ -36,10 +36,11 @@ AttentionResults attend_with_padding(const Attributes& attrs, AttentionInputs in
   if (mask) {
     const Term wide = widened(in.query);
     const Term penalty = wide.scalar(attrs.get_float("mask_filter_value", -10000));
+    const Term unpadded = unpadded_keys(mask, in.key, past_length);
     in.bias = plus(in.bias.cast(wide.dtype()),
-                   where(unpadded_keys(mask, in.key, past_length), wide.scalar(0), penalty));
+                   where(in.visible ? cover_keys(unpadded, in.key, 0) : unpadded, wide.scalar(0), penalty));
   }
-  if (attrs.get_bool("unidirectional")) in.visible = within_window(in.query, past_length, -1, 0);
+  if (attrs.get_bool("unidirectional")) in.visible = in.visible & within_window(in.query, past_length, -1, 0);
   in.scale = nonzero_scale(attrs);
   return attend(in);
 }
@@ -168,10 +169,15 @@ Ids expand_multi_head_attention(Builder& builder, const Node& node) {
   if (!is_cache) k = split_heads(k, heads), v = split_heads(v, heads);
   const Past keys(past_key, past_length), values(past_value, past_length);
   const Term key = keys.present(k), value = values.present(v);
-  const AttentionResults results = attend_with_padding(node.attrs,
-                                                       {split_heads(q, heads), keys.attended(key, k, sources),
-                                                        values.attended(value, v, sources), attention_bias},
-                                                       mask, keys.length(q));
+  AttentionInputs in{split_heads(q, heads), key, value, attention_bias};
+  if (past_key && past_length && !sources && node.output(3) == kNoValue && (!mask || mask.rank() < 4)) {
+    // Attention reads the used rows where they lie, so the buffer can be a KV cache.
+    in.visible = within_length(keys.length(q) + k.size(2));
+    in.bias = cover_keys(attention_bias, key, 0);
+  } else {
+    in.key = keys.attended(key, k, sources), in.value = values.attended(value, v, sources);
+  }
+  const AttentionResults results = attend_with_padding(node.attrs, in, mask, keys.length(q));
   return ids_of(
       {merge_heads(results.output).cast(q.dtype()), key, value, results.masked_scores.cast(q.dtype())});
 }
@@ -188,7 +194,8 @@ Ids expand_decoder_masked_attention(Builder& builder, const Node& node) {
   if (!past_key || !node.attrs.get_bool("past_present_share_buffer")) past_length = {};
   return builder.op("com.microsoft::MultiHeadAttention",
                     ids_of({q, k, v, bias, mask, attention_bias, past_key, past_value, past_length, sources}),
-                    without(node.attrs, {"output_qk", "past_present_share_buffer"}), 4);
+                    without(node.attrs, {"output_qk", "past_present_share_buffer"}),
+                    std::max<size_t>(node.outputs.size(), 3));
 }
 
 }  // namespace

@@ -49,6 +49,18 @@ Term start_of_count(Term x) {
   return Term(builder, range->inputs[0]).reshape({}) + b.reshape({});
 }
 
+/// Asking an expanded tensor for its size would keep it in the graph, so this takes the size that it was
+/// given.
+Term size_of(Term x, int64_t axis_from_end) {
+  Builder& builder = x.builder();
+  const Node* const node = builder.producer(x.id());
+  expect(node != nullptr && node->is("Expand"));
+  const std::optional<Dims>& target = builder.fact(node->inputs[1]).elements;
+  expect(target && std::ssize(*target) >= -axis_from_end &&
+         target->end()[axis_from_end] == x.dim(axis_from_end));
+  return Term(builder, node->inputs[1]).pick(0, axis_from_end);
+}
+
 class MaskReader {
  public:
   MaskReader(Builder& builder, bool is_inverted) : builder_(builder), is_inverted_(is_inverted) {}
@@ -72,6 +84,7 @@ class MaskReader {
     if (is_any_of(node, {"Less", "LessOrEqual", "Greater", "GreaterOrEqual"})) return comparison(node);
     if (node.def->has(trait::elementwise) && !node.def->is_random && node.outputs.size() == 1)
       return elementwise(node);
+    if (node.is("Trilu")) return triangle(node);
     if (node.is("Slice")) return first_keys(node, result);
     if (node.def->is_view) {
       expect(first.rank() >= 2 && product(first.shape(), 0, first.rank() - 2) == 1 &&
@@ -133,6 +146,16 @@ class MaskReader {
     result.hidden = is_decided ? bounded->hidden : Term(builder_, builder_.copy(node, hidden).front());
     expect(is_number(result.hidden));
     return result;
+  }
+
+  /// Trilu is a comparison of positions too.
+  MaskStructure triangle(const Node& node) {
+    const auto [x, diagonal] = input_terms<2>(builder_, node);
+    const Term keys = count_up(size_of(x, -1)),
+               queries = plus(count_up(size_of(x, -2)), diagonal).unsqueeze({1});
+    const Term is_kept =
+        keys.op(node.attrs.get_bool("upper", true) ? "GreaterOrEqual" : "LessOrEqual", {queries});
+    return read(x.dtype() == DType::boolean ? both(is_kept, x) : where(is_kept, x, x.scalar(0)));
   }
 
   /// `mask[..., :count]`.

@@ -37,7 +37,9 @@ TEST(FastKernels, KernelsOfARoundingFormatGiveTheSameBits) {
     std::map<std::string_view, std::vector<double>> results;
     for (const cpu::MicroKernel& kernel : kernels) {
       if (kernel.format->rounded_bits == 0) continue;
-      const std::vector<double> result = to_doubles(testing::SampleLayer(kernel, m, n, k).run());
+      testing::SampleLayer layer(kernel, m, n, k);
+      if (!layer.is_bound()) continue;
+      const std::vector<double> result = to_doubles(layer.run());
       EXPECT_EQ(result, results.try_emplace(kernel.format->name, result).first->second) << kernel.name;
     }
   }

@@ -22,3 +22,13 @@ def test_what_the_network_lacks_is_refused():
     network = planish.parse(from_text(GRAPH, {"w": WEIGHTS}))
     assert '"y"' in str(refusal("invalid_option", network.slice_output, "logits", 1, 0))
     assert "no axis 3" in str(refusal("invalid_option", network.slice_output, "y", 3, 0))
+
+
+def test_a_fixed_input_is_a_copied_constant():
+    network = planish.parse(from_text("g (float[2] x, float[n] gain) => (float[2] y) { y = Mul(x, gain) }"))
+    gain = np.float32([2, 3])
+    fixed = network.fix_input("gain", gain)
+    gain[0] = 0
+    assert [info.name for info in fixed.inputs] == ["x"]
+    assert_computes(fixed, {"x": [1, 2]}, {"y": np.float32([2, 6])})
+    assert "gain" in str(refusal("invalid_input", network.fix_input, "gain", gain[None]))
