@@ -42,7 +42,8 @@ if(PLANISH_ORT_INCLUDE)
   set_property(SOURCE backends/onnxruntime/session.cpp APPEND PROPERTY COMPILE_DEFINITIONS PLANISH_ORT)
 endif()
 
-file(GLOB hot_sources CONFIGURE_DEPENDS backends/cpu/*/kernels/*.cpp backends/cpu/simd/*.cpp base/convert.cpp
+file(GLOB hot_sources CONFIGURE_DEPENDS backends/cpu/*/kernels/*.cpp backends/cpu/simd/*.cpp
+     backends/cpu/int8/matmul.cpp ops/text/murmur_hash.cpp base/convert.cpp
      base/shape.cpp base/workers.cpp ops/ml/forest.cpp ops/signal/fourier.cpp ops/vision/regions.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS "${PLANISH_KERNEL_OPTIONS}")
 
@@ -73,7 +74,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL aarch6
 endif()
 
 # These are plain loops over several element types, which the compiler vectorises for each instruction set.
-set(plain_loops backends/cpu/elementwise/kernels/casts.cpp
+set(plain_loops backends/cpu/elementwise/kernels/casts.cpp backends/cpu/int8/matmul.cpp
                 backends/cpu/elementwise/kernels/typed.cpp backends/cpu/reduction/kernels/axis.cpp
                 backends/cpu/sampling/kernels/sampling.cpp)
 set_property(SOURCE ${plain_loops} APPEND PROPERTY

@@ -36,13 +36,14 @@ void run_murmur_hash(KernelContext& ctx) {
   const Tensor& x = ctx.input(0);
   const auto seed = static_cast<uint32_t>(ctx.attrs().get_int("seed", 0));
   auto* const hashes = static_cast<uint32_t*>(ctx.output(0).raw());
-  for (int64_t i = 0; i < x.size(); ++i) {
-    const std::string_view bytes = x.dtype() == DType::string
-                                       ? std::string_view(x.data<std::string>()[i])
-                                       : std::string_view(static_cast<const char*>(element_at(x, i)),
-                                                          static_cast<size_t>(bit_width(x.dtype()) / 8));
-    hashes[i] = murmur_hash(bytes, seed);
-  }
+  const auto hash_each = [&, count = x.size()](auto bytes_at) {
+    for (int64_t i = 0; i < count; ++i) hashes[i] = murmur_hash(bytes_at(i), seed);
+  };
+  if (x.dtype() == DType::string)
+    return hash_each([&](int64_t i) { return std::string_view(x.data<std::string>()[i]); });
+  const auto* const numbers = static_cast<const char*>(x.raw());
+  hash_each(
+      [=, size = element_size(x.dtype())](int64_t i) { return std::string_view(numbers + i * size, size); });
 }
 
 }  // namespace

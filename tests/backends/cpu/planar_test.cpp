@@ -69,6 +69,18 @@ TEST(FastKernels, PlanarPools) {
   }
 }
 
+TEST(FastKernels, PlanarPoolsOfOverlappingRows) {
+  for (int seed = 0; seed < 30; ++seed) {
+    Trial t(seed);
+    const ValueId x = t.input({1, 2, t.between(7, 90), t.between(7, 70)});
+    const Attributes attrs{{"kernel_shape", t.several(2, 3, 7)},
+                           {"strides", Ints{1, t.between(1, 2)}},
+                           {"pads", t.several(4, 0, 2)}};
+    EXPECT_EQ(t.check({t.op("MaxPool", {x}, attrs), t.op("AveragePool", {x}, attrs)}, {"cpu-pooling"}),
+              "planar max pool;planar average pool;");
+  }
+}
+
 TEST(FastKernels, TheLayoutFollowsTheNeighbours) {
   Trial t(0);
   const ValueId x = t.input({1, 32, 24, 24});

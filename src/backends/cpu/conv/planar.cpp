@@ -51,7 +51,34 @@ struct Planar {
     size_t bytes = 0;
     staged = ScratchArray<float>(bytes, staging.floats() + kPlanarSlack);
     sums = ScratchArray<float>(bytes, std::min(columns, kPlanarChannels) * sums_stride);
+    if (kind == Windowed::max_pool || kind == Windowed::average_pool) separate_taps();
+    if (!column_taps.empty())
+      row_results = ScratchArray<float>(bytes, sums_stride + column_taps.back().data + kPlanarSlack);
     parallel_for = ParallelFor(request, threads, bytes);
+  }
+
+  /// A pool whose windows overlap from row to row is done along the rows first, and then down the columns.
+  void separate_taps() {
+    const std::span<const PlanarTap> taps = staging.phases().front().taps;
+    const int64_t height = geometry.height.kernel, width = geometry.width.kernel;
+    if (geometry.depth.kernel > 1 || height < 3 || width < 3 || geometry.height.stride > 1 ||
+        geometry.height.dilation > 1 || std::ssize(taps) != height * width || rows_at_once < height)
+      return;
+    for (int64_t row = 0; row < height; ++row)
+      column_taps.push_back({taps[row * width].data - taps[0].data, 0});
+  }
+
+  void pool(void (*kernel)(const PlanarSums&), PlanarSums run, std::byte* scratch) const {
+    run.weights = ones.data();
+    if (!column_taps.empty()) {
+      PlanarSums along_rows = run;
+      along_rows.taps = run.taps.first(geometry.width.kernel);
+      along_rows.count += column_taps.back().data;
+      run.data = along_rows.out = row_results.in(scratch);
+      run.taps = column_taps;
+      kernel(along_rows);
+    }
+    kernel(run);
   }
 
   double flops() const {
@@ -91,9 +118,9 @@ struct Planar {
     }
   }
 
-  void average(const Frame& frame, const Rows& rows, int64_t plane, PlanarSums run) const {
-    run.weights = ones.data();
-    planar_kernels().sum(run);
+  void average(const Frame& frame, const Rows& rows, int64_t plane, const PlanarSums& run,
+               std::byte* scratch) const {
+    pool(planar_kernels().sum, run, scratch);
     float* const out = frame.output() + output_offset(plane, rows.start);
     for (int64_t row = 0; row < rows.count; ++row) {
       planar_kernels().average(run.out + row * staging.pitch(), &counted_taps[2][rows.start[2]],
@@ -119,8 +146,9 @@ struct Planar {
     return -1;
   }
 
-  void find_peaks(const Frame& frame, const Rows& rows, int64_t plane, const PlanarSums& run) const {
-    planar_kernels().max(run);
+  void find_peaks(const Frame& frame, const Rows& rows, int64_t plane, const PlanarSums& run,
+                  std::byte* scratch) const {
+    pool(planar_kernels().max, run, scratch);
     write(frame, rows, plane, run.out);
     for (int64_t row = 0; has_indices && row < rows.count; ++row) {
       for (int64_t column = 0; column < rows.width; ++column) {
@@ -152,8 +180,8 @@ struct Planar {
                           size[2]};
           const PlanarSums run{staged.in(scratch) + z * staging.slice_pitch() + y * staging.pitch(),
                                phase.taps, (rows.count - 1) * staging.pitch() + rows.width, sums.in(scratch)};
-          kind == Windowed::max_pool       ? find_peaks(frame, rows, image_group, run)
-          : kind == Windowed::average_pool ? average(frame, rows, image_group, run)
+          kind == Windowed::max_pool       ? find_peaks(frame, rows, image_group, run, scratch)
+          : kind == Windowed::average_pool ? average(frame, rows, image_group, run, scratch)
                                            : convolve(frame, rows, image_group, outputs, run);
         }
       }
@@ -186,7 +214,9 @@ struct Planar {
   std::array<std::vector<float>, kMaxSpatialAxes> counted_taps;
   int64_t rows_at_once, sums_stride;
   Parts column_parts, parts;
-  ScratchArray<float> staged, sums;
+  /// Empty unless a pool is separated.
+  std::vector<PlanarTap> column_taps;
+  ScratchArray<float> staged, sums, row_results;
   ParallelFor parallel_for;
 };
 

@@ -49,18 +49,26 @@ struct IntegerMatMul {
     return 2.0 * static_cast<double>(count * a.rows) * static_cast<double>(b.rows * b.columns);
   }
 
-  static void centre(const uint8_t* from, int64_t length, QuantParams quant_params, int16_t* to,
-                     int64_t step) {
-    for (int64_t i = 0; i < length; ++i)
-      to[i * step] = static_cast<int16_t>((from[i] ^ quant_params.flip) - quant_params.zero_point);
+  static int16_t centred(uint8_t code, QuantParams quant_params) {
+    return static_cast<int16_t>((code ^ quant_params.flip) - quant_params.zero_point);
   }
 
+  static void centre(const uint8_t* from, int64_t length, QuantParams quant_params, int16_t* to) {
+    PLANISH_VECTORISE for (int64_t i = 0; i < length; ++i) to[i] = centred(from[i], quant_params);
+  }
+
+  /// Each two rows of a panel are interleaved. Zeros fill up the last of either.
   void pack(const uint8_t* matrix, int64_t columns, QuantParams quant_params, int16_t* words) const {
-    std::fill_n(words, depth * round_up(columns, kPanel), 0);
-    for (int64_t k = 0; k < b.rows; ++k) {
-      for (int64_t column = 0; column < columns; column += kPanel) {
-        centre(matrix + k * b.columns + column, std::min(kPanel, columns - column), quant_params,
-               words + column * depth + (k - k % 2) * kPanel + k % 2, 2);
+    for (int64_t k = 0; k < b.rows; k += 2, matrix += 2 * b.columns) {
+      std::array<int16_t, kColumns> upper{}, lower{};
+      centre(matrix, columns, quant_params, upper.data());
+      centre(matrix + b.columns, k + 1 < b.rows ? columns : 0, quant_params, lower.data());
+      for (int64_t first = 0; first < columns; first += kPanel) {
+        int16_t* const to = words + first * depth + k * kPanel;
+        PLANISH_VECTORISE for (int64_t i = 0; i < kPanel; ++i) {
+          to[2 * i] = upper[first + i];
+          to[2 * i + 1] = lower[first + i];
+        }
       }
     }
   }
@@ -76,7 +84,7 @@ struct IntegerMatMul {
       const Range rows = blocks[task % blocks.count()];
       for (int64_t row = 0; row < rows.count; ++row) {
         centre(frame.input<uint8_t>(0) + a.offset(index) + (rows.first + row) * b.rows, b.rows, left,
-               a_words.in(scratch) + row * depth, 1);
+               a_words.in(scratch) + row * depth);
       }
       for (int64_t first = 0; first < b.columns; first += kColumns) {
         const int64_t columns = std::min(kColumns, b.columns - first);

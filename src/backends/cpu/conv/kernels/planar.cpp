@@ -86,6 +86,17 @@ void copy_rows(const RowCopy& given) {
     });
   }
 #endif
+#if HWY_TARGET == HWY_AVX3
+  // Rows of up to 16 are common, and masks cost nothing here.
+  if (copy.to_step == 1 && (copy.from_step == 1 || copy.from_step == 2) && copy.count > 0) {
+    const int64_t reach = (copy.count - 1) * copy.from_step + 1;
+    const Part row{copy.count}, low{HWY_MIN(reach, kLanes)}, high{HWY_MAX(reach - kLanes, 0)};
+    return for_each_row([&](const float* from, float* to) PLANISH_INLINE {
+      const Vec first = low.load(from);
+      row.store(copy.from_step == 1 ? first : hn::ConcatEven(Floats(), high.load(from + kLanes), first), to);
+    });
+  }
+#endif
   for_each_row([&](const float* from, float* to) PLANISH_INLINE {
     for (int64_t i = 0; i < copy.count; ++i) to[i * copy.to_step] = from[i * copy.from_step];
   });
