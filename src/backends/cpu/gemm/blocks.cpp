@@ -26,7 +26,9 @@ GemmBlocks GemmBlocks::for_caches(int64_t m, int64_t n, int64_t k, size_t thread
   const int64_t unit = m < 4 ? std::max(4 * kPanel, 2 * tile_columns) : tile_columns;
   const Parts columns(
       n, std::max(ceil_div(min_blocks, rows.count()), ceil_div(rows.longest() * n, cache_floats / 4)), unit);
-  if (rows.count() * columns.count() < min_blocks / 2)
+  // Threads that split the rows would each read all the weights, which few rows do not hide.
+  const bool shares_weights = k * n > cache_floats / 4 && columns.count() % team == 0;
+  if (rows.count() * columns.count() < min_blocks / 2 && !shares_weights)
     rows = Parts(
         m, std::max(rows.count(), std::min(m / (2 * kTileRows), ceil_div(min_blocks / 2, columns.count()))));
   return {rows, columns};
