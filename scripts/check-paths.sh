@@ -14,5 +14,5 @@ conversion="expr(anyOf(cxxConstructExpr(hasDeclaration($member), hasArgument(0, 
 
 for unit in "$1"/{src,cli,server}/CMakeFiles/*/Unity/*.cxx; do
   if grep -oP '#include "\K[^"]+' "$unit" | xargs -d '\n' grep -qE '\bPath\b|fs::|filesystem::'; then echo "$unit"; fi
-done | xargs -d '\n' -n 1 -P "$(nproc)" clang-query-19 -p "$1" -c "match ${conversion//$'\n'/}" |
+done | xargs -d '\n' -n 1 -P "$(nproc)" clang-query-19 --extra-arg=-w -p "$1" -c "match ${conversion//$'\n'/}" |
   awk '/^0 matches|^$/ { next } { print; found = 1 } END { exit found }'

@@ -36,9 +36,8 @@ void check_replaceable(const std::string& folder, bool overwrite) {
 
 Members unpack(std::string_view name, std::string_view archive) {
   Members all;
-  for_each_member(archive, name, [&](std::string member, std::string_view content) {
-    const Path path(std::move(member));
-    if (is_part_of_model(path)) all[member_name(path.string())] = Bytes::copy(content);
+  for_each_member(archive, name, [&](const std::string& member, std::string_view content) {
+    if (is_part_of_model(member)) all[member_name(member)] = Bytes::copy(content);
   });
   // An archive is often made of the folder itself.
   const auto graph =
