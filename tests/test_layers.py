@@ -85,6 +85,8 @@ def test_what_msvc_lacks_has_a_portable_form():
     extensions = re.compile(r"__builtin_|__attribute__|__int128|\[\[gnu::|#pragma (GCC|clang)")
     found = []
     for path in (*ROOT.glob("src/**/*.?pp"), *ROOT.glob("cli/**/*.?pp"), *ROOT.glob("server/*.?pp")):
+        if path.is_relative_to(ROOT / "src/backends/cuda/kernels"):
+            continue  # They belong to the CUDA module, which is not built for Windows.
         text = path.read_text()
         is_unguarded = re.search(r"\basm\b", text) and "PLANISH_GNU_EXTENSIONS" not in text
         if is_unguarded or extensions.search(text):
