@@ -1,6 +1,8 @@
 if(PLANISH_FUZZ)
   # The vector code is checked, but its coverage would guide nothing; and it is not compiled for AVX-512, which takes long.
-  file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/*/kernels/*.cpp)
+  # The file that chooses the instruction set must know that too.
+  file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/src/backends/cpu/*/kernels/*.cpp
+       ${PROJECT_SOURCE_DIR}/src/backends/cpu/simd/*.cpp)
   set_property(SOURCE ${kernels} TARGET_DIRECTORY planish APPEND PROPERTY COMPILE_OPTIONS -fno-sanitize=fuzzer-no-link
                -DHWY_BROKEN_TARGETS=HWY_AVX3)
   target_compile_definitions(planish PRIVATE PLANISH_ADDRESS_SANITIZER)
