@@ -38,7 +38,8 @@ ONNX_CASES := .venv/onnx-cases/onnx/backend/test/data
 OTHER_SUITES := cross emulated models install ray scale serving
 EACH_FILE := git ls-files -z --cached --others --exclude-standard --
 CARGO := cd rust && PLANISH_LIB_DIR=$(CURDIR)/$(BUILD) LD_LIBRARY_PATH=$(CURDIR)/$(BUILD) \
-  CARGO_TARGET_DIR=$(CURDIR)/build/rust PLANISH_RUST_MODELS=$(CURDIR)/build/rust/models cargo
+  CARGO_TARGET_DIR=$(CURDIR)/build/rust PLANISH_RUST_MODELS=$(CURDIR)/build/rust/models \
+  RUSTDOCFLAGS='--deny warnings' cargo
 CPP_SOURCES := '*.cpp' '*.c'
 # These are in no target of the project.
 BUILT_APART := bench/machine_limits.cpp tests/install/consumer/main.cpp
@@ -116,7 +117,7 @@ test-rust: build
 	PYTHONPATH="$(PYTHONPATH):tests" .venv/bin/python tests/rust/models.py build/rust/models
 	$(CARGO) test
 	$(CARGO) clippy --all-targets -- --deny warnings
-	RUSTDOCFLAGS='--deny warnings' $(CARGO) doc
+	$(CARGO) doc
 	$(CARGO) fmt --check
 
 test-windows test-arm: test-%: build

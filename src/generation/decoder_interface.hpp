@@ -9,7 +9,6 @@ enum class InputRole : uint8_t {
   tokens,
   attention_mask,
   positions,
-  /// Of a merged decoder: whether there is a past.
   encoder_states,
   encoder_mask,
   /// Keys or values that grow with each token.
