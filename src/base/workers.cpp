@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <chrono>
+#include <condition_variable>
 #include <mutex>
 #include <system_error>
 #include <thread>
@@ -51,14 +52,16 @@ class alignas(kAlignment) Helper {
     index_ = index;
     task_ = task;
     argument_ = argument;
-    if (state_.exchange(offered) == asleep) state_.notify_one();
+    if (state_.exchange(offered) != asleep) return;
+    const std::scoped_lock lock(sleeping_);
+    wakening_.notify_one();
   }
 
  private:
-  enum State : int { idle, asleep, offered, working };  // NOLINT(performance-enum-size): a futex is an int.
+  enum State : uint8_t { idle, asleep, offered, working };
 
   void withdraw_or_await() {
-    if (int expected = offered; state_.compare_exchange_strong(expected, idle)) return;
+    if (State expected = offered; state_.compare_exchange_strong(expected, idle)) return;
     for (uint64_t spins = 1; state_.load(std::memory_order_acquire) == working; ++spins) {
       relax();
       if (spins % kSpinsPerYield != 0) continue;
@@ -77,25 +80,30 @@ class alignas(kAlignment) Helper {
       }
       std::this_thread::yield();
     } while (std::chrono::steady_clock::now() < deadline);
-    if (int expected = idle; state_.compare_exchange_strong(expected, asleep)) state_.wait(asleep);
+    std::unique_lock lock(sleeping_);
+    if (State expected = idle; state_.compare_exchange_strong(expected, asleep))
+      wakening_.wait(lock, [&] { return state_ != asleep; });
   }
 
   [[noreturn]] void serve() {
     is_in_task = true;
     for (;;) {
       await_offer();
-      if (int expected = offered; !state_.compare_exchange_strong(expected, working)) continue;
+      if (State expected = offered; !state_.compare_exchange_strong(expected, working)) continue;
       task_(argument_, index_);
       state_.store(idle, std::memory_order_release);
     }
   }
 
-  std::atomic<int> state_ = idle;
+  std::atomic<State> state_ = idle;
   Executor::Task task_ = nullptr;
   void* argument_ = nullptr;
   size_t index_ = 0;
   std::atomic<bool> is_claimed_ = false;
   Helper* others_ = nullptr;
+  // Not `std::atomic::wait`, which in MinGW's GCC 12 can miss its notification.
+  std::mutex sleeping_;
+  std::condition_variable wakening_;
 };
 
 /// Never destroyed, since its threads may outlive `main`.

@@ -123,25 +123,25 @@ TEST(AgentThreads, AFullQueueTurnsRunsAway) {
   /// Holds up the first run that wants memory.
   struct Gate final : Allocator {
     void* allocate(size_t bytes, size_t alignment) override {
-      is_reached.test_and_set();
-      is_reached.notify_all();
-      is_open.wait(false);
+      if (!has_held.test_and_set()) {
+        reached.set_value();
+        opened.get_future().wait();
+      }
       return testing::allocate_aligned(bytes, alignment);
     }
     void deallocate(void* memory, size_t /*bytes*/) override { testing::free_aligned(memory); }
 
-    std::atomic_flag is_reached;
-    std::atomic_flag is_open;
+    std::atomic_flag has_held;
+    std::promise<void> reached, opened;
   } gate;
   AsyncRunner runner(build(network_of("x = float32[n]; x + x")),
                      {.contexts = 1, .capacity = 1, .context = {.threads = 1, .allocator = &gate}});
   const std::vector<Input> inputs{{"x0", Tensor::zeros(DType::float32, {4})}};
   runner.submit(inputs);
-  gate.is_reached.wait(false);
+  gate.reached.get_future().wait();
   EXPECT_TRUE(runner.try_submit(inputs).has_value());
   EXPECT_FALSE(runner.try_submit(inputs).has_value());
-  gate.is_open.test_and_set();
-  gate.is_open.notify_all();
+  gate.opened.set_value();
 }
 
 }  // namespace

@@ -92,3 +92,12 @@ def test_no_vector_move_needs_an_aligned_stack(windows):
     )
     assert "%zmm" in listing
     assert re.findall(r"vmov(?:ap[sd]|dqa).*%[yz]mm.*", listing) == []
+
+
+def test_nothing_waits_on_an_atomic(windows):
+    """This C++ library's atomics, latches and semaphores can sleep through their notification."""
+    symbols = subprocess.check_output(
+        ["x86_64-w64-mingw32-nm", windows.build / "tests/planish_tests.exe"], text=True
+    )
+    assert "condition_variable" in symbols
+    assert re.findall(r"\w*__waiter\w*", symbols) == []
