@@ -155,3 +155,18 @@ def test_a_float8_cache_holds_rounded_rows():
         plain_feeds[name] = (feeds[name] / scale).astype(float8).astype(np.float32) * scale
     y, *presents = run_onnxruntime(plain, plain_feeds).values()
     assert_runtimes_agree(model, feeds, [y, *((each / scale).astype(float8) for each in presents)])
+
+
+@pytest.mark.parametrize("optimize", [False, True])
+@pytest.mark.parametrize("columns", [1, USED])
+@pytest.mark.parametrize("form", ["mask", "bias", "grouped"])
+def test_a_mask_that_is_too_short_for_a_cache_is_refused(form, columns, optimize):
+    x, bias = normal(1, 1, WIDTH), normal(1, HEADS, 1, columns)
+    if form == "grouped":
+        model, feeds = step(1, [normal(1, KEY_HEADS, CAPACITY, SIZE)] * 2, [USED + 1], None, None, None, bias)
+    else:
+        masks = [np.ones((1, columns), np.int32), None] if form == "mask" else [None, bias]
+        past = [buffer(1), buffer(1), i32(USED)]
+        model, feeds = microsoft("MultiHeadAttention", x, x, x, None, *masks, *past, outputs=3)
+    with pytest.raises(planish.Error, match=f"of {columns} columns is too short for {USED + 1} keys"):
+        planish.build(model, optimize=optimize).run(feeds)

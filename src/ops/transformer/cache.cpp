@@ -49,7 +49,7 @@ void run_append_to_cache(KernelContext& ctx) {
   }
 }
 
-void infer_evicted_count(InferContext& ctx) {
+void infer_like_first_input(InferContext& ctx) {
   ctx.set_shape(0, ctx.shape(0));
 }
 
@@ -60,6 +60,14 @@ void run_evicted_count(KernelContext& ctx) {
           "local_window_size must be from 1 to the cache's capacity of {}, but is {}", capacity, window);
   std::ranges::transform(ctx.input(0).values<int64_t>(), ctx.output(0).data<int64_t>(), [&](int64_t tokens) {
     return tokens <= capacity ? 0 : round_up(tokens - capacity, capacity - window + 1);
+  });
+}
+
+void run_masked_lengths(KernelContext& ctx) {
+  const int64_t columns = to_int(ctx.input(1));
+  std::ranges::transform(ctx.input(0).values<int64_t>(), ctx.output(0).data<int64_t>(), [&](int64_t length) {
+    require(length <= columns, "a mask or bias of {} columns is too short for {} keys", columns, length);
+    return length;
   });
 }
 
@@ -77,6 +85,10 @@ Term appended(Term past, Term kept, Term fresh, Term min_capacity) {
 
 Term evicted_count(Term token_counts, Term capacity, int64_t window) {
   return token_counts.op("planish::EvictedCount", {capacity}, {{"window", window}});
+}
+
+Term masked_lengths(Term lengths, Term mask) {
+  return mask ? lengths.op("planish::MaskedLengths", {mask.size(-1)}) : lengths;
 }
 
 Term run_from(Term tensor, int64_t axis, Term starts, Term count) {
@@ -132,8 +144,13 @@ OpList cache_operators() {
       {.domain = "planish",
        .name = "EvictedCount",
        .inputs = {2},
-       .infer = infer_evicted_count,
+       .infer = infer_like_first_input,
        .run = run_evicted_count},
+      {.domain = "planish",
+       .name = "MaskedLengths",
+       .inputs = {2},
+       .infer = infer_like_first_input,
+       .run = run_masked_lengths},
   };
 }
 

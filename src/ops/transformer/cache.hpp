@@ -16,6 +16,9 @@ void check_room(int64_t kept, int64_t fresh_rows, int64_t past_rows, int64_t cap
 /// full, it drops as many as it can.
 Term evicted_count(Term token_counts, Term capacity, int64_t window);
 
+/// The same lengths, but the run fails unless the mask, which may be left out, has a column for each key.
+Term masked_lengths(Term lengths, Term mask);
+
 /// `count` positions along an axis of a tensor of rank 4, from `starts[entry]`. Those past the end repeat the
 /// last.
 Term run_from(Term tensor, int64_t axis, Term starts, Term count);

@@ -98,7 +98,7 @@ Ids expand_group_query_attention(Builder& builder, const Node& node) {
   // The window counts the query's own position.
   const int64_t left = std::max<int64_t>(attrs.get_int("local_window_size", -1), 0) - 1;
   const KeyRange visible =
-      within_length(rows.of(lengths)) &
+      within_length(rows.of(masked_lengths(lengths, bias))) &
       within_window(query, rows.of(first_positions), left, attrs.get_bool("causal", true) ? 0 : -1);
   const Term sinks = head_sink || attrs.get_int("smooth_softmax", 0) <= 0 ? head_sink : q.scalar(0);
   const AttentionResults results = attend({.query = query,

@@ -172,7 +172,8 @@ Ids expand_multi_head_attention(Builder& builder, const Node& node) {
   AttentionInputs in{split_heads(q, heads), key, value, attention_bias};
   if (past_key && past_length && !sources && node.output(3) == kNoValue && (!mask || mask.rank() < 4)) {
     // Attention reads the used rows where they lie, so the buffer can be a KV cache.
-    in.visible = within_length(keys.length(q) + k.size(2));
+    const Term total = masked_lengths(keys.length(q) + k.size(2), attention_bias);
+    in.visible = within_length(mask && mask.rank() > 1 ? masked_lengths(total, mask) : total);
     in.bias = cover_keys(attention_bias, key, 0);
   } else {
     in.key = keys.attended(key, k, sources), in.value = values.attended(value, v, sources);
