@@ -55,7 +55,7 @@ void read_search(const Json& object, GenerateOptions& defaults) {
 
 /// A configuration names only files within its folder.
 std::string file_in(const Path& folder, const Path& name) {
-  if (name.is_absolute() || std::count(name.begin(), name.end(), "..") > 0)
+  if (name.has_root_path() || std::count(name.begin(), name.end(), "..") > 0)
     refuse(ErrorCode::invalid_model, "the configuration names \"{}\", which is outside its folder",
            name.string());
   return (folder / name).string();

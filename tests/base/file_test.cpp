@@ -45,8 +45,11 @@ TEST(File, APathMayBeLongAndHoldAnyLetter) {
   write_file(deep + "/" + name, "old");
   EXPECT_EQ(code_thrown_by([&] { write_file(deep + "/" + name, "new", false); }), ErrorCode::file_exists);
   EXPECT_EQ(read_file(deep + "/" + name).view, "old");
-  EXPECT_TRUE(std::filesystem::directory_iterator(Path(deep))->path().filename().u8string() ==
+  EXPECT_TRUE(std::filesystem::directory_iterator(Path(folder.path()))->path().filename().u8string() ==
               u8"mod\u00e8le \u6a21\u578b \U0001F600");
+#ifdef _WIN32
+  EXPECT_EQ(code_thrown_by([&] { os::listable(Path(deep)); }), ErrorCode::io_error);
+#endif
   EXPECT_EQ(code_thrown_by([&] { read_file(deep); }), ErrorCode::is_a_directory);
   EXPECT_EQ(code_thrown_by([&] { read_file(deep + "/none/" + name); }), ErrorCode::file_not_found);
 }

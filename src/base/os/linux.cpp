@@ -150,6 +150,10 @@ Path real_path(const Path& path) {
   return fs::canonical(checked_path(path), ignored);
 }
 
+Path listable(Path folder) {
+  return folder;
+}
+
 void copy_permissions(const Path& from, const Path& to) {
   std::error_code ignored;
   if (const fs::file_status found = os::status(from); fs::exists(found))

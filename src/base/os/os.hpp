@@ -62,6 +62,8 @@ void drop_pages(std::string_view mapping);
 std::filesystem::file_status status(const Path& path);
 /// Absolute, with every link followed; empty if there is no such file.
 Path real_path(const Path& path);
+/// The same path. Throws `io_error` if it is too long for `std::filesystem` to list the folder.
+Path listable(Path folder);
 /// As far as the file system has any.
 void copy_permissions(const Path& from, const Path& to);
 /// Gives a file another name, even that of a file that is open. It may keep its old name too.

@@ -282,6 +282,13 @@ Path real_path(const Path& path) {
   return fs::path(found.starts_with(kVerbatim) ? found.substr(kVerbatim.size()) : found);
 }
 
+// MinGW appends "\*" in a buffer of MAX_PATH characters, and does not notice when the path overflows it.
+Path listable(Path folder) {
+  if (fs::absolute(folder).native().size() + 3 > MAX_PATH)
+    fail_on_path("list", folder, std::errc::filename_too_long);
+  return folder;
+}
+
 void copy_permissions(const Path& from, const Path& to) {
   const std::wstring source = verbatim(from);
   DWORD size = 0;

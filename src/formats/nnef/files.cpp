@@ -4,6 +4,7 @@
 #include <filesystem>
 
 #include "base/fail.hpp"
+#include "base/os/os.hpp"
 #include "base/path.hpp"
 #include "base/save.hpp"
 
@@ -20,9 +21,10 @@ bool is_part_of_model(const Path& path) {
 }
 
 void check_replaceable(const std::string& folder, bool overwrite) {
-  if (fs::is_directory(Path(folder)) && fs::is_empty(Path(folder))) return;
+  if (fs::is_directory(Path(folder)) && fs::is_empty(os::listable(Path(folder)))) return;
   if (!overwrite) fail(ErrorCode::file_exists, "{} already exists", folder);
   const auto is_ours = [](const fs::directory_entry& entry) {
+    if (entry.is_directory()) os::listable(entry.path());
     return entry.is_directory() || is_part_of_model(entry.path());
   };
   if (!is_model_folder(folder) ||
@@ -62,7 +64,8 @@ bool is_model_folder(const std::string& path) {
 Members read_folder(const std::string& path) {
   Members files;
   acting_on_path("list", path, [&] {
-    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(Path(path))) {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(os::listable(Path(path)))) {
+      if (entry.is_directory()) os::listable(entry.path());
       const std::string file = entry.path().string();
       if (entry.is_directory() || !is_part_of_model(file)) continue;
       if (entry.is_symlink()) fail(ErrorCode::external_data, "{} is a link; put the file itself there", file);

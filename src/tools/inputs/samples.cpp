@@ -5,6 +5,7 @@
 
 #include "base/fail.hpp"
 #include "base/log.hpp"
+#include "base/os/os.hpp"
 #include "base/path.hpp"
 #include "planish/quantize.hpp"
 #include "tools/inputs/inputs.hpp"
@@ -26,10 +27,12 @@ std::vector<std::string> sample_files(const std::string& folder) {
   std::vector<std::string> files;
   size_t others = 0;
   acting_on_path("list", folder, [&] {
-    for (fs::recursive_directory_iterator entry{Path(folder)}, end; entry != end; ++entry) {
+    for (fs::recursive_directory_iterator entry{os::listable(Path(folder))}, end; entry != end; ++entry) {
       if (entry->path().filename().string().starts_with('.')) {
         entry.disable_recursion_pending();
-      } else if (!entry->is_directory()) {
+      } else if (entry->is_directory()) {
+        os::listable(entry->path());
+      } else {
         is_sample(entry->path()) ? files.push_back(entry->path().string()) : void(++others);
       }
     }
