@@ -45,10 +45,11 @@ struct Target {
   bool expects_bf16_dot = false;
   /// Empty unless the paired GEMM is chosen on some of its processors.
   PairPattern pairs{};
+  bool skips_zeros = false;
 };
 
-inline constexpr std::array<Target, 4> kTargets{{{"avx512", true, true, kAvx512Pairs},
-                                                 {.name = "avx2", .pairs = kAvx2Pairs},
+inline constexpr std::array<Target, 4> kTargets{{{"avx512", true, true, kAvx512Pairs, true},
+                                                 {.name = "avx2", .pairs = kAvx2Pairs, .skips_zeros = true},
                                                  {"neon", true, true},
                                                  {"portable"}}};
 

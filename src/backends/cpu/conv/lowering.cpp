@@ -29,6 +29,11 @@ constexpr ConvolutionCosts kFloatCosts{.direct_rate = machine::kFloatMultiplyAdd
                                        .winograd_rate = machine::kFloatMultiplyAddsPerCycle,
                                        .weight_bytes = 4,
                                        .point_bytes = 4};
+// After a ReLU the direct method skips the zeros, and the transformed tiles have none.
+constexpr ConvolutionCosts kSparseCosts{.direct_rate = 2 * machine::kFloatMultiplyAddsPerCycle,
+                                        .winograd_rate = machine::kFloatMultiplyAddsPerCycle,
+                                        .weight_bytes = 4,
+                                        .point_bytes = 4};
 // Winograd's method stays in float32.
 constexpr ConvolutionCosts kBf16Costs{.direct_rate = machine::kPairMultiplyAddsPerCycle,
                                       .winograd_rate = machine::kFloatMultiplyAddsPerCycle,
@@ -131,10 +136,16 @@ bool has_narrow_groups(const Convolution& convolution, const Tensor& weights) {
 }
 
 ConvMethod choose_method(const Convolution& convolution, const Tensor& weights, const Shape& typical_output,
-                         bool may_be_inexact, Precision precision, bool has_zeros) {
+                         bool may_be_inexact, Precision precision, bool has_zeros,
+                         const machine::Target& target) {
   if (has_narrow_groups(convolution, weights)) return ConvMethod::depthwise;
   if (rounds_rows(precision)) return ConvMethod::indirect;
-  const ConvolutionCosts& costs = precision == Precision::bf16 ? kBf16Costs : kFloatCosts;
+  const bool skips_zeros = has_zeros && target.skips_zeros && precision == Precision::fp32 &&
+                           convolution.groups == 1 && weights.rank() == 4 &&
+                           std::min(weights.dim(0), weights.dim(1)) >= kSparseColumns;
+  const ConvolutionCosts& costs = precision == Precision::bf16 ? kBf16Costs
+                                  : skips_zeros                ? kSparseCosts
+                                                               : kFloatCosts;
   const ConvMethod cheapest =
       !has_zeros && suits_strided_winograd(convolution, weights, typical_output, costs)
           ? ConvMethod::winograd_strided
@@ -169,8 +180,8 @@ ValueId convolve(Builder& builder, ValueId image, const Tensor& weights, const T
 
   const Shape typical = source < packing.typical_shapes.size() ? packing.typical_shapes[source] : Shape();
   const bool may_be_inexact = packing.allows_winograd && packing.may_be_inexact(source);
-  convolution.method =
-      choose_method(convolution, weights, typical, may_be_inexact, precision, is_rectified(builder, image));
+  convolution.method = choose_method(convolution, weights, typical, may_be_inexact, precision,
+                                     is_rectified(builder, image), packing.target);
   const ValueId packed = builder.add_constant(packed_for(convolution.method, weights, groups, packing.store));
   if (convolution.method == ConvMethod::depthwise) {
     const int64_t typical_width = typical.empty() ? 0 : typical.back();
