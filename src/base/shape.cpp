@@ -20,24 +20,52 @@ struct Axis {
 template <size_t kSize>
 using Element = std::array<std::byte, kSize>;
 
-constexpr int64_t kFilledSingly = 32, kFilledAtOnce = 2048;
+constexpr int64_t kFilledSingly = 32;
+constexpr size_t kMaxRepeatedBytes = 16 << 10;
+
+/// Repeats the first `filled` elements up to `count`. Such copies are as wide as the processor allows.
+template <class T>
+void repeat(T* to, int64_t filled, int64_t count) {
+  for (int64_t step = filled; filled < count; filled += step) {
+    // The source stays in cache.
+    if (filled * sizeof(T) <= kMaxRepeatedBytes) step = filled;
+    count_work(step / kFilledSingly);
+    std::copy_n(to, std::min(step, count - filled), to + filled);
+  }
+}
+
+template <class T>
+void fill(const T& value, T* to, int64_t count) {
+  if constexpr (std::is_trivial_v<T>) {
+    if (std::ranges::count(value, value[0]) == sizeof(T))
+      return void(std::memset(to, static_cast<int>(value[0]), count * sizeof(T)));
+  }
+  std::fill_n(to, kFilledSingly, value);
+  repeat(to, kFilledSingly, count);
+}
+
+bool writes_densely(std::span<const Axis> axes) {
+  const auto leaves_gap = [](const Axis& outer, const Axis& inner) {
+    return outer.to != inner.to * inner.extent;
+  };
+  return axes.back().to == 1 && std::ranges::adjacent_find(axes, leaves_gap) == axes.end();
+}
 
 template <class T>
 void copy_axes(std::span<const Axis> axes, const T* from, T* to) {
   const Axis axis = axes.front();
   if (axes.size() > 1) {
-    for (int64_t i = 0; i < axis.extent; ++i) {
+    const int64_t copied =
+        axis.from == 0 && axis.to >= kFilledSingly && writes_densely(axes) ? 1 : axis.extent;
+    for (int64_t i = 0; i < copied; ++i) {
       count_work(axes[1].extent);
       copy_axes(axes.subspan(1), from + i * axis.from, to + i * axis.to);
     }
+    if (copied < axis.extent) repeat(to, axis.to, axis.to * axis.extent);
   } else if (axis.from == 1 && axis.to == 1) {
     std::copy_n(from, axis.extent, to);
   } else if (axis.from == 0 && axis.to == 1 && axis.extent > kFilledSingly) {
-    // Copies of what is filled already are as wide as the processor allows. Their source stays in cache.
-    std::fill_n(to, kFilledSingly, *from);
-    for (int64_t done = kFilledSingly, step = done; done < axis.extent;
-         done += step, step = std::min(done, kFilledAtOnce))
-      std::copy_n(to, std::min(step, axis.extent - done), to + done);
+    fill(*from, to, axis.extent);
   } else {
     PLANISH_UNROLL_BY(4)
     for (int64_t i = 0; i < axis.extent; ++i) to[i * axis.to] = from[i * axis.from];

@@ -31,6 +31,7 @@ StepKinds indexing_steps();
 StepKinds int8_elementwise_steps();
 StepKinds int8_matmul_steps();
 StepKinds linear_attention_steps();
+StepKinds loss_steps();
 StepKinds matmul_steps();
 StepKinds norm_steps();
 StepKinds pad_steps();

@@ -96,6 +96,22 @@ TEST(FastKernels, NormsThatAreSpeltOut) {
            t.op("GlobalLpPool", {x}, {{"p", 1}}), t.op("GlobalLpPool", {t.input({2, 3, 9, 9})})});
 }
 
+TEST(FastKernels, LikelihoodLoss) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    Shape shape = t.several(t.between(2, 4), 1, 6);
+    const ValueId scores = t.input(shape),
+                  weights = t.maybe() ? t.whole_numbers({shape[1]}, DType::float32, 1, 4) : kNoValue;
+    const int64_t classes = shape[1];
+    shape.erase(shape.begin() + 1);
+    Attributes attrs{{"reduction", t.pick<std::string_view>({"none", "mean", "sum"})}};
+    const bool ignores = t.maybe();
+    if (ignores) attrs.set({"ignore_index", -1});
+    const ValueId targets = t.whole_numbers(shape, DType::int64, ignores ? -1 : 0, classes - 1);
+    t.check({t.op("NegativeLogLikelihoodLoss", {scores, targets, weights}, attrs)});
+  }
+}
+
 TEST(FastKernels, TopK) {
   for (int seed = 0; seed < 150; ++seed) {
     Trial t(seed);

@@ -12,8 +12,8 @@ namespace {
 TEST(FastKernels, EveryMicroKernelGivesExactSums) {
   // Single rows, partial tiles and panels, and depths that are odd or take several slices.
   const std::vector<std::array<int64_t, 3>> sizes{
-      {1, 1, 1},     {1, 200, 96},   {2, 17, 33},   {4, 64, 1100},  {7, 24, 64},   {13, 5, 7},
-      {9, 70, 1100}, {100, 130, 65}, {32, 256, 96}, {37, 272, 600}, {61, 304, 104}};
+      {1, 1, 1},      {1, 200, 96},  {2, 17, 33},    {4, 64, 1100},  {7, 24, 64}, {13, 5, 7},  {9, 70, 1100},
+      {100, 130, 65}, {32, 256, 96}, {37, 272, 600}, {61, 304, 104}, {16, 1, 16}, {70, 1, 37}, {300, 1, 600}};
   for (const cpu::MicroKernel& kernel : cpu::micro_kernels()) {
     int runs = 0;
     for (const auto& [m, n, k] : sizes) {

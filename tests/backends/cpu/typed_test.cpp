@@ -135,8 +135,9 @@ TEST(FastKernels, GeneratorsDrawWhatTheReferenceKernelsDo) {
                             t.builder.add_scalar(step, dtype)});
     };
     t.check({t.op("RandomNormalLike", {x}, {{"seed", 1.0F}, {"mean", 0.5F}}),
-             t.op("RandomUniformLike", {x}, {{"seed", 2.0F}, {"low", -3.0F}}), range(DType::int64, 2),
-             range(DType::int32, 3), range(DType::float32, 0.3)});
+             t.op("RandomUniformLike", {x}, {{"seed", 2.0F}, {"low", -3.0F}}),
+             t.op("Bernoulli", {x}, {{"seed", 3.0F}}), range(DType::int64, 2), range(DType::int32, 3),
+             range(DType::float32, 0.3)});
   }
 }
 

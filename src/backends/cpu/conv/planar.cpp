@@ -33,7 +33,7 @@ struct Planar {
         staging(std::move(its_staging)),
         groups(its_groups),
         channels(geometry.channels / groups),
-        columns(request.output_shape()[1] / groups),
+        columns(is_pool() ? 1 : request.output_shape()[1] / groups),
         has_bias(request.has_input(2)),
         has_indices(request.node.output(1) != kNoValue) {
     const double cycles =
@@ -51,11 +51,13 @@ struct Planar {
     size_t bytes = 0;
     staged = ScratchArray<float>(bytes, staging.floats() + kPlanarSlack);
     sums = ScratchArray<float>(bytes, std::min(columns, kPlanarChannels) * sums_stride);
-    if (kind == Windowed::max_pool || kind == Windowed::average_pool) separate_taps();
+    if (is_pool()) separate_taps();
     if (!column_taps.empty())
       row_results = ScratchArray<float>(bytes, sums_stride + column_taps.back().data + kPlanarSlack);
     parallel_for = ParallelFor(request, threads, bytes);
   }
+
+  bool is_pool() const { return kind == Windowed::max_pool || kind == Windowed::average_pool; }
 
   /// A pool whose windows overlap from row to row is done along the rows first, and then down the columns.
   void separate_taps() {
@@ -96,11 +98,19 @@ struct Planar {
            at[2];
   }
 
+  RowCopy copy_of(const Frame& frame, const Rows& rows, int64_t plane, const float* results) const {
+    return {rows.count,
+            rows.width,
+            results,
+            staging.pitch(),
+            1,
+            frame.output() + output_offset(plane, rows.start),
+            staging.axis(1).output_step * geometry.width.output,
+            staging.axis(2).output_step};
+  }
+
   void write(const Frame& frame, const Rows& rows, int64_t plane, const float* results) const {
-    planar_kernels().copy_rows({rows.count, rows.width, results, staging.pitch(), 1,
-                                frame.output() + output_offset(plane, rows.start),
-                                staging.axis(1).output_step * geometry.width.output,
-                                staging.axis(2).output_step});
+    planar_kernels().copy_rows(copy_of(frame, rows, plane, results));
   }
 
   void convolve(const Frame& frame, const Rows& rows, int64_t image_group, Range outputs,
@@ -121,12 +131,8 @@ struct Planar {
   void average(const Frame& frame, const Rows& rows, int64_t plane, const PlanarSums& run,
                std::byte* scratch) const {
     pool(planar_kernels().sum, run, scratch);
-    float* const out = frame.output() + output_offset(plane, rows.start);
-    for (int64_t row = 0; row < rows.count; ++row) {
-      planar_kernels().average(run.out + row * staging.pitch(), &counted_taps[2][rows.start[2]],
-                               counted_taps[0][rows.start[0]] * counted_taps[1][rows.start[1] + row],
-                               out + row * geometry.width.output, rows.width);
-    }
+    planar_kernels().average(copy_of(frame, rows, plane, run.out), &counted_taps[2][rows.start[2]],
+                             &counted_taps[1][rows.start[1]], counted_taps[0][rows.start[0]]);
   }
 
   /// The first place in its plane that has the window's maximum, or -1 for a window that is all padding.
@@ -259,7 +265,11 @@ Call bind_planar_pool(const BindRequest& request) {
   if (request.node.output() == kNoValue || !is_float_image(request) || attrs.get_bool("storage_order") ||
       std::ranges::max(request.output_shape()) > kMaxCountedPositions)
     return {};
-  const ConvGeometry geometry = planar_geometry(Window::of_pool(attrs), request.input_shape(0));
+  ConvGeometry geometry = planar_geometry(Window::of_pool(attrs), request.input_shape(0));
+  // The planes of an image stand for slices of a volume, so that a tile has several small ones.
+  if (request.input_shape(0).size() == 4 && geometry.batch * geometry.channels <= kMaxCountedPositions)
+    geometry.depth.input = geometry.depth.output =
+        std::exchange(geometry.batch, 1) * std::exchange(geometry.channels, 1);
   std::optional<Staging> staging = Staging::of(geometry, false, 1, 0);
   if (!staging) return {};
   const bool is_max = request.node.is("MaxPool");

@@ -1,4 +1,6 @@
 // Operators that make each element from its position: Range, and the random draws.
+#include <bit>
+
 #include "backends/cpu/elementwise/kernels/map.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
@@ -34,6 +36,18 @@ Call bind_uniform(const BindRequest& request) {
         for (float& value : std::span(frame.output() + part.first, part.count))
           value =
               static_cast<float>(low + (high - low) * generator.uniform(std::numeric_limits<float>::digits));
+      });
+}
+
+Call bind_bernoulli(const BindRequest& request) {
+  if (!is_all_float(request)) return {};
+  return call_over_ranges(
+      request, "random", element_count(request.output_shape()), 4, [](const Frame& frame, Range part) {
+        Generator generator(frame.seed, part.first);
+        const float* chance = frame.input(0) + part.first;
+        // A branch would be mispredicted half of the time.
+        for (float& value : std::span(frame.output() + part.first, part.count))
+          value = std::bit_cast<float>(std::bit_cast<uint32_t>(1.0F) * (generator.uniform() < *chance++));
       });
 }
 
@@ -92,11 +106,9 @@ Call bind_normal(const BindRequest& request) {
 }  // namespace
 
 StepKinds generator_steps() {
-  return {{"Range", bind_range},
-          {"RandomUniform", bind_uniform},
-          {"RandomUniformLike", bind_uniform},
-          {"RandomNormal", bind_normal},
-          {"RandomNormalLike", bind_normal}};
+  return {{"Range", bind_range},           {"Bernoulli", bind_bernoulli},
+          {"RandomUniform", bind_uniform}, {"RandomUniformLike", bind_uniform},
+          {"RandomNormal", bind_normal},   {"RandomNormalLike", bind_normal}};
 }
 
 }  // namespace planish::cpu

@@ -123,13 +123,15 @@ class PlaceFinder {
   template <class Index, class Element>
   bool gather(const Index* indices, Range places, const Element* from, Element* to) const {
     const int64_t length = lengths_[0], stride = strides_[0], step = column_stride_;
+    // Bytes may alias anything, so the members are read once.
+    const int64_t width = width_, row_indices = row_indices_,
+                  row_stride = row_shape_.size() == 1 ? row_strides_[0] : -1;
     to += places.first;
-    for (int64_t row = places.first / width_, column = places.first % width_, left = places.count; left > 0;
+    for (int64_t row = places.first / width, column = places.first % width, left = places.count; left > 0;
          ++row, column = 0) {
-      const int64_t count = std::min(left, width_ - column);
-      const Index* next = indices + row * row_indices_ + column;
-      const Element* line = from + base_of(row) + column * step;
-      count_work(count);
+      const int64_t count = std::min(left, width - column);
+      const Index* next = indices + row * row_indices + column;
+      const Element* line = from + (row_stride >= 0 ? row * row_stride : base_of(row)) + column * step;
       for (const Element* const end = to + count; to < end; line += step) {
         int64_t index = *next++;
         if (static_cast<uint64_t>(index) >= static_cast<uint64_t>(length)) [[unlikely]] {
@@ -248,10 +250,11 @@ Call bind_gather(const BindRequest& request) {
   const double cycles =
       static_cast<double>(finder->count()) * (3 + static_cast<double>(finder->run() * size) / 8);
   const size_t threads = threads_for(cycles, request.threads);
-  return call_of(Gathering{*finder, size, copier<true>(finder->run() * size),
-                           finder->is_simple() ? element_gather(size) : nullptr,
-                           Parts::for_threads(finder->count(), threads), ParallelFor(request, threads)},
-                 "gather");
+  return call_of(
+      Gathering{*finder, size, copier<true>(finder->run() * size),
+                finder->is_simple() ? element_gather(size) : nullptr,
+                Parts::for_threads(finder->count(), threads, cycles), ParallelFor(request, threads)},
+      "gather");
 }
 
 template <class T>

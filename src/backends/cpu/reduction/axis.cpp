@@ -116,10 +116,8 @@ Call bind_exponentials(const BindRequest& request, const AxisShape& shape, Expon
     const float* const x = frame.input(0) + batch.start;
     float* const out = frame.output() + (reduces ? batch.first_line : batch.start);
     if (is_short) return short_exponentials(kind, x, lines, out);
-    if (lines.stride > 1) return row_kernels().column_exponentials(kind, x, lines, out);
-    for (int64_t i = 0; i < lines.count; ++i)
-      row_kernels().dense_exponentials(kind, x + i * lines.length, lines.length,
-                                       out + i * (reduces ? 1 : lines.length));
+    (lines.stride > 1 ? row_kernels().column_exponentials : row_kernels().dense_exponentials)(kind, x, lines,
+                                                                                              out);
   };
   Call call = call_over_lines(request, reduces ? "reduce" : "softmax", shape, 1, body,
                               is_short ? kShortLinesAtOnce : kMaxColumns);
@@ -163,15 +161,6 @@ Call bind_float_sum(const BindRequest& request, const AxisShape& shape, float fa
   return call_over_lines(request, "reduce", shape, 0.25, body, kMaxLines);
 }
 
-Call bind_float_extreme(const BindRequest& request, const AxisShape& shape, bool is_max) {
-  const auto extreme = is_max ? row_kernels().max : row_kernels().min;
-  return call_over_lines(request, "reduce", shape, 0.25, [=](const Frame& frame, const Batch& batch) {
-    for (int64_t i = 0; i < batch.lines.count; ++i)
-      frame.output()[batch.first_line + i] =
-          extreme(frame.input(0) + batch.start + i * shape.length, shape.length);
-  });
-}
-
 template <Reduction kReduction>
 Call bind_reduction(const BindRequest& request) {
   const DType dtype = request.inputs[0]->dtype;
@@ -182,8 +171,6 @@ Call bind_reduction(const BindRequest& request) {
   if (!shape || reduce == nullptr || (element_bytes(request) == 1 && !is_extreme) ||
       (needs_floats && !is_float(dtype)))
     return {};
-  if (is_extreme && dtype == DType::float32 && shape->inner == 1 && shape->length >= kShortLine)
-    return bind_float_extreme(request, *shape, kReduction == Reduction::max);
   const bool is_sum = kReduction == Reduction::sum || kReduction == Reduction::mean;
   if (is_sum && dtype == DType::float32 && (shape->inner > 1 || shape->length >= kShortLine))
     return bind_float_sum(request, *shape,

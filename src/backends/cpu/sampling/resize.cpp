@@ -44,7 +44,6 @@ struct Resize {
         size(static_cast<int64_t>(element_size(request.outputs[0].dtype))),
         outside(axes[last].outside) {
     const Ints strides = strides_of(request.input_shape(0));
-    int64_t blended_rows = 1;
     for (size_t axis = last; axis-- > 0;) {
       if (axes[axis].taps > 0 || axes[axis].output_size > 1) down.emplace_back(axes[axis], strides[axis]);
       blended_rows *= std::max<int64_t>(axes[axis].taps, 1);
@@ -116,6 +115,7 @@ struct Resize {
   std::vector<AxisTable<Weight>> down;
   AxisTable<Weight> across;
   int64_t row_length, size;
+  int64_t blended_rows = 1;
   Ints outside;
   Tensor extrapolation;
   std::function<void(const Resize&, const void* input, const Blend<Weight>& rows, Weight* blended, void* out)>
@@ -184,7 +184,7 @@ void pick_pixels(const Resize<double>& resize, const void* input, const Blend<do
 Call bind_wide_resize(Resize<double> step, DType dtype) {
   const WideBlends kernels = sampling_kernels().wide(dtype);
   const int64_t bytes = step.across.stride * step.size;
-  if (step.across.taps == 1) {
+  if (step.across.taps == 1 && step.blended_rows == 1) {
     step.resize_row = bytes == 1   ? pick_pixels<1>
                       : bytes == 3 ? pick_pixels<3>
                       : bytes == 4 ? pick_pixels<4>
@@ -253,8 +253,11 @@ Call bind_resize(const BindRequest& request) {
     return {.run = [bytes](const Frame& frame) { std::memcpy(frame.outputs[0], frame.inputs[0], bytes); },
             .kernel = "copy"};
   }
-  return dtype == DType::float32 ? bind_float_resize({request, axes, last})
-                                 : bind_wide_resize({request, axes, last}, dtype);
+  // To pick a few pixels is quicker than to gather them with vectors.
+  const bool picks_few = axes[last].output_size < axes[last].input_size &&
+                         request.node.attrs.get_string("mode", "nearest") == "nearest";
+  return dtype == DType::float32 && !picks_few ? bind_float_resize({request, axes, last})
+                                               : bind_wide_resize({request, axes, last}, dtype);
 }
 
 }  // namespace

@@ -171,16 +171,17 @@ HWY_INLINE Vec smaller(Vec a, Vec b) {
 /// chain of instructions waits on the other.
 class Peak {
  public:
-  HWY_INLINE Peak() : peak_(splat(-kInfinity)), spoilt_(splat(0)) {}
+  HWY_INLINE Peak() : peak_(splat(-kInfinity)), is_spoilt_(hn::IsNaN(peak_)) {}
 
   HWY_INLINE void take(Vec values) {
     peak_ = hn::Max(peak_, values);
-    spoilt_ = hn::Or(spoilt_, hn::VecFromMask(Floats(), hn::IsNaN(values)));
+    is_spoilt_ = hn::Or(is_spoilt_, hn::IsNaN(values));
   }
-  HWY_INLINE Vec value() const { return hn::Or(peak_, spoilt_); }
+  HWY_INLINE Vec value() const { return hn::IfThenElse(is_spoilt_, splat(NAN), peak_); }
 
  private:
-  Vec peak_, spoilt_;
+  Vec peak_;
+  hn::Mask<Floats> is_spoilt_;
 };
 
 }  // namespace planish::cpu::HWY_NAMESPACE

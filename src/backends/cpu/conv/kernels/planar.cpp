@@ -16,7 +16,6 @@ template <int kChannels, int kVectors>
 void sum_tiles(const PlanarSums& given) {
   const PlanarSums sums = given;
   for (int64_t first = 0; first < sums.count; first += kVectors * kLanes) {
-    count_work(std::ssize(sums.taps) * kChannels * kVectors);
     Vec tile[kChannels][kVectors];
     PLANISH_UNROLL for (int c = 0; c < kChannels; ++c) {
       PLANISH_UNROLL for (Vec& sum : tile[c]) sum = splat(sums.bias != nullptr ? sums.bias[c] : 0);
@@ -42,14 +41,15 @@ void sum(const PlanarSums& sums) {
   // Each has at least eight sums under way, and fits AVX2's 16 registers.
   constexpr void (*kByChannels[kPlanarChannels])(const PlanarSums&) = {sum_tiles<1, 8>, sum_tiles<2, 4>,
                                                                        sum_tiles<3, 3>, sum_tiles<4, 3>};
+  count_work(std::ssize(sums.taps) * sums.channels * (sums.count / kLanes + 1));
   kByChannels[sums.channels - 1](sums);
 }
 
 void max(const PlanarSums& given) {
   constexpr int kVectors = 4;
   const PlanarSums sums = given;
+  count_work(std::ssize(sums.taps) * (sums.count / kLanes + 1));
   for (int64_t first = 0; first < sums.count; first += kVectors * kLanes) {
-    count_work(std::ssize(sums.taps) * kVectors);
     Peak peaks[kVectors];
     for (const PlanarTap tap : sums.taps) {
       PLANISH_UNROLL for (int v = 0; v < kVectors; ++v) peaks[v].take(
@@ -113,12 +113,18 @@ void add_rows(const RowCopy& given) {
   }
 }
 
-void average(const float* sums, const float* counts, float factor, float* out, int64_t count) {
+void average(const RowCopy& given, const float* column_counts, const float* row_counts, float factor) {
+  const RowCopy copy = given;
   const auto divide = [&](int64_t i, auto io) PLANISH_INLINE {
-    io.store(io.load(sums + i) / hn::Max(io.load(counts + i) * splat(factor), splat(1)), out + i);
+    const Vec counts = io.load(column_counts + i) * splat(factor);
+    for (int64_t row = 0; row < copy.rows; ++row) {
+      io.store(io.load(copy.from + row * copy.from_stride + i) /
+                   hn::Max(counts * splat(row_counts[row]), splat(1)),
+               copy.to + row * copy.to_stride + i);
+    }
   };
-  if (count < kLanes) return for_each_vector(count, divide);
-  for (int64_t i = 0; i < count; i += kLanes) divide(HWY_MIN(i, count - kLanes), Whole());
+  if (copy.count < kLanes) return for_each_vector(copy.count, divide);
+  for (int64_t i = 0; i < copy.count; i += kLanes) divide(HWY_MIN(i, copy.count - kLanes), Whole());
 }
 
 PlanarKernels make_table() {

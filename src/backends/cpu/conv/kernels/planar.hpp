@@ -47,8 +47,8 @@ struct PlanarKernels {
   /// These touch nothing past their rows.
   void (*copy_rows)(const RowCopy&);
   void (*add_rows)(const RowCopy&);
-  /// out[i] = sums[i] / max(counts[i] * factor, 1).
-  void (*average)(const float* sums, const float* counts, float factor, float* out, int64_t count);
+  /// Divides each value by the product of its column's count, its row's and `factor`, or by 1 if that is 0.
+  void (*average)(const RowCopy&, const float* column_counts, const float* row_counts, float factor);
 };
 
 const PlanarKernels& planar_kernels();

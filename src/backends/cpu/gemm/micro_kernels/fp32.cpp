@@ -32,6 +32,40 @@ class Fp32Kernel : public BoundKernel {
   ScratchArray<std::byte> sparse_;
 };
 
+/// A lone column would fill one lane of each vector, so its vectors run along the depth instead.
+class ColumnKernel final : public BoundKernel {
+ public:
+  explicit ColumnKernel(const GemmProblem& problem)
+      : weights_(problem.weights.values), depth_(problem.depth) {}
+
+  void reserve(int64_t rows, size_t& own_bytes, size_t& /*shared_bytes*/) override {
+    column_ = ScratchArray<float>(own_bytes, depth_);
+    sums_ = ScratchArray<float>(own_bytes, rows);
+  }
+
+  void multiply(const Frame& frame, GemmBlock& block, std::byte* scratch) const override {
+    const Gemm gemm = block.gemm;
+    float *const column = column_.in(scratch), *const sums = sums_.in(scratch);
+    for (int64_t k = 0; k < depth_; ++k) column[k] = frame.input(weights_)[k * kPanel];
+    gemm_kernels().dot_rows(column, gemm.a, gemm.a_stride, gemm.m, depth_, sums);
+    for (int64_t row = 0; row < gemm.m; ++row) {
+      float sum = gemm.bias != nullptr ? sums[row] + *gemm.bias : sums[row];
+      if (gemm.residual != nullptr) sum += gemm.residual[row];
+      gemm.c[row] = std::min(std::max(sum, gemm.clamp.low), gemm.clamp.high);
+    }
+  }
+
+ private:
+  InputRef weights_;
+  int64_t depth_;
+  ScratchArray<float> column_, sums_;
+};
+
+bool has_one_column(const GemmProblem& problem) {
+  return problem.layer != nullptr && problem.weights.columns == 1 && !problem.is_indirect &&
+         problem.rows >= kPanel && problem.depth >= kPanel && problem.depth <= 8 * kDepthBlock;
+}
+
 bool expects_zeros(const GemmProblem& problem) {
   return problem.layer != nullptr && problem.layer->skips_zeros && problem.rows >= kMinSparseRows;
 }
@@ -112,7 +146,11 @@ bool suits_pairing(const GemmProblem& problem) {
 MicroKernels fp32_micro_kernels() {
   // Pairs are chosen where they have been timed. A Zen 4 that is held to AVX2 runs as a Zen 3 does.
   const os::Core core = os::processor_core();
-  return {{.name = "fp32, in pairs from registers",
+  return {{.name = "fp32, one column",
+           .format = &kFp32Format,
+           .bind = bind_kernel<ColumnKernel>,
+           .suits = has_one_column},
+          {.name = "fp32, in pairs from registers",
            .format = &kFp32Format,
            .bind = bind_kernel<PairedKernel, true>,
            .suits = suits_pairing,

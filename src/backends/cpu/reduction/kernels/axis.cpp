@@ -8,7 +8,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/reduction/kernels/axis.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/simd/simd-inl.hpp"
+#include "backends/cpu/reduction/kernels/extremes-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -81,6 +81,12 @@ HWY_INLINE auto fold_dense(const T* x, int64_t length) {
   return result;
 }
 
+/// The processor reads ahead only along a run of memory, and so not from one row of a strip to the next.
+template <class T>
+HWY_INLINE void prefetch_row(const T* row, int64_t count) {
+  for (int64_t i = 0; i < count; i += kPanel * sizeof(float) / sizeof(T)) prefetch_to_l2(row + i);
+}
+
 /// Leaves one value for each line in `results`.
 template <class Fold, class T>
 void fold(const T* x, Lines lines, typename Fold::Value* results) {
@@ -92,6 +98,7 @@ void fold(const T* x, Lines lines, typename Fold::Value* results) {
   for (int64_t i = 0; i < lines.count; ++i) results[i] = Fold::kStart;
   for (int64_t step = 0; step < lines.length; ++step, x += lines.stride) {
     count_work(lines.count / kLanes + 1);
+    if (lines.stride > kMaxColumns) prefetch_row(x + lines.stride, lines.count);
     PLANISH_VECTORISE for (int64_t i = 0; i < lines.count; ++i) results[i] =
         Fold::combine(results[i], Fold::term(x[i]));
   }
@@ -106,12 +113,22 @@ void fold_wide(Reduction reduction, const T* x, const Lines& lines, Wide<T>* res
   fold<Sum<T, Reduction::sum>>(x, lines, results);
 }
 
+template <bool kIsMax, class T>
+void find_extremes(const T* x, const Lines& lines, T* out) {
+  if constexpr (std::is_floating_point_v<T>) {
+    for (int64_t i = 0; lines.stride == 1 && i < lines.count; ++i)
+      out[i] = dense_extreme<kIsMax>(x + i * lines.length, lines.length);
+    if (lines.stride == 1) return count_work(lines.count * lines.length / kLanes);
+  }
+  fold<Extreme<T, kIsMax>>(x, lines, out);
+}
+
 template <class T>
 void reduce(Reduction reduction, const void* data, const Lines& lines, void* result) {
   const auto* const x = static_cast<const T*>(data);
   auto* const out = static_cast<T*>(result);
-  if (reduction == Reduction::max) return fold<Extreme<T, true>>(x, lines, out);
-  if (reduction == Reduction::min) return fold<Extreme<T, false>>(x, lines, out);
+  if (reduction == Reduction::max) return find_extremes<true>(x, lines, out);
+  if (reduction == Reduction::min) return find_extremes<false>(x, lines, out);
   if constexpr (sizeof(T) > 1) {
     Wide<T> sums[kMaxColumns];
     fold_wide(reduction, x, lines, sums);
@@ -132,7 +149,19 @@ void reduce(Reduction reduction, const void* data, const Lines& lines, void* res
 
 template <class T>
 HWY_INLINE bool is_same(T a, T b) {
-  return (a == b) | ((a != a) & (b != b));
+  return (a == b) | (is_nan(a) & is_nan(b));
+}
+
+template <class T>
+int64_t last_place_of(T value, const T* line, int64_t length) {
+  const auto block_has_it = [&](int64_t first) HWY_ATTR {
+    int matches = 0;
+    for (int64_t j = 0; j < kRunning; ++j) matches += is_same(line[first + j], value);
+    return matches > 0;
+  };
+  while (length > kRunning && !block_has_it(length - kRunning)) length -= kRunning;
+  while (length > 1 && !is_same(line[length - 1], value)) --length;
+  return length - 1;
 }
 
 /// Finds each line's extreme, and then where it is.
@@ -140,9 +169,10 @@ template <class T>
 void search(bool is_max, bool takes_last, const void* data, const Lines& given, int64_t* out) {
   const Lines lines = given;
   const auto* const x = static_cast<const T*>(data);
+  const Reduction reduction = is_max ? Reduction::max : Reduction::min;
   T best[kMaxColumns];
-  reduce<T>(is_max ? Reduction::max : Reduction::min, x, lines, best);
   if (lines.stride > 1) {
+    reduce<T>(reduction, x, lines, best);
     // The match that is met last stays.
     for (int64_t done = 0; done < lines.length; ++done) {
       const int64_t step = takes_last ? done : lines.length - 1 - done;
@@ -155,20 +185,8 @@ void search(bool is_max, bool takes_last, const void* data, const Lines& given, 
   }
   for (int64_t i = 0; i < lines.count; ++i) {
     const T* const line = x + i * lines.length;
-    const auto block_has_it = [&](int64_t first) HWY_ATTR {
-      int matches = 0;
-      for (int64_t j = 0; j < kRunning; ++j) matches += is_same(line[first + j], best[i]);
-      return matches > 0;
-    };
-    int64_t first = 0, end = lines.length;
-    if (takes_last) {
-      while (end > kRunning && !block_has_it(end - kRunning)) end -= kRunning;
-      while (end > 1 && !is_same(line[end - 1], best[i])) --end;
-    } else {
-      while (first + kRunning < end && !block_has_it(first)) first += kRunning;
-      while (first + 1 < end && !is_same(line[first], best[i])) ++first;
-    }
-    out[i] = takes_last ? end - 1 : first;
+    reduce<T>(reduction, line, {1, lines.length}, best);
+    out[i] = (takes_last ? last_place_of<T> : first_place_of<T>)(*best, line, lines.length);
   }
 }
 
@@ -194,6 +212,10 @@ void scan(bool is_reversed, const T* x, Lines lines, T* out) {
   for (int64_t i = 0; i < lines.count; ++i) totals[i] = Fold::kStart;
   for (int64_t done = 0; done < lines.length; ++done) {
     count_work(lines.count / kLanes + 1);
+    if (lines.stride > kMaxColumns) {
+      prefetch_row(x + first + (done + 1) * step, lines.count);
+      prefetch_row(out + first + (done + 1) * step, lines.count);
+    }
     PLANISH_VECTORISE for (int64_t i = 0; i < lines.count; ++i) advance(totals[i], first + done * step + i);
   }
 }

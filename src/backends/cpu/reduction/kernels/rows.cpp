@@ -7,8 +7,10 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/reduction/kernels/rows.cpp"
 #include <hwy/foreach_target.h>
 
+#include <algorithm>
 #include <cmath>
 
+#include "backends/cpu/reduction/kernels/extremes-inl.hpp"
 #include "backends/cpu/simd/math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -18,12 +20,12 @@ namespace {
 /// The sum of `term(position, io)` over a row. Four running sums hide the latency of addition, and subtotals
 /// keep the rounding error of a long row small.
 template <class Term>
-HWY_INLINE double total(int64_t count, Term term) {
+HWY_INLINE double total(int64_t count, Term term, Vec start = splat(0)) {
   constexpr int64_t kSubtotal = 256 * kLanes;
   double result = 0;
   for (int64_t i = 0; i < count;) {
     const int64_t end = HWY_MIN(i + kSubtotal, count);
-    Vec sums[4] = {splat(0), splat(0), splat(0), splat(0)};
+    Vec sums[4] = {splat(0), splat(0), splat(0), i == 0 ? start : splat(0)};
     for (; i + 4 * kLanes <= end; i += 4 * kLanes) {
       PLANISH_UNROLL for (int v = 0; v < 4; ++v) sums[v] += term(i + v * kLanes, Whole());
     }
@@ -38,53 +40,42 @@ float sum(const float* x, int64_t count) {
   return static_cast<float>(total(count, [=](int64_t i, auto io) HWY_ATTR { return io.load(x + i); }));
 }
 
-/// The maximum, or with a negative sign the minimum.
-template <int kSign>
-float extreme(const float* x, int64_t count) {
-  constexpr int kWide = 4;
-  const auto signed_at = [=](int64_t i, auto io) PLANISH_INLINE {
-    const Vec values = io.load(x + i, -kSign * kInfinity);
-    return kSign < 0 ? hn::Neg(values) : values;
-  };
-  Peak peaks[kWide];
-  int64_t done = 0;
-  for (; done + kWide * kLanes <= count; done += kWide * kLanes) {
-    PLANISH_UNROLL for (int v = 0; v < kWide; ++v) peaks[v].take(signed_at(done + v * kLanes, Whole()));
-  }
-  for_each_vector(count - done,
-                  [&](int64_t i, auto io) PLANISH_INLINE { peaks[0].take(signed_at(done + i, io)); });
-  PLANISH_UNROLL for (int v = 1; v < kWide; ++v) peaks[0].take(peaks[v].value());
-  const Vec peak = peaks[0].value();
-  return hn::AllTrue(Floats(), peak == peak) ? kSign * max_lane(peak) : NAN;
+HWY_INLINE Vec weight_of(Vec x, Vec peak) {
+  return exp2_of_negative((x - peak) * splat(kLog2OfE));
 }
 
 float exponentiate(const float* x, float scale, const float* mask, float* out, int64_t count) {
+  const auto score_at = [=](int64_t i, auto io) PLANISH_INLINE {
+    const Vec score = io.load(x + i) * splat(scale);
+    return mask != nullptr ? score + io.load(mask + i) : score;
+  };
   // A NaN that the peak misses still reaches the sum.
   Vec even = splat(-kInfinity);
   Vec odd = even;
-  for_each_vector(count, [&](int64_t i, auto io) HWY_ATTR {
-    Vec score = io.load(x + i) * splat(scale);
-    if (mask != nullptr) score += io.load(mask + i);
-    io.store(score, out + i);
-    const Vec next = hn::Max(even, io.keep(score, -kInfinity));
+  for_each_vector(count, [&](int64_t i, auto io) PLANISH_INLINE {
+    const Vec next = hn::Max(even, io.keep(score_at(i, io), -kInfinity));
     even = odd;
     odd = next;
   });
   const Vec peak = splat(max_lane(hn::Max(even, odd)));
-  return static_cast<float>(total(count, [&](int64_t i, auto io) HWY_ATTR {
-    const Vec weight = exp2_of_negative((io.load(out + i) - peak) * splat(kLog2OfE));
-    io.store(weight, out + i);
-    return weight;
-  }));
+  const auto weigh = [&](int64_t i, auto io) PLANISH_INLINE {
+    const Vec weight = weight_of(score_at(i, io), peak);
+    return io.store(weight, out + i), weight;
+  };
+  const int64_t rest = count % kLanes;
+  if (rest == 0 || count < kLanes) return static_cast<float>(total(count, weigh));
+  // The last vector overlaps its neighbour, since a partial store would hold up the next row's loads.
+  const Vec last = weight_of(score_at(count - kLanes, Whole()), peak);
+  const double sum = total(count - rest, weigh, hn::IfThenZeroElse(Part::first(kLanes - rest), last));
+  store(last, out + count - kLanes);
+  return static_cast<float>(sum);
 }
 
 void scale(const float* x, float factor, float* out, int64_t count) {
-  for_each_vector(count,
-                  [&](int64_t i, auto io) HWY_ATTR { io.store(io.load(x + i) * splat(factor), out + i); });
-}
-
-HWY_INLINE Vec weight_of(Vec x, Vec peak) {
-  return exp2_of_negative((x - peak) * splat(kLog2OfE));
+  if (count < kLanes) return Part{count}.store(Part{count}.load(x) * splat(factor), out);
+  const Vec last = load(x + count - kLanes) * splat(factor);
+  for (int64_t i = 0; i + kLanes < count; i += kLanes) store(load(x + i) * splat(factor), out + i);
+  store(last, out + count - kLanes);
 }
 
 /// Beside the 1 of the peak, small weights would be rounded away, and with them a log-probability near 0. So
@@ -97,16 +88,29 @@ HWY_INLINE Vec one_at(Vec x, Vec peak) {
   return hn::IfThenElseZero(x - peak == splat(0), splat(1));
 }
 
-void dense_exponentials(Exponentials kind, const float* x, int64_t count, float* out) {
-  if (kind == Exponentials::softmax)
-    return scale(out, 1 / exponentiate(x, 1, nullptr, out, count), out, count);
-  const float peak = extreme<1>(x, count);
-  const auto sum_of = [&](auto term) PLANISH_INLINE {
-    return total(count, [&](int64_t i, auto io) HWY_ATTR { return term(io.load(x + i), splat(peak)); });
-  };
-  const double peaks = sum_of([](Vec value, Vec top) PLANISH_INLINE { return one_at(value, top); });
-  const double rest = sum_of([](Vec value, Vec top) PLANISH_INLINE { return weight_below(value, top); });
-  const double log_sum = peaks == 0 ? NAN : std::log1p(peaks - 1 + rest);
+void softmax(const float* x, const Lines& lines, float* out) {
+  // By the time that a short row is read again, its stores have left the processor's queue.
+  constexpr int64_t kMaxRows = 8, kCachedFloats = 2048;
+  const int64_t length = lines.length, rows = std::clamp<int64_t>(kCachedFloats / length, 1, kMaxRows);
+  for (int64_t first = 0; first < lines.count; first += rows, x += rows * length, out += rows * length) {
+    const int64_t count = HWY_MIN(rows, lines.count - first);
+    float sums[kMaxRows];
+    for (int64_t i = 0; i < count; ++i)
+      sums[i] = exponentiate(x + i * length, 1, nullptr, out + i * length, length);
+    for (int64_t i = 0; i < count; ++i) scale(out + i * length, 1 / sums[i], out + i * length, length);
+  }
+}
+
+void log_exponentials(Exponentials kind, const float* x, int64_t count, float* out) {
+  const float peak = dense_extreme<true>(x, count);
+  Vec ties = splat(0);
+  const double rest = total(count, [&](int64_t i, auto io) PLANISH_INLINE {
+    const Vec value = io.load(x + i, -kInfinity);
+    ties += one_at(value, splat(peak));
+    return weight_below(value, splat(peak));
+  });
+  const double peaks = sum_lanes(ties);
+  const double log_sum = peaks == 0 ? NAN : hn::GetLane(log1p(splat(static_cast<float>(peaks - 1 + rest))));
   if (kind == Exponentials::log_sum_exp) {
     *out = std::isfinite(peak) ? static_cast<float>(peak + log_sum) : peak;
     return;
@@ -114,6 +118,14 @@ void dense_exponentials(Exponentials kind, const float* x, int64_t count, float*
   const Vec shift = splat(static_cast<float>(log_sum));
   for_each_vector(
       count, [&](int64_t i, auto io) HWY_ATTR { io.store(io.load(x + i) - splat(peak) - shift, out + i); });
+}
+
+void dense_exponentials(Exponentials kind, const float* x, const Lines& lines, float* out) {
+  if (kind == Exponentials::softmax) return softmax(x, lines, out);
+  for (int64_t i = 0; i < lines.count; ++i) {
+    log_exponentials(kind, x + i * lines.length, lines.length,
+                     out + i * (kind == Exponentials::log_sum_exp ? 1 : lines.length));
+  }
 }
 
 void column_exponentials(Exponentials kind, const float* x, const Lines& given, float* out) {
@@ -237,9 +249,16 @@ void standardise(const float* x, const float* gain, const float* bias, float eps
 }
 
 RowKernels make_table() {
-  return {sum,         extreme<1>,         extreme<-1>,        exponentiate,
-          scale,       scale_columns,      copy_columns,       scale_panel,
-          standardise, dense_exponentials, column_exponentials};
+  return {sum,
+          dense_extreme<true, float>,
+          exponentiate,
+          scale,
+          scale_columns,
+          copy_columns,
+          scale_panel,
+          standardise,
+          dense_exponentials,
+          column_exponentials};
 }
 
 }  // namespace

@@ -12,7 +12,6 @@ struct RowKernels {
   float (*sum)(const float* x, int64_t count);
   /// NaN if any is.
   float (*max)(const float* x, int64_t count);
-  float (*min)(const float* x, int64_t count);
   /// Leaves exp(x * scale + mask - peak) in `out`, and returns their sum. `mask` may be null.
   float (*exponentiate)(const float* x, float scale, const float* mask, float* out, int64_t count);
   void (*scale)(const float* x, float factor, float* out, int64_t count);
@@ -26,7 +25,7 @@ struct RowKernels {
   void (*standardise)(const float* x, const float* gain, const float* bias, float epsilon, bool centres,
                       float* out, int64_t count);
   /// For `log_sum_exp` these give one value for each line. Otherwise `out` is laid out as `x`.
-  void (*dense_exponentials)(Exponentials, const float* x, int64_t count, float* out);
+  void (*dense_exponentials)(Exponentials, const float* x, const Lines&, float* out);
   /// For lines that lie side by side.
   void (*column_exponentials)(Exponentials, const float* x, const Lines&, float* out);
 };
