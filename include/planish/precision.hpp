@@ -37,6 +37,11 @@ struct LayerPlan {
   /// Of each channel of the layer's input, which let int8 round it more finely. They may be empty.
   std::vector<double> means{};
   std::vector<double> spreads{};
+  /// The extremes, where they are reliable.
+  std::vector<double> lows{}, highs{};
+  /// Between neighbouring pixels of a convolution's input. It lets the rounding errors of int8 weights
+  /// cancel.
+  double correlation = 0;
 
   bool operator==(const LayerPlan&) const = default;
 };

@@ -28,6 +28,20 @@ LAYERS = {
     "conv": ("Conv<pads=[1,1,1,1]>(x, w, b)", (2, 16, 9, 9), (16, 16, 3, 3), 0),
     "depthwise": ("Conv<group=16, strides=[2,2]>(x, w, b)", (1, 16, 9, 9), (16, 1, 3, 3), 0),
     "conv-1d": ("Conv(x, w)", (1, 5, 20), (16, 5, 4), 0),
+    "transposed": ("ConvTranspose<strides=[2,2]>(x, w, b)", (2, 24, 5, 7), (24, 16, 2, 2), 1),
+    "transposed-overlapping": (
+        "ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(x, w)",
+        (1, 9, 5, 4),
+        (9, 16, 4, 4),
+        1,
+    ),
+    "transposed-uneven": (
+        "ConvTranspose<strides=[3,3], pads=[4,0,5,2], output_padding=[1,2]>(x, w, b)",
+        (1, 7, 6, 3),
+        (7, 16, 7, 5),
+        1,
+    ),
+    "transposed-stride-1": ("ConvTranspose<pads=[0,1,2,0]>(x, w, b)", (1, 7, 6, 3), (7, 16, 3, 2), 1),
     "matmul": ("MatMul(x, w)", (2, 3, 40), (40, 16), 1),
     "gemm": ("Gemm<transB=1>(x, w, b)", (3, 40), (16, 40), 0),
 }
@@ -69,7 +83,9 @@ def test_a_qdq_layer_is_one_integer_step(name, form, tmp_path):
     expected = run(model, inputs, optimize=False)["y"]
     assert len(np.unique(expected)) > 4
     np.testing.assert_array_equal(run(model, inputs)["y"], expected)
-    (kernel,) = [kernel for kernel in kernels_of(model, tmp_path) if kernel != "copy"]
+    # A Relu cannot be fused across the interleaving of phases.
+    others = ("copy", "int8 table") if name.startswith("transposed") else ("copy",)
+    (kernel,) = [kernel for kernel in kernels_of(model, tmp_path) if kernel not in others]
     assert "int8" in kernel
 
 

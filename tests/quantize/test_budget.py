@@ -192,6 +192,58 @@ def test_a_rounded_row_keeps_to_itself(name, step):
     np.testing.assert_array_equal(after[4:], before[4:])
 
 
+def attention(mask=""):
+    body = f"t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  m = {'Add(s, mask)' if mask else 'Identity(s)'}"
+    inputs = "float[h,m,d] q, float[h,n,d] k, float[h,n,e] v" + mask
+    return from_text(f"g ({inputs}) => (y) {{ {body}  w = Softmax(m)  y = MatMul(w, v) }}")
+
+
+def heads(queries, keys, depth, width, seed=0):
+    shapes = {"q": (queries, depth), "k": (keys, depth), "v": (keys, width)}
+    return {name: normal(2, *shape, seed=seed + ord(name)) / depth**0.25 for name, shape in shapes.items()}
+
+
+@pytest.mark.parametrize(("name", "most"), [("int16", 1e-3), ("bf16", 0.01), ("int8", 0.02)])
+def test_attention_in_each_format(name, most, monkeypatch):
+    monkeypatch.setenv("PLANISH_EMULATE_BF16", "1")
+    engine = planish.build(attention(), layers={"y": name})
+    for sizes in [(5, 2, 3, 1), (50, 33, 20, 37), (97, 197, 64, 64), (9, 1101, 65, 16)]:
+        sample = heads(*sizes)
+        assert 1e-6 < mean_error(engine.run, attention(), [sample]) < most
+        one, two = (engine.context(threads=threads).run(sample)["y"] for threads in (1, 2))
+        np.testing.assert_array_equal(one, two)
+    for operand in "qkv":
+        sample = heads(20, 30, 16, 16)
+        sample[operand][0, 3, 5] = np.nan
+        exact = planish.build(attention()).run(sample)["y"]
+        np.testing.assert_array_equal(np.isnan(engine.run(sample)["y"]), np.isnan(exact))
+
+    masked = planish.build(attention(", float[n] mask"), layers={"y": name})
+    sample = heads(20, 30, 16, 16) | {"mask": np.float32([-np.inf] + [0] * 29)}
+    before = masked.run(sample)["y"]
+    sample["k"][:, 0] = sample["v"][:, 0] = 1e6
+    np.testing.assert_array_equal(masked.run(sample)["y"], before)
+
+
+def test_attention_takes_part_in_the_search():
+    samples = [heads(200, 400, 64, 64, seed) for seed in range(4)]
+    report = planish.build(attention(), samples=samples, max_error=0.02).precision_report
+    assert [layer.name for layer in report.layers] == ["y"]
+    assert report.error <= 0.02
+
+
+def test_int8_rows_compensate_for_the_rounding_of_taps():
+    """Beside the one large weight, each of the others is nearest to 0."""
+    w = np.full((64, 64, 3, 3), 0.003, np.float32)
+    w[:, 0, 0, 0] = 1
+    model = from_text("g (float[1,64,h,w] x) => (y) { y = Conv<strides = [2, 2]>(x, w) }", {"w": w})
+    smooth = [
+        {"x": np.kron(normal(1, 64, 3, 3, seed=seed), np.ones((16, 16), np.float32))} for seed in range(8)
+    ]
+    report = planish.build(model, samples=smooth, max_error=0.9).precision_report
+    assert max(trial.error for trial in report.trials) < 0.1
+
+
 @pytest.mark.parametrize("max_error", [0.0001, 0.02, 0.1])
 def test_the_choice_as_qdq(max_error, tmp_path):
     planish.quantize(convolutional(), maps(8), tmp_path / "qdq.onnx", max_error=max_error)

@@ -163,6 +163,53 @@ def test_rounded_weights_do_not_shift_the_mean(groups):
     assert abs(error.mean(axis=(0, 2, 3))).max() < 0.002
 
 
+def smooth_images(channels, seed=0):
+    """Each pixel is much like its neighbours."""
+    return {"x": np.kron(normal(2, channels, 4, 4, seed=seed), np.ones((8, 8), np.float32))}
+
+
+def test_the_rounding_errors_of_neighbouring_taps_cancel():
+    """Beside the one large weight, each of the others is nearest to 0."""
+    w = np.full((1, 2, 5, 5), 0.003, np.float32)
+    w[0, 0] = 0
+    w[0, 0, 0, 0] = 1
+    model = from_text("g (float[2,2,32,32] x) => (float[2,1,28,28] y) { y = Conv(x, w) }", {"w": w})
+    (levels,) = (value for value in constants(quantised(model, smooth_images(2))).values() if value.ndim == 4)
+    assert levels[0, 0, 0, 0] == 127
+    assert levels[0, 1].sum() == pytest.approx(25 * 0.003 * 127, rel=0.35)
+
+
+@pytest.mark.parametrize(
+    ("between", "multiplications"),
+    [("b = Relu(a)", 0), ("b = Clip(a, zero, six)", 0), ("b = Identity(a)", 0), ("b = HardSwish(a)", 1)],
+)
+def test_small_channels_survive_a_depthwise_layer(between, multiplications):
+    sizes = np.float32([1, 0.02, 0.03, 0.02]).reshape(4, 1, 1, 1)
+    weights = {"w": normal(4, 3, 1, 1) * sizes, "d": normal(4, 1, 3, 3) / sizes}
+    weights |= {"zero": np.float32(0), "six": np.float32(6)}
+    body = f"a = Conv(x, w)  {between}  y = Conv<group=4>(b, d)"
+    model = from_text(f"g (float[2,3,32,32] x) => (float[2,4,30,30] y) {{ {body} }}", weights)
+    assert operators(quantised(model, smooth_images(3), bound=0.025))["Mul"] >= multiplications
+    layers = planish.quantize(model, [smooth_images(3)]).layers
+    assert max(layer.error for layer in layers) < 0.025
+
+
+def test_a_decoder_of_images_stays_on_integers():
+    body = """a = Conv(x, w)  b = ConvTranspose<strides=[2,2], pads=[1,1,1,1]>(a, t, bias)  c = Relu(b)
+              d = Resize<mode="linear">(c, , twice)  y = Conv(d, v)"""
+    weights = {
+        "w": normal(16, 3, 1, 1),
+        "t": normal(16, 8, 4, 4),
+        "v": normal(16, 8, 1, 1),
+        "bias": normal(8),
+    }
+    weights["twice"] = np.float32([1, 1, 2, 2])
+    model = from_text(f"g (float[4,3,16,16] x) => (float[4,16,64,64] y) {{ {body} }}", weights)
+    engine = planish.build(quantised(model, IMAGES, bound=0.04))
+    kernels = [step.kernel for step in planish.profile(engine, IMAGES, runs=1).steps if step.kernel != "copy"]
+    assert [kernel for kernel in kernels if "int8" not in kernel] == ["quantise", "dequantise"]
+
+
 def test_a_fine_grid_gives_the_original_back():
     """Whole numbers that fill each range exactly lose nothing."""
     w = np.float32([[127, -3], [5, 127]])

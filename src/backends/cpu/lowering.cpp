@@ -31,6 +31,7 @@ constexpr auto kPackingRules = std::to_array<PackingRule>({
     {"cpu-integer-products", lower_int8_layer},
     {"cpu-convolution", lower_convolution},
     {"cpu-transposed-convolution", lower_transposed_convolution},
+    {"cpu-depth-to-space", lower_depth_to_space},
     {"cpu-pooling", lower_pool},
     {"cpu-regions", lower_roi_align},
     {"cpu-dense", lower_matmul},
@@ -50,6 +51,7 @@ constexpr std::string_view kPlanar = "cpu-planar";
 constexpr std::string_view kPairs = "cpu-pairs";
 constexpr std::string_view kPadding = "cpu-padding";
 constexpr std::string_view kKeyRanges = "cpu-key-ranges";
+constexpr std::string_view kBf16Activations = "cpu-bf16-activations";
 constexpr std::string_view kSqueezeExcite = "cpu-squeeze-excite";
 // Before packing, which would take a MatMul with constant keys or values for a dense layer.
 constexpr Fusion kAttention{"cpu-attention", fuse_attention};
@@ -111,6 +113,8 @@ void lower(Graph& graph, LowerOptions options, bool is_subgraph, bool had_float1
   narrow_weights(graph, options, had_float16);
   options.typical_inputs.clear();
   edit_subgraphs(graph, [&](Graph& subgraph) { lower(subgraph, options, true, had_float16); });
+  if (options.precision.uses(Precision::bf16) && is_on(options, kBf16Activations))
+    keep_bf16_activations(graph);
 }
 
 }  // namespace
@@ -145,7 +149,7 @@ std::vector<std::string> lowering_switches() {
   std::vector<std::string> names{std::string(kWinograd),       std::string(kPlanar),
                                  std::string(kAttention.name), std::string(kReducedAxes.name),
                                  std::string(kPadding),        std::string(kPairs),
-                                 std::string(kKeyRanges)};
+                                 std::string(kKeyRanges),      std::string(kBf16Activations)};
   for (const PackingRule& entry : kPackingRules) names.emplace_back(entry.name);
   for (const Fusion& entry : kLayerFusions) names.emplace_back(entry.name);
   for (const Fusion& entry : kChainFusions) names.emplace_back(entry.name);

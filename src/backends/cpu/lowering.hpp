@@ -56,6 +56,7 @@ ConvMethod cheapest_method(const Convolution& convolution, const Tensor& weights
 Ids lower_int8_layer(Builder& builder, const Node& node, Packing& packing);
 Ids lower_convolution(Builder& builder, const Node& node, Packing& packing);
 Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& packing);
+Ids lower_depth_to_space(Builder& builder, const Node& node, Packing& packing);
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing);
 Ids lower_roi_align(Builder& builder, const Node& node, Packing& packing);
 Ids lower_matmul(Builder& builder, const Node& node, Packing& packing);
@@ -94,5 +95,6 @@ Ids fuse_cache_append(Builder& builder, const Node& node);
 void skip_padding(Graph& graph);
 void find_key_ranges(Graph& graph);
 void fuse_row_means(Graph& graph);
+void keep_bf16_activations(Graph& graph);
 
 }  // namespace planish::cpu

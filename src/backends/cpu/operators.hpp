@@ -105,7 +105,10 @@ struct GemmParams {
   InputRef live_rows{};
   /// What a float dense layer multiplies in place of `data`, which is then the first piece.
   std::optional<JoinedData> joined{};
-  PLANISH_FIELDS(data, weights, post_ops, convolution, int8, gates, skips_zeros, live_rows, joined)
+  /// With packed bf16 weights, the data may be bfloat16. So may the result, and then its residual is too.
+  bool has_bf16_result = false;
+  PLANISH_FIELDS(data, weights, post_ops, convolution, int8, gates, skips_zeros, live_rows, joined,
+                 has_bf16_result)
 };
 
 /// Data[rows, channels] times the matrices that `choices`, int64 [rows, count], names for each row.
@@ -236,6 +239,14 @@ struct Int8AddParams {
   PLANISH_FIELDS(a, b, quant_params, clamp, result_type)
 };
 
+/// Interpolates an 8-bit image. The node also has the inputs and attributes of a Resize.
+struct Int8ResizeParams {
+  /// Of the data and of the result.
+  std::array<QuantParams, 2> quant_params;
+  DType result_type;
+  PLANISH_FIELDS(quant_params, result_type)
+};
+
 namespace ops {
 
 inline constexpr BackendOp<GemmParams> kGemm{"planish.cpu::Gemm"};
@@ -252,6 +263,7 @@ inline constexpr BackendOp<LiveTokensParams> kLiveTokens{"planish.cpu::LiveToken
 inline constexpr BackendOp<RecurrenceParams> kRecurrence{"planish.cpu::Recurrence"};
 inline constexpr BackendOp<LookupParams> kLookup{"planish.cpu::Lookup"};
 inline constexpr BackendOp<Int8AddParams> kInt8Add{"planish.cpu::Int8Add"};
+inline constexpr BackendOp<Int8ResizeParams> kInt8Resize{"planish.cpu::Int8Resize"};
 
 }  // namespace ops
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/backend_op.hpp"
+#include "passes/analysis/precision_plan.hpp"
 
 namespace planish {
 
@@ -50,8 +51,10 @@ struct AttentionParams {
   /// bool, [batch, tokens], true for one span of each sequence. Other queries give no result, and other keys
   /// and values must not be read.
   InputRef live_queries{}, live_keys{};
+  /// Of its two products. A kernel may be more exact.
+  Precision precision = Precision::fp32;
   PLANISH_FIELDS(queries, keys, values, mask, scale, zeroes_nan, result_permutation, group, first_keys,
-                 end_keys, hidden_bias, sinks, softcap, zeroes_blind_rows, live_queries, live_keys)
+                 end_keys, hidden_bias, sinks, softcap, zeroes_blind_rows, live_queries, live_keys, precision)
 
   bool has_key_ranges() const { return first_keys || end_keys; }
   /// Of the products of queries and keys, from the shapes of their inputs.

@@ -42,11 +42,13 @@ class Draft {
   /// Returns what stands for the unit's result.
   ValueId emit(const Unit& unit, const Rounding& rounding) {
     Ids inputs = current(unit.node->inputs);
-    for (size_t i = 0; i < unit.data.size(); ++i) inputs[i] = rounded_input(unit.data[i], rounding);
+    for (size_t i = 0; i < unit.data.size(); ++i) inputs[i] = rounded_input(unit, unit.data[i], rounding);
     const ValueId result = unit.kind == Unit::Kind::layer
                                ? emit_layer(unit, inputs.front(), rounding)
                                : emit(*unit.node, inputs, name_of(unit.node->output()));
-    if (unit.rounds_result) return rounded(result, unit.result, rounding);
+    if (const Gains* const gains = rounding.result_gains(unit))
+      return rounded(result, unit.result, gains->grid);
+    if (rounding.rounds_result(unit)) return rounded(result, unit.result, rounding.grids[unit.result]);
     if (unit.activation == nullptr) return result;
     inputs = unit.activation->inputs;
     inputs.front() = result;
@@ -55,6 +57,13 @@ class Draft {
 
   /// Units that read the value take `rounded` as it is.
   void set_rounded(ValueId id, ValueId rounded) { rounded_[id] = rounded; }
+
+  /// Applies "Mul" or "Div" to what stands for `original`.
+  ValueId with_gains(std::string_view op, ValueId value, ValueId original, const Gains& gains) {
+    Shape shape(graph_.fact(original).shape.value().size() - 1, 1);
+    shape.front() = std::ssize(gains.factors);
+    return emit(op, {value, constant(tensor_of(gains.factors, shape), name_of(original, "_gains"))});
+  }
 
   Graph finish() {
     graph_.outputs = current(graph_.outputs);
@@ -83,9 +92,8 @@ class Draft {
     return graph_.add_value(Fact::of(tensor), std::move(name));
   }
 
-  /// `value` on the grid of `original`.
-  ValueId rounded(ValueId value, ValueId original, const Rounding& rounding) {
-    const Grid& grid = rounding.grids[original];
+  /// The new values are named after `original`.
+  ValueId rounded(ValueId value, ValueId original, const Grid& grid) {
     const ValueId scale = constant(scalar_tensor(grid.scale, DType::float32), name_of(original, "_scale"));
     const ValueId zero =
         constant(scalar_tensor(grid.zero_point, DType::uint8), name_of(original, "_zero_point"));
@@ -93,8 +101,11 @@ class Draft {
     return emit("DequantizeLinear", {integers, scale, zero}, name_of(original, "_dequantized"));
   }
 
-  ValueId rounded_input(ValueId id, const Rounding& rounding) {
-    if (!rounded_.contains(id)) set_rounded(id, rounded(stand_ins_[id], id, rounding));
+  ValueId rounded_input(const Unit& unit, ValueId id, const Rounding& rounding) {
+    const Gains* const gains = rounding.input_gains(unit);
+    if (gains != nullptr && !(rounding.gained_for.contains(id) && rounded_.contains(id)))
+      return rounded(with_gains("Mul", stand_ins_[id], id, *gains), id, gains->grid);
+    if (!rounded_.contains(id)) set_rounded(id, rounded(stand_ins_[id], id, rounding.grids[id]));
     return rounded_.at(id);
   }
 
@@ -115,10 +126,14 @@ class Draft {
       node.op = "Gemm";
       node.def = find_operator("", node.op, kOpset);
     }
-    const IntegerLayer layer(*unit.node, graph_.fact(node.input(1)).constant,
-                             unit.bias == kNoValue ? Tensor() : graph_.fact(unit.bias).constant,
-                             {rounding.grids[unit.data.front()].scale, rounding.input_means.at(unit.node)},
-                             rounding.weight_limit);
+    const Gains *const gains = rounding.input_gains(unit), *const result_gains = rounding.result_gains(unit);
+    const IntegerLayer layer(
+        *unit.node, graph_.fact(node.input(1)).constant,
+        unit.bias == kNoValue ? Tensor() : graph_.fact(unit.bias).constant,
+        {(gains != nullptr ? gains->grid : rounding.grids[unit.data.front()]).scale,
+         rounding.inputs.at(unit.node), gains != nullptr ? gains->factors : std::span<const float>(),
+         result_gains != nullptr ? result_gains->factors : std::span<const float>()},
+        rounding.weight_limit);
     Ids inputs{input, dequantised(node.input(1), layer.weights, layer.scales, layer.axis)};
     const bool adds_bias = !node.is("MatMul");
     if (adds_bias)
@@ -153,7 +168,7 @@ Graph quantised_graph(const Scheme& scheme, const Rounding& rounding) {
     if (unit == scheme.units().end() || unit->node != &node) continue;
     const ValueId result = draft.emit(*unit, rounding);
     draft.replace(unit->result, result);
-    if (unit->rounds_result) draft.set_rounded(unit->result, result);
+    if (rounding.rounds_result(*unit)) draft.set_rounded(unit->result, result);
     ++unit;
   }
   return draft.finish();
@@ -164,7 +179,10 @@ Graph noise_graph(const Scheme& scheme, const Rounding& rounding, std::span<cons
   for (const Node& node : scheme.graph().nodes) draft.keep(node);
   draft.graph().outputs.clear();
   for (const Unit& unit : units) {
-    draft.graph().outputs.push_back(draft.emit("Sub", {draft.emit(unit, rounding), unit.result}));
+    ValueId result = draft.emit(unit, rounding);
+    if (const Gains* const gains = rounding.result_gains(unit))
+      result = draft.with_gains("Div", result, unit.result, *gains);
+    draft.graph().outputs.push_back(draft.emit("Sub", {result, unit.result}));
   }
   return draft.finish();
 }

@@ -5,7 +5,7 @@
 
 #include "ops/builder.hpp"
 #include "ops/quantised/block_matmul.hpp"
-#include "passes/quantisation/graphs.hpp"
+#include "passes/quantisation/equalisation.hpp"
 
 namespace planish {
 namespace {
@@ -59,9 +59,9 @@ Graph with_fixed_scales(Graph graph, const BuildOptions& options, int weight_lim
   }
   qdq::Rounding rounding{.grids = scheme.grids(ranges), .weight_limit = weight_limit};
   for (const qdq::Unit& unit : scheme.units()) {
-    if (unit.kind == qdq::Unit::Kind::layer)
-      rounding.input_means[unit.node] = plan.layer_of(*unit.node)->means;
+    if (unit.kind == qdq::Unit::Kind::layer) rounding.inputs[unit.node] = *plan.layer_of(*unit.node);
   }
+  qdq::equalise(scheme, rounding);
   return qdq::quantised_graph(scheme, rounding);
 }
 

@@ -8,6 +8,7 @@
 #include "passes/analysis/precision_plan.hpp"
 #include "passes/analysis/queries.hpp"
 #include "passes/passes.hpp"
+#include "passes/rewrites/integer_phases.hpp"
 
 namespace planish::qdq {
 namespace {
@@ -39,14 +40,18 @@ bool is_weight(const Fact& fact) {
 }
 
 bool is_layer(const Graph& graph, const Node& node) {
-  if (!is_any_of(node, {"Conv", "MatMul"}) || !is_weight(graph.fact(node.input(1)))) return false;
+  if (!is_any_of(node, {"Conv", "ConvTranspose", "MatMul"}) || !is_weight(graph.fact(node.input(1))))
+    return false;
+  if (node.is("ConvTranspose") && !has_integer_phases(node, graph.fact(node.input(1)).constant.shape()))
+    return false;
   if (node.is("MatMul")) return graph.fact(node.input(1)).constant.rank() == 2;
   return node.input(2) == kNoValue || is_weight(graph.fact(node.input(2)));
 }
 
-bool only_moves(const Node& node) {
+bool keeps_grid(const Node& node) {
   if (node.is("Resize")) {
-    return node.attrs.get_string("mode", "nearest") == "nearest" &&
+    // A cubic one overshoots the range of its input.
+    return node.attrs.get_string("mode", "nearest") != "cubic" &&
            node.attrs.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";
   }
   return is_any_of(node, {"MaxPool", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice"});
@@ -86,7 +91,7 @@ std::optional<Unit> unit_at(const Graph& graph, const Node& node, const Readers&
   if (is_layer(graph, node)) {
     unit.kind = Kind::layer;
     unit.bias = node.input(2);
-  } else if (only_moves(node)) {
+  } else if (keeps_grid(node)) {
     unit.kind = Kind::movement;
   } else if (is_any_of(node, {"Add", "Concat", "AveragePool", "GlobalAveragePool"})) {
     unit.data = node.inputs;
@@ -116,7 +121,8 @@ void keep_between_layers(std::vector<Unit>& units, size_t value_count) {
   }
   for (Unit& unit : std::views::reverse(units)) {
     // Runtimes have no integer convolution with a float result.
-    unit.rounds_result = is_made[unit.result] && (is_wanted[unit.result] || unit.node->is("Conv"));
+    unit.rounds_result =
+        is_made[unit.result] && (is_wanted[unit.result] || is_any_of(*unit.node, {"Conv", "ConvTranspose"}));
     if (!unit.rounds_result) continue;
     for (const ValueId id : unit.data) is_wanted[id] = true;
   }

@@ -11,7 +11,7 @@ namespace planish::qdq {
 /// A node that will run on integers, with those after it that an integer kernel fuses into it.
 struct Unit {
   enum class Kind : uint8_t {
-    layer,     ///< Conv or MatMul, with constant weights.
+    layer,     ///< Conv, ConvTranspose or MatMul, with constant weights.
     joint,     ///< Add, Concat or an average, whose result has a grid of its own.
     movement,  ///< Its result has the grid of its input.
   };
@@ -51,6 +51,8 @@ class Scheme {
   const std::vector<Unit>& units() const { return units_; }
   /// The values whose ranges must be measured.
   const Ids& observed() const { return observed_; }
+
+  bool has_sole_reader(ValueId id) const { return sole_readers_[id] != nullptr; }
 
   /// For each value of the graph, given a range for each that is observed.
   std::vector<Grid> grids(std::span<const Range> ranges) const;

@@ -2,20 +2,25 @@
 
 #include "graph/graph.hpp"
 #include "passes/quantisation/ranges.hpp"
+#include "planish/precision.hpp"
 
 namespace planish::qdq {
 
 /// The constants of a Conv or a MatMul as integers, with a scale for each output channel.
 struct IntegerLayer {
-  struct Input {
+  struct Surroundings {
+    /// Of the input.
     float scale;
-    /// Of each channel. Those past the end count as 0.
-    std::span<const double> means;
+    /// Means that it lacks count as 0.
+    const LayerPlan& statistics;
+    /// By which each channel of the input has been multiplied, and each of the result is to be. They may be
+    /// empty.
+    std::span<const float> gains, result_gains;
   };
 
   /// The bias may be no tensor. `limit` is the largest weight.
-  IntegerLayer(const Node& node, const Tensor& float_weights, const Tensor& float_bias, const Input& input,
-               int limit);
+  IntegerLayer(const Node& node, const Tensor& float_weights, const Tensor& float_bias,
+               const Surroundings& input, int limit);
 
   /// Of the output channels in the weights.
   size_t axis;

@@ -7,7 +7,9 @@
 #include "compiler/network_impl.hpp"
 #include "compiler/source_nodes.hpp"
 #include "ops/builder.hpp"
+#include "ops/transformer/attend.hpp"
 #include "passes/analysis/queries.hpp"
+#include "passes/fusion/attention.hpp"
 #include "passes/quantisation/scheme.hpp"
 #include "tools/calibration/channels.hpp"
 #include "tools/calibration/sample_reading.hpp"
@@ -89,13 +91,18 @@ class LayerFinder {
     // For each tensor that layers read, its place in `inputs_` and its probe.
     std::map<ValueId, std::pair<size_t, ValueId>> probed;
     rewrite(graph, [&](Builder& builder, const Node& node) -> Ids {
-      if (!has_float_weights(builder, node) || !node.origin || is_named_by(node, kept_)) return {};
+      if (!node.origin || is_named_by(node, kept_)) return {};
+      if (!has_float_weights(builder, node)) {
+        if (node.is(kAttend) || match_attention(builder, node)) add_attention(source_of(node));
+        return {};
+      }
       const bool is_convolution = is_any_of(node, {"Conv", "ConvTranspose"});
       if (!probed.contains(node.inputs[0]))
         probed[node.inputs[0]] = {inputs_.size(), watch(builder, node.inputs[0], is_convolution ? 1 : -1)};
       const auto [input, probe] = probed.at(node.inputs[0]);
       const SourceNode source = source_of(node);
-      layers_.push_back({source.name, source.op, is_convolution, false, input});
+      layers_.push_back({source.name, source.op,
+                         is_convolution ? Layer::Kind::convolution : Layer::Kind::matrix, false, input});
       Ids inputs = node.inputs;
       inputs[0] = probe;
       return builder.copy(node, inputs);
@@ -110,11 +117,11 @@ class LayerFinder {
       const Watched& input = inputs_[layer.input];
       if (input.calls == 0 || layer.name.empty()) continue;
       layer.has_few_rows = 2 * input.calls_with_few_rows > input.calls;
-      layer.statistics = {.means = input.channels.means(), .spreads = input.channels.spreads()};
+      layer.statistics = input.channels.plan();
       const auto [place, is_new] = places.try_emplace(layer.name, found.size());
-      if (is_new) found.push_back(std::move(layer));
       // One node can be several layers, which need not read alike.
-      if (!is_new) found[place->second].statistics = {};
+      if (!is_new && layer.kind != Layer::Kind::attention) found[place->second].statistics = {};
+      if (is_new) found.push_back(std::move(layer));
     }
     return found;
   }
@@ -124,6 +131,12 @@ class LayerFinder {
     ChannelStatistics channels;
     int64_t calls = 0, calls_with_few_rows = 0;
   };
+
+  /// It needs no statistics.
+  void add_attention(const SourceNode& source) {
+    layers_.push_back({source.name, source.op, Layer::Kind::attention, false, inputs_.size()});
+    inputs_.emplace_back().calls = 1;
+  }
 
   ValueId watch(Builder& builder, ValueId id, int64_t axis) {
     return probes_.attach(builder, id, [&input = inputs_.emplace_back(), axis](const Tensor& tensor) {

@@ -11,7 +11,7 @@ namespace planish::budget {
 struct Layer {
   /// Those of a node in the user's model.
   std::string name, op;
-  bool is_convolution = false;
+  enum class Kind : uint8_t { matrix, convolution, attention } kind = Kind::matrix;
   /// Whether it usually multiplies so few rows that reading its weights is what takes the time.
   bool has_few_rows = false;
   /// Layers that read the same tensor have the same number here.
@@ -20,8 +20,8 @@ struct Layer {
   LayerPlan statistics{};
 };
 
-/// In subgraphs too, and in the order in which they run. Those in `keep_fp32`, and those that no sample
-/// reaches, are left out. The network's nodes must have names.
+/// In subgraphs too, and in the order in which they run. Those in `keep_fp32`, and weighted layers that no
+/// sample reaches, are left out. The network's nodes must have names.
 std::vector<Layer> observe_layers(const Network& network, const BuildOptions& options,
                                   const ContextOptions& context, std::span<const Sample> samples);
 

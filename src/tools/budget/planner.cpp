@@ -77,10 +77,12 @@ BuildOptions Planner::plan_of(const Formats& formats) const {
   BuildOptions plan = base_;
   for (size_t i = 0; i < layers_.size(); ++i) {
     if (formats[i] == Precision::fp32 || !suits(layers_[i], formats[i])) continue;
-    LayerPlan& layer = plan.layers[layers_[i].name] = {std::string(to_string(formats[i]))};
-    if (formats[i] == Precision::int8) layer.spreads = layers_[i].statistics.spreads;
-    if (formats[i] == Precision::int8 || formats[i] == Precision::int8_fixed)
-      layer.means = layers_[i].statistics.means;
+    const bool is_int8 = formats[i] == Precision::int8 || formats[i] == Precision::int8_fixed;
+    LayerPlan& layer = plan.layers[layers_[i].name] = is_int8 ? layers_[i].statistics : LayerPlan();
+    layer.format = to_string(formats[i]);
+    // Each kind of int8 stores only what it reads.
+    if (formats[i] == Precision::int8) layer.lows = layer.highs = {};
+    if (formats[i] == Precision::int8_fixed) layer.spreads = {};
   }
   if (std::ranges::count(formats, Precision::int8_fixed) > 0) plan.ranges = ranges_;
   return plan;
@@ -96,8 +98,10 @@ Context Planner::context_for(BuildOptions options) const {
 }
 
 bool suits(const Layer& layer, Precision precision) {
+  if (layer.kind == Layer::Kind::attention)
+    return precision == Precision::fp32 || rounds_rows(precision) || precision == Precision::bf16;
   const bool is_for_matrices = precision == Precision::int8_weights || precision == Precision::int4_weights;
-  return is_for_matrices ? layer.has_few_rows && !layer.is_convolution
+  return is_for_matrices ? layer.has_few_rows && layer.kind == Layer::Kind::matrix
                          : layer.has_few_rows || precision != Precision::fp16;
 }
 

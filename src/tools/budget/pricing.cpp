@@ -52,6 +52,32 @@ std::vector<double> error_shares(const Planner& planner, const std::vector<Group
   return shares;
 }
 
+bool is_attention(const Layer& layer) {
+  return layer.kind == Layer::Kind::attention;
+}
+
+/// Of a build in which attention alone has the format.
+double attention_error(const Planner& planner, Precision precision) {
+  Formats formats;
+  for (const Layer& layer : planner.layers())
+    formats.push_back(is_attention(layer) ? precision : Precision::fp32);
+  const BuildOptions plan = planner.plan_of(formats);
+  if (plan.layers.empty()) return 0;
+  Context context = planner.context_for(plan);
+  return planner.probed_error(context);
+}
+
+/// Divides a squared error among the groups whose first layer `takes` part, by their shares.
+void share_out(double squared_error, Precision precision, std::span<const double> shares,
+               std::vector<Group>& groups, FunctionRef<bool(size_t layer)> takes) {
+  double reached = 1e-30;
+  for (size_t i = 0; i < groups.size(); ++i) reached += takes(groups[i].layers.front()) ? shares[i] : 0;
+  for (size_t i = 0; i < groups.size(); ++i) {
+    if (takes(groups[i].layers.front()) && groups[i].costs.contains(precision))
+      groups[i].costs[precision].squared_error = squared_error * shares[i] / reached;
+  }
+}
+
 }  // namespace
 
 std::vector<Group> priced_groups(Planner& planner, const Formats& offered, Precision probed, Tell tell) {
@@ -78,13 +104,14 @@ std::vector<Group> priced_groups(Planner& planner, const Formats& offered, Preci
   }
   const std::vector<double> shares = error_shares(planner, groups, probed, tell);
   for (const auto& [precision, squared_error] : squared_errors) {
-    // That was the error of the layers that the format suits.
-    double reached = 1e-30;
-    for (size_t i = 0; i < groups.size(); ++i)
-      reached += suits(layers[groups[i].layers.front()], precision) ? shares[i] : 0;
-    for (size_t i = 0; i < groups.size(); ++i) {
-      if (groups[i].costs.contains(precision))
-        groups[i].costs[precision].squared_error = squared_error * std::min(1.0, shares[i] / reached);
+    // Formats rank differently for attention, whose scores are amplified by the softmax.
+    const double of_attention =
+        std::min(std::pow(attention_error(planner, precision), 2), 0.9 * squared_error);
+    for (const bool wanted : {true, false}) {
+      share_out(wanted ? of_attention : squared_error - of_attention, precision, shares, groups,
+                [&, format = precision](size_t i) {
+                  return suits(layers[i], format) && is_attention(layers[i]) == wanted;
+                });
     }
   }
   return groups;

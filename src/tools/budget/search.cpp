@@ -100,7 +100,7 @@ class Search {
 
   /// Between dense layers, fixed scales are no faster than a scale for each row, and less exact.
   bool is_mostly_convolution() const {
-    return 2 * std::ranges::count(planner_.layers(), true, &Layer::is_convolution) >
+    return 2 * std::ranges::count(planner_.layers(), Layer::Kind::convolution, &Layer::kind) >
            std::ssize(planner_.layers());
   }
 

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "planish/precision.hpp"
 #include "planish/tensor.hpp"
 
 namespace planish {
@@ -14,19 +15,25 @@ class ChannelStatistics {
 
   /// These are empty if nothing was added, or a value was not finite, or the number of channels has changed.
   /// They have three digits, which keeps an engine's options short.
-  std::vector<double> means() const;
-  /// The standard deviations.
-  std::vector<double> spreads() const;
+  /// With no format. It is empty if the tensors differed in their channels, or were not finite. Its numbers
+  /// have three digits, which keeps an engine's options short.
+  LayerPlan plan() const;
 
  private:
   struct Channel {
     double sum = 0, squares = 0;
+    float low = 0, high = 0;
   };
 
-  bool is_usable() const;
+  /// Between neighbours along the last axis; 0 if that is the axis of the channels.
+  double correlation(double variance) const;
 
   std::vector<Channel> channels_;
   double count_ = 0;
+  /// Of the largest image.
+  size_t pixels_ = 0;
+  /// Of the differences between neighbours, in all channels.
+  double squared_steps_ = 0, step_count_ = 0;
   bool is_uneven_ = false;
 };
 

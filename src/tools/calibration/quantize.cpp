@@ -11,7 +11,7 @@
 #include "formats/names.hpp"
 #include "formats/onnx/opsets.hpp"
 #include "passes/analysis/queries.hpp"
-#include "passes/quantisation/graphs.hpp"
+#include "passes/quantisation/equalisation.hpp"
 #include "passes/quantisation/planned.hpp"
 #include "runtime/names.hpp"
 #include "tools/budget/search.hpp"
@@ -240,12 +240,13 @@ class Calibration {
       for (const qdq::Unit& unit : scheme_.units()) {
         const Tensor& input = values[position++];
         if (unit.kind == qdq::Unit::Kind::layer)
-          channels[unit.node].add(input, unit.node->is("Conv") ? 1 : -1);
+          channels[unit.node].add(input, unit.node->is("MatMul") ? -1 : 1);
       }
     });
-    for (const auto& [node, statistics] : channels) rounding.input_means[node] = statistics.means();
+    for (const auto& [node, statistics] : channels) rounding.inputs[node] = statistics.plan();
     if (options_.method != "minmax") narrow(samples, observer, ranges);
     rounding.grids = scheme_.grids(ranges);
+    qdq::equalise(scheme_, rounding);
     return rounding;
   }
 

@@ -250,5 +250,35 @@ TEST(FastKernels, ValuesStayInBytes) {
   }
 }
 
+TEST(FastKernels, IntegerResize) {
+  for (int seed = 0; seed < 60; ++seed) {
+    Trial t(seed);
+    const DType dtype = byte_type(t);
+    const Shape shape{t.between(1, 2), t.one_of({3, 16, 45}), t.between(1, 9), t.between(1, 40)};
+    ValueId pixels = t.input(bytes(t, dtype, shape));
+    if (t.maybe()) pixels = t.op("MaxPool", {pixels}, {{"kernel_shape", Ints{1, 1}}});
+    // With these scales and factors, every sum is exact.
+    const auto scale = [&] { return t.builder.add_scalar(t.pick({0.25, 0.5}), DType::float32); };
+    const ValueId image = t.op("DequantizeLinear", {pixels, scale(), zero_point(t, dtype)});
+    const ValueId sizes =
+        t.ints({shape[0], shape[1], shape[2] * t.one_of({1, 2}), shape[3] * t.one_of({1, 2, 4})});
+    const ValueId y =
+        t.op("Resize", {image, kNoValue, kNoValue, sizes}, {{"mode", t.pick({"nearest", "linear"})}});
+    const std::string kernels = t.check({t.op("QuantizeLinear", {y, scale(), zero_point(t, byte_type(t))})});
+    EXPECT_EQ(kernels.find("quantise"), std::string::npos) << seed << ": " << kernels;
+  }
+}
+
+TEST(FastKernels, DepthToSpaceWithChannelsLast) {
+  for (int seed = 0; seed < 12; ++seed) {
+    Trial t(seed);
+    const int64_t block = t.between(1, 3);
+    const ValueId x =
+        t.input(bytes(t, byte_type(t), {2, block * block * t.between(1, 20), t.between(1, 5), 7}));
+    const ValueId image = t.op("MaxPool", {x}, {{"kernel_shape", Ints{1, 1}}});
+    t.check({t.op("DepthToSpace", {image}, {{"blocksize", block}, {"mode", t.pick({"DCR", "CRD"})}})});
+  }
+}
+
 }  // namespace
 }  // namespace planish

@@ -127,6 +127,36 @@ TEST_P(NarrowPrecision, Convolution) {
 
 INSTANTIATE_TEST_SUITE_P(NarrowWeights, NarrowPrecision, ::testing::Values("fp16", "bf16"));
 
+class Bf16Activations : public NarrowPrecision {};
+
+// The data is whole numbers and the weights are sparse, so that bfloat16 holds every value on the way.
+TEST_F(Bf16Activations, PassFromLayerToLayer) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    t.precision = Precision::bf16;
+    const auto layer = [&](ValueId x, int64_t columns) {
+      const int64_t side = t.one_of({1, 1, 3}),
+                    groups = t.shape(x)[1] % 2 == 0 && columns % 2 == 0 ? t.one_of({1, 1, 2}) : 1;
+      Tensor weights = Tensor::zeros(DType::float32, {columns, t.shape(x)[1] / groups, side, side});
+      const int64_t depth = weights.size() / columns;
+      for (int64_t i = 0; i < 2 * columns; ++i)
+        weights.data<float>()[i / 2 * depth + t.between(0, depth - 1)] = t.maybe() ? 1 : -1;
+      return t.op(
+          "Conv",
+          {x, t.builder.add_constant(weights), t.builder.add_constant(multiples(t, {columns}, -1, 1))},
+          {{"pads", Ints(4, side / 2)}, {"group", groups}});
+    };
+    const int64_t wide = t.one_of({16, 24, 80, 128});
+    const ValueId stream =
+        layer(t.input(multiples(t, {t.between(1, 2), 5, t.between(1, 9), t.between(1, 9)}, -2, 2)), wide);
+    const ValueId inner = t.op("Relu", {layer(stream, t.one_of({7, 32, 160}))});
+    const ValueId sum = t.op("Relu", {t.op("Add", {layer(inner, wide), stream})});
+    Ids outputs{layer(sum, 18)};
+    if (t.between(0, 3) == 0) outputs.push_back(t.pick({stream, inner, sum}));
+    t.check(outputs, {"winograd", "cpu-planar"});
+  }
+}
+
 TEST(NarrowWeights, Recurrence) {
   for (int seed = 0; seed < 12; ++seed) {
     Trial t(3 * seed);

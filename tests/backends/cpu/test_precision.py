@@ -181,6 +181,17 @@ def test_bf16_rounds_both_sides_wherever_the_engine_goes(monkeypatch):
     assert_close(planish.load(saved, rebuild=False).run(inputs)["y"], np.maximum(hidden, 0) @ w, 2e-6)
 
 
+def test_bf16_layers_pass_bf16_to_each_other(monkeypatch):
+    model, inputs, _, _ = two_layers()
+    monkeypatch.setenv("PLANISH_EMULATE_BF16", "1")
+    narrow, wide = (
+        planish.build(model, precision="bf16", disable=names) for names in ([], ["cpu-bf16-activations"])
+    )
+    assert_close(narrow.run(inputs), wide.run(inputs), 0)
+    moved = [planish.profile(engine, inputs, runs=1).steps[0].bytes for engine in (narrow, wide)]
+    assert moved[1] - moved[0] == 2 * inputs["x"].size
+
+
 def test_bf16_without_the_instructions_says_so(monkeypatch, tmp_path):
     model, inputs, _, _ = two_layers()
     onnx.save(model, tmp_path / "model.onnx")

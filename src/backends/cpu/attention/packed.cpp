@@ -2,7 +2,7 @@
 #include <cmath>
 
 #include "backends/cpu/attention/methods.hpp"
-#include "backends/cpu/gemm/epilogue.hpp"
+#include "backends/cpu/gemm/run_time_operand.hpp"
 #include "backends/cpu/reduction/kernels/rows.hpp"
 #include "base/os/os.hpp"
 
@@ -31,9 +31,16 @@ struct PackedAttention : AttentionLayout {
     size_t bytes = 0;
     scores = ScratchArray<float>(bytes, block_rows * score_stride);
     sums = ScratchArray<float>(bytes, block_rows);
-    packed_keys = ScratchArray<float>(bytes, k.rows * score_stride);
-    packed_values = ScratchArray<float>(bytes, keys * round_up(v.columns, kPanel));
+    packed_keys = RunTimeOperand(request, params.precision, block_rows, k.rows, score_stride, bytes);
+    packed_values = RunTimeOperand(request, value_precision(), block_rows, keys, v.columns, bytes);
     parallel_for = ParallelFor(request, threads, bytes);
+  }
+
+  /// Eight bits would round most weights of a long row to zero. Integers share a scale over all the keys,
+  /// which a masked one must not sway.
+  Precision value_precision() const {
+    if (!rounds_rows(params.precision)) return params.precision;
+    return params.mask ? Precision::fp32 : Precision::int16;
   }
 
   /// One head's operands, from its first live key on.
@@ -69,35 +76,34 @@ struct PackedAttention : AttentionLayout {
   }
 
   void attend(const Head& head, Range rows, std::byte* scratch) const {
-    const GemmKernels& kernels = gemm_kernels();
     const float* const query = head.queries + rows.first * q.row_stride;
     float* const result = head.result + rows.first * out.row_stride;
     float* const weights = scores.in(scratch);
     const int64_t stored_keys = std::min(head.key_count, k.columns);
-    kernels.multiply({.m = rows.count,
-                      .n = round_up(stored_keys, kPanel / 2),
-                      .depth = k.rows,
-                      .a = query,
-                      .a_stride = q.row_stride,
-                      .b = packed_keys.in(scratch),
-                      .c = weights,
-                      .c_stride = score_stride,
-                      .b_is_cached = keys_fit});
+    packed_keys.multiply({.m = rows.count,
+                          .n = round_up(stored_keys, kPanel / 2),
+                          .depth = k.rows,
+                          .a = query,
+                          .a_stride = q.row_stride,
+                          .c = weights,
+                          .c_stride = score_stride,
+                          .b_is_cached = keys_fit},
+                         scratch);
     for (int64_t row = 0; row < rows.count; ++row) {
       float* const line = weights + row * score_stride;
       for (int64_t i = 0; i < v.columns; i += kPanel) prefetch_for_write(result + row * out.row_stride + i);
       sums.in(scratch)[row] = weigh(
           line, params.mask ? head.mask + (rows.first + row) * mask.row_stride : nullptr, head.key_count);
     }
-    kernels.multiply({.m = rows.count,
-                      .n = v.columns,
-                      .depth = head.key_count,
-                      .a = weights,
-                      .a_stride = score_stride,
-                      .b = packed_values.in(scratch),
-                      .c = result,
-                      .c_stride = std::max(out.row_stride, v.columns),
-                      .b_is_cached = keys_fit});
+    packed_values.multiply({.m = rows.count,
+                            .n = v.columns,
+                            .depth = head.key_count,
+                            .a = weights,
+                            .a_stride = score_stride,
+                            .c = result,
+                            .c_stride = std::max(out.row_stride, v.columns),
+                            .b_is_cached = keys_fit},
+                           scratch);
     for (int64_t row = 0; row < rows.count; ++row) {
       float* const line = result + row * out.row_stride;
       row_kernels().scale(line, 1 / sums.in(scratch)[row], line, v.columns);
@@ -110,10 +116,9 @@ struct PackedAttention : AttentionLayout {
       const FlushDenormals flush;
       const int64_t index = task / queries.count();
       const Head head = head_at(frame, index);
-      gemm_kernels().pack(head.keys, k.rows, std::min(head.key_count, k.columns), k.row_stride,
-                          k.column_stride, packed_keys.in(scratch));
-      gemm_kernels().pack(head.values, head.key_count, v.columns, v.row_stride, v.column_stride,
-                          packed_values.in(scratch));
+      packed_keys.pack(head.keys, k.rows, std::min(head.key_count, k.columns), k.row_stride, k.column_stride,
+                       scratch);
+      packed_values.pack(head.values, head.key_count, v.columns, v.row_stride, v.column_stride, scratch);
       const Range share = queries[task % queries.count()], live = live_queries.of(frame, index / heads_each);
       const int64_t first = std::max(share.first, live.first),
                     count = std::min(share.end(), live.end()) - first;
@@ -132,14 +137,18 @@ struct PackedAttention : AttentionLayout {
   bool keys_fit;
   int64_t score_stride, block_rows;
   Parts queries;
-  ScratchArray<float> scores, sums, packed_keys, packed_values;
+  ScratchArray<float> scores, sums;
+  RunTimeOperand packed_keys, packed_values;
   ParallelFor parallel_for;
 };
 
 }  // namespace
 
 Call bind_packed_attention(const BindRequest& request, const AttentionLayout& layout) {
-  return call_of(PackedAttention(request, layout), "attention", layout.flops());
+  const Precision precision = layout.params.precision;
+  const std::string name =
+      precision == Precision::fp32 ? "attention" : text("{} attention", to_string(precision));
+  return call_of(PackedAttention(request, layout), name, layout.flops());
 }
 
 }  // namespace planish::cpu

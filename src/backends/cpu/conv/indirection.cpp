@@ -77,6 +77,7 @@ const T* const* IndirectionBuffer<T>::list(const T* image, Range rows, T padding
 }
 
 template class IndirectionBuffer<float>;
+template class IndirectionBuffer<uint16_t>;
 template class IndirectionBuffer<uint8_t>;
 
 }  // namespace planish::cpu

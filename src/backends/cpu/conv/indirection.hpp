@@ -6,7 +6,7 @@
 namespace planish::cpu {
 
 /// The indirection buffer that makes a convolution a GEMM without im2col. Each row of the GEMM is `taps`
-/// pointers into the image, each to `depth` values. `T` is float or uint8_t.
+/// pointers into the image, each to `depth` values. `T` is float, uint16_t or uint8_t.
 template <class T>
 class IndirectionBuffer {
  public:

@@ -306,6 +306,15 @@ Ids lower_transposed_convolution(Builder& builder, const Node& node, Packing& pa
   return {packing.layout.leave(builder, image)};
 }
 
+Ids lower_depth_to_space(Builder& builder, const Node& node, Packing& packing) {
+  if (!node.is("DepthToSpace") || node.attrs.get_string("mode", "DCR") != "DCR" ||
+      !packing.layout.is_at_hand(builder, node.inputs[0], 4))
+    return {};
+  const InterleaveParams interleave{
+      {packing.layout.enter(builder, node.inputs[0], 4)}, Ints(2, node.attrs.get_int("blocksize")), {0, 0}};
+  return {packing.layout.leave(builder, ops::kInterleave.emit(builder, interleave).front())};
+}
+
 Ids lower_pool(Builder& builder, const Node& node, Packing& packing) {
   if (!node.is("MaxPool") && !node.is("AveragePool")) return {};
   const size_t rank = node.attrs.get_ints("kernel_shape").size();

@@ -12,7 +12,7 @@
 namespace planish::cpu {
 namespace {
 
-/// `Data` is float, or uint8_t for both int8 and uint8.
+/// `Data` is float, uint16_t for bfloat16, or uint8_t for both int8 and uint8.
 template <class Data>
 class GemmDriver {
  public:
@@ -24,6 +24,8 @@ class GemmDriver {
         columns_(params.weights.columns / groups_),
         is_indirect_(groups_ > 1 || !geometry.is_pointwise()),
         indirection_(geometry, groups_),
+        has_bf16_result_(params.has_bf16_result),
+        residual_(params.post_ops.residual),
         epilogue_(params.post_ops) {}
 
   Call bind(const BindRequest& request, const GemmParams& params, int64_t rows, const MicroKernel* choice) {
@@ -79,11 +81,11 @@ class GemmDriver {
   ParallelFor parallel_for;
 
  private:
-  static constexpr bool kIsFloat = std::is_same_v<Data, float>;
+  static constexpr bool kIsInt8 = std::is_same_v<Data, uint8_t>;
 
   /// What stands for zero in the padding of a convolution.
   Data padding(const Frame& frame) const {
-    if constexpr (kIsFloat) return 0;
+    if constexpr (!kIsInt8) return 0;
     return quant_params_of(data_type_, 1, frame.input<uint8_t>(zero_point_)).zero();
   }
 
@@ -102,17 +104,20 @@ class GemmDriver {
         .next_column = group_start + (columns.end() < columns_ ? columns.end() : 0),
         .row = rows.first,
         .repeats_rows = reuses_rows_ && std::exchange(*last_row_.in(scratch), rows.first) == rows.first};
-    if constexpr (kIsFloat) {
-      if (joined_ && !block.repeats_rows) joined_.join(frame, rows, scratch);
-      block.gemm.a = joined_ ? joined_.rows(scratch) : a;
-      block.gemm.a_stride = depth;
-      block.gemm.indirection = indirection;
-      multiply_floats(frame, block, group * columns_ + columns.first, scratch);
-    } else {
+    if constexpr (kIsInt8) {
       block.int8_a = a;
       block.int8_indirection = indirection;
-      kernel_->multiply(frame, block, scratch);
+      return kernel_->multiply(frame, block, scratch);
+    } else if constexpr (std::is_same_v<Data, float>) {
+      if (joined_ && !block.repeats_rows) joined_.join(frame, rows, scratch);
+      block.gemm.a = joined_ ? joined_.rows(scratch) : a;
+      block.gemm.indirection = indirection;
+    } else {
+      block.bf16_a = a;
+      block.bf16_indirection = indirection;
     }
+    block.gemm.a_stride = depth;
+    multiply_floats(frame, block, group * columns_ + columns.first, scratch);
   }
 
   void multiply_floats(const Frame& frame, GemmBlock& block, int64_t result_column,
@@ -120,9 +125,14 @@ class GemmDriver {
     Gemm& gemm = block.gemm;
     gemm.c_stride = groups_ * columns_;
     const int64_t position = block.row * gemm.c_stride + result_column;
-    gemm.c = frame.output() + position;
+    if (has_bf16_result_) {
+      block.bf16_c = frame.output<uint16_t>() + position;
+      block.bf16_residual = frame.input<uint16_t>(residual_, position);
+    } else {
+      gemm.c = frame.output() + position;
+      gemm.residual = epilogue_.residual(frame, position);
+    }
     gemm.bias = epilogue_.bias(frame, result_column);
-    gemm.residual = epilogue_.residual(frame, position);
     gemm.clamp = epilogue_.clamp();
     gemm.b_is_cached = blocks_.b_is_cached;
     gemm.c_is_far = true;
@@ -146,6 +156,8 @@ class GemmDriver {
   int64_t columns_;
   bool is_indirect_;
   IndirectionBuffer<Data> indirection_;
+  bool has_bf16_result_;
+  InputRef residual_;
   Epilogue epilogue_;
   Gates gates_;
   JoinedRows joined_;
@@ -172,6 +184,8 @@ Call bind_method(const BindRequest& request, const GemmParams& params, const Con
   const ConvMethod method = params.method();
   if (method == ConvMethod::indirect) {
     const int64_t rows = geometry.output_pixels();
+    if (request.input_type(params.data) == DType::bfloat16)
+      return GemmDriver<uint16_t>(request, params, geometry).bind(request, params, rows, choice);
     return params.int8 ? GemmDriver<uint8_t>(request, params, geometry).bind(request, params, rows, choice)
                        : GemmDriver<float>(request, params, geometry).bind(request, params, rows, choice);
   }
@@ -184,7 +198,9 @@ Call bind_method(const BindRequest& request, const GemmParams& params, const Con
 
 void infer_gemm(InferContext& ctx) {
   const GemmParams params = ops::kGemm.params(ctx.node());
-  if (params.int8) ctx.set_dtype(0, params.int8->result_type);
+  ctx.set_dtype(0, params.int8              ? params.int8->result_type
+                   : params.has_bf16_result ? DType::bfloat16
+                                            : DType::float32);
   const Dims& data = ctx.shape(params.data);
   require(!data.empty(), "cannot multiply a scalar");
   Dims shape = params.convolution ? windowed_shape(ctx, params.convolution->window, 0) : data;

@@ -47,6 +47,13 @@ const WeightFormat& choose_format(const FormatRequest& request) {
   return kFp32Format;
 }
 
+const WeightFormat& run_time_format(Precision precision) {
+  for (const MicroKernel& kernel : micro_kernels()) {
+    if (kernel.format->pack_panel != nullptr && kernel.format->precision == precision) return *kernel.format;
+  }
+  return kFp32Format;
+}
+
 std::shared_ptr<const BoundKernel> bind_micro_kernel(const GemmProblem& problem, int64_t task_rows,
                                                      size_t& own_bytes) {
   const std::shared_ptr<BoundKernel> kernel = choose_micro_kernel(problem).bind(problem);

@@ -39,7 +39,21 @@ struct WeightFormat {
   Tensor (*pack)(WeightStore&, const Tensor& panels) = nullptr;
   /// If it rounds both sides to integers of this width, with scales of its own.
   int rounded_bits = 0;
+  /// These are set where it is quick enough to make in each run. `pack` then works a panel at a time.
+  Precision precision = Precision::fp32;
+  int64_t (*panel_words)(int64_t depth) = nullptr;
+  void (*pack_panel)(const float* panel, int64_t depth, int32_t* out) = nullptr;
 };
+
+/// A `WeightFormat::pack` that is made of the format's other two functions.
+template <auto kPanelWords, auto kPackPanel>
+Tensor pack_by_panels(WeightStore& store, const Tensor& panels) {
+  const int64_t depth = panels.dim(1), words = kPanelWords(depth);
+  Tensor packed = store.allocate({panels.dim(0), words / kPanel, kPanel}, DType::int32);
+  for (int64_t panel = 0; panel < panels.dim(0); ++panel)
+    kPackPanel(panels.data<float>() + panel * depth * kPanel, depth, packed.data<int32_t>() + panel * words);
+  return packed;
+}
 
 /// The formats that lowering packs a model's weights in.
 inline constexpr WeightFormat kFp32Format{"fp32"};
@@ -47,9 +61,15 @@ inline constexpr WeightFormat kBlockFormat{"blocks"};
 inline constexpr WeightFormat kInt8Format{"int8"};
 inline constexpr WeightFormat kClippedInt8Format{"clipped int8"};
 
+/// As many bytes of a panel as the float32 kernel takes at once. Deeper sums pass through the result.
+inline constexpr int64_t kBf16DepthBlock = 2 * kDepthBlock;
+
 /// The GEMMs of one step. A micro-kernel is chosen for all of them together, so that the sums of a row do not
 /// depend on the task that it falls to.
 struct GemmProblem {
+  /// Whether blocks that start at the same row have the same rows. Those of two groups do not.
+  bool has_rows_in_common() const { return layer != nullptr && layer->groups() == 1; }
+
   const BindRequest& request;
   const PackedWeights& weights;
   /// Of a typical one, before it is cut into tasks.
@@ -77,6 +97,11 @@ struct GemmBlock {
   /// sizes.
   const uint8_t* int8_a = nullptr;
   const uint8_t* const* int8_indirection = nullptr;
+  /// Likewise for data, and for a result and its residual, that are stored as bfloat16.
+  const uint16_t* bf16_a = nullptr;
+  const uint16_t* const* bf16_indirection = nullptr;
+  uint16_t* bf16_c = nullptr;
+  const uint16_t* bf16_residual = nullptr;
 };
 
 /// A micro-kernel that has been set up for one step.
@@ -135,6 +160,9 @@ const MicroKernel& choose_micro_kernel(const GemmProblem& problem);
 
 /// The first that suits the request, or else float32.
 const WeightFormat& choose_format(const FormatRequest& request);
+
+/// The format for a right side that arrives at run time. It is float32 unless the precision has another.
+const WeightFormat& run_time_format(Precision precision);
 
 /// Chooses, binds and reserves, for a step that makes its own blocks of up to `task_rows`.
 std::shared_ptr<const BoundKernel> bind_micro_kernel(const GemmProblem& problem, int64_t task_rows,

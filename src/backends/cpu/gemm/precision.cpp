@@ -24,7 +24,8 @@ GemmUse use_of(const GemmParams& params) {
   return params.method() == ConvMethod::winograd2 ? GemmUse::inner : GemmUse::cancelling;
 }
 
-/// A rule that packs float32 weights again, in the format that suits each layer's precision.
+/// A rule that packs float32 weights again, in the format that suits each layer's precision. It also gives
+/// attention its own.
 class Repacker {
  public:
   Repacker(const Graph& graph, const PrecisionPlan& plan, bool had_float16)
@@ -37,6 +38,10 @@ class Repacker {
       return repack(builder, node, *grouped, GemmUse::inner);
     if (const auto layer = ops::kRecurrence.match(&node))
       return repack(builder, node, *layer, GemmUse::inner);
+    if (auto attention = ops::kAttention.match(&node)) {
+      attention->precision = run_time_format(plan_.of(node)).precision;
+      return ops::kAttention.emit_again(builder, node, *attention);
+    }
     if (!node.is(ops::kDepthwise)) return {};
     // What stays float32 moves too, so that the memory of the first packing can be freed.
     Ids inputs = node.inputs;
@@ -72,7 +77,7 @@ class Repacker {
     if (layer == nullptr || params.groups() > 1) return {};
     const std::optional<Smoothed> result =
         smoothed(*builder.constant(params.weights.values.id), builder.constant(params.post_ops.bias.id),
-                 params.weights.columns, *layer);
+                 params.weights.columns, *layer, params.convolution);
     if (!result) return {};
     params.weights.smoothing = builder.add_constant(result->terms);
     params.post_ops.bias = builder.add_constant(result->bias);

@@ -7,6 +7,7 @@
 #include "backends/cpu/gemm/kernels/rounded.hpp"
 #include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/weight_store.hpp"
+#include "passes/quantisation/compensation.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -31,10 +32,28 @@ std::vector<double> weight_sizes(const Tensor& panels, size_t channels) {
   return sizes;
 }
 
+/// Leaves each weight on the level to which packing will round it.
+void round_taps(Tensor& panels, const Window& window, double correlation) {
+  constexpr float kLimit = 127;
+  const qdq::TapRounder rounder(window.kernel, window.dilations, correlation);
+  const int64_t depth = panels.dim(1);
+  for (int64_t start = 0; start < panels.size(); start += depth * kPanel) {
+    const std::span panel = panels.values<float>().subspan(start, depth * kPanel);
+    std::array<float, kPanel> steps, gains;
+    steps.fill(std::numeric_limits<float>::min());
+    for (size_t i = 0; i < panel.size(); ++i)
+      steps[i % kPanel] = std::max(steps[i % kPanel], std::abs(panel[i]) / kLimit);
+    std::ranges::transform(steps, gains.begin(), [](float step) { return 1 / step; });
+    row_kernels().scale_columns(panel.data(), gains.data(), panel.data(), depth, kPanel);
+    rounder.round(panel, std::ssize(panel) / element_count(window.kernel), kLimit);
+    row_kernels().scale_columns(panel.data(), steps.data(), panel.data(), depth, kPanel);
+  }
+}
+
 }  // namespace
 
 std::optional<Smoothed> smoothed(const Tensor& panels, const Tensor* bias, int64_t columns,
-                                 const LayerPlan& plan) {
+                                 const LayerPlan& plan, const std::optional<Convolution>& convolution) {
   const int64_t depth = panels.dim(1);
   const size_t channels = plan.spreads.size();
   if (channels == 0 || plan.means.size() != channels || depth % channels != 0) return std::nullopt;
@@ -55,6 +74,7 @@ std::optional<Smoothed> smoothed(const Tensor& panels, const Tensor* bias, int64
   for (int64_t start = 0; start < panels.size(); start += depth * kPanel)
     row_kernels().scale_panel(panels.data<float>() + start, inverses.data(),
                               result.panels.data<float>() + start, depth);
+  if (convolution && plan.correlation != 0) round_taps(result.panels, convolution->window, plan.correlation);
   gemm_kernels().multiply({.m = 1,
                            .n = columns,
                            .depth = depth,

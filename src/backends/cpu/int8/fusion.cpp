@@ -51,12 +51,18 @@ class Absorber {
     const std::optional<PoolParams> pool = ops::kPool.match(node);
     if (node->is("ReduceMean") || (pool && !pool->is_max))
       return into_mean(*node, pool.value_or(PoolParams()));
-    if (node->def->is_view || pool || is_any_of(*node, {"Transpose", "Slice", "Gather", "Expand"})) {
+    const bool resizes = node->is("Resize") &&
+                         node->attrs.get_string("coordinate_transformation_mode", "") != "tf_crop_and_resize";
+    if (resizes && node->attrs.get_string("mode", "nearest") != "nearest") return into_resize(*node);
+    const bool interleaves = node->is(ops::kInterleave) && node->inputs.size() == 1;
+    if (node->def->is_view || pool || resizes || interleaves ||
+        is_any_of(*node, {"Transpose", "Slice", "Gather", "Expand", "DepthToSpace"})) {
       Ids inputs = node->inputs;
       inputs[0] = absorb(inputs[0], steps - 1);
       return inputs[0] == kNoValue ? kNoValue : builder_.copy(*node, std::move(inputs)).front();
     }
-    return into_add(*node);
+    if (const ValueId sum = into_add(*node); sum != kNoValue) return sum;
+    return node->is("Relu") ? through_relu(*node, steps) : kNoValue;
   }
 
  private:
@@ -156,6 +162,25 @@ class Absorber {
     pool.data = source->bytes;
     pool.quant_params = {source->quant_params, result_};
     return ops::kPool.emit(builder_, pool).front();
+  }
+
+  /// Zero is on the grid, so a Relu may as well come after the rounding.
+  ValueId through_relu(const Node& relu, int steps) {
+    Ids inputs = quantiser_.inputs;
+    inputs[0] = absorb(relu.inputs[0], steps - 1);
+    if (inputs[0] == kNoValue) return kNoValue;
+    return by_table(builder_.copy(relu, {builder_.op("DequantizeLinear", inputs)}).front());
+  }
+
+  ValueId into_resize(Node resize) {
+    const std::optional<Source> source = source_of(resize.inputs[0]);
+    if (!source || builder_.rank(source->bytes) != 4 || resize.attrs.get_bool("antialias")) return kNoValue;
+    Ids inputs = resize.inputs;
+    inputs[0] = source->bytes;
+    // The region counts only where it is cropped.
+    inputs[1] = kNoValue;
+    set_params(resize, Int8ResizeParams{{source->quant_params, result_}, dtype_});
+    return builder_.op(ops::kInt8Resize, std::move(inputs), resize.attrs);
   }
 
   /// An Add, perhaps under a Relu or Clip.

@@ -2,11 +2,13 @@
 // row needs are blended into one, which is then resized along that axis.
 #include <cstring>
 
+#include "backends/cpu/operators.hpp"
 #include "backends/cpu/sampling/kernels/sampling.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
 #include "base/convert.hpp"
 #include "ops/movement/resize.hpp"
+#include "ops/support/spelling.hpp"
 
 namespace planish::cpu {
 namespace {
@@ -147,7 +149,7 @@ struct ValueTable {
   bool is_local = true;
 };
 
-Call bind_float_resize(Resize<float> step) {
+Resize<float> of_floats(Resize<float> step) {
   if (step.across.stride >= kPanel / 2) {
     step.resize_row = [](const Resize<float>& resize, const void* input, const Blend<float>& rows,
                          float* blended, void* out) {
@@ -167,7 +169,7 @@ Call bind_float_resize(Resize<float> step) {
           static_cast<float*>(out));
     };
   }
-  return call_of(std::move(step), "resize");
+  return step;
 }
 
 /// With a constant `kBytes` in a pixel, the copy is one instruction. 0 stands for any size.
@@ -256,14 +258,55 @@ Call bind_resize(const BindRequest& request) {
   // To pick a few pixels is quicker than to gather them with vectors.
   const bool picks_few = axes[last].output_size < axes[last].input_size &&
                          request.node.attrs.get_string("mode", "nearest") == "nearest";
-  return dtype == DType::float32 && !picks_few ? bind_float_resize({request, axes, last})
+  return dtype == DType::float32 && !picks_few ? call_of(of_floats({request, axes, last}), "resize")
                                                : bind_wide_resize({request, axes, last}, dtype);
+}
+
+void infer_int8_resize(InferContext& ctx) {
+  ctx.set_dtype(0, ops::kInt8Resize.params(ctx.node()).result_type);
+  ctx.set_shape(0, Dims(ctx.rank(0)));
+  ctx.set_shape(0, resized_shape(ctx));
+}
+
+/// Floats exist only for the row at hand.
+Call bind_int8_resize(const BindRequest& request) {
+  const int64_t longest =
+      std::max(std::ranges::max(request.input_shape(0)), std::ranges::max(request.output_shape()));
+  require(longest <= kLongestAxis, "cannot resize a quantised image with a side of {}", longest);
+  std::vector<ResizeAxis> axes = resize_axes(request.facts());
+  size_t last = axes.size() - 1;
+  while (last > 0 && axes[last].taps == 0) --last;
+  if (axes[last].taps == 0) {
+    const int64_t size = axes[last].output_size;
+    axes[last] = {axes[last].input_size, size, 1, axis_range(0, size), std::vector<double>(size, 1)};
+  }
+  Resize<float> step = of_floats({request, axes, last});
+  // The input rows, and then the output row, follow the blended one in scratch memory.
+  const int64_t pitch = round_up(step.row_length, kPanel) + kPanel,
+                output_length = step.across.output * step.across.stride;
+  size_t bytes = step.parallel_for.own_bytes();
+  step.blended = ScratchArray<float>(bytes, (step.blended_rows + 1) * pitch + output_length);
+  step.parallel_for = step.parallel_for.with_own_bytes(bytes);
+  Ints places = axis_range(1, step.blended_rows + 2);
+  for (int64_t& place : places) place *= pitch;
+  step.resize_row =
+      [=, of_row = step.resize_row, quant_params = ops::kInt8Resize.params(request.node).quant_params](
+          const Resize<float>& resize, const void* input, Blend<float> rows, float* blended, void* out) {
+        for (int64_t tap = 0; tap < rows.taps; ++tap)
+          int8_kernels().dequantise(static_cast<const uint8_t*>(input) + rows.offsets[tap], rows.length,
+                                    quant_params[0], blended + places[tap]);
+        rows.offsets = places.data();
+        of_row(resize, blended, rows, blended, blended + places.back());
+        int8_kernels().quantise(blended + places.back(), output_length, quant_params[1],
+                                static_cast<uint8_t*>(out));
+      };
+  return call_of(std::move(step), "int8 resize");
 }
 
 }  // namespace
 
 StepKinds resize_steps() {
-  return {{"Resize", bind_resize}};
+  return {{"Resize", bind_resize}, {ops::kInt8Resize, bind_int8_resize, infer_int8_resize}};
 }
 
 }  // namespace planish::cpu

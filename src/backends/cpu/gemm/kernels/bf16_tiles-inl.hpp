@@ -1,7 +1,7 @@
-
 #include "backends/cpu/gemm/kernels/fp32.hpp"
 // The bf16 GEMM, over `Vec add_dot(Vec sums, Words a, Words b)`, which adds both products of each lane's
-// pair. bf16.cpp includes this once for each form of that primitive, in a namespace of the form's own.
+// pair, and over `Rounder`. bf16.cpp includes this once for each form of those, in a namespace of the form's
+// own.
 
 /// `ahead` is this tile's share of the weights that come next: `step` values of each panel for every pair.
 template <int kRows, int kWidth>
@@ -14,8 +14,14 @@ void multiply_tile(const Gemm& gemm, const PackedBf16& pairs, int64_t row, int64
   Vec sums[kRows][kWidth];
   clear(sums);
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
-    PLANISH_UNROLL for (int i = 0; i < kWidth * kLanes; i += kPanel)
-        prefetch_for_write(gemm.c + (row + r) * gemm.c_stride + column + i);
+    const int64_t position = (row + r) * gemm.c_stride + column;
+    if (pairs.c != nullptr) {
+      PLANISH_UNROLL for (int i = 0; i < kWidth * kLanes; i += 2 * kPanel)
+          prefetch_for_write(pairs.c + position + i);
+    } else {
+      PLANISH_UNROLL for (int i = 0; i < kWidth * kLanes; i += kPanel)
+          prefetch_for_write(gemm.c + position + i);
+    }
   }
   for (int64_t k = 0; k < count; ++k, b += kPanel, ahead += step) {
     Words columns[kWidth];
@@ -28,6 +34,7 @@ void multiply_tile(const Gemm& gemm, const PackedBf16& pairs, int64_t row, int64
       PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) sums[r][v] = add_dot(sums[r][v], pair, columns[v]);
     }
   }
+  if (pairs.c != nullptr) return store_bf16_tile<Rounder>(gemm, pairs, row, column, sums);
   const bool is_inside = kRows > 1 && row + kRows <= gemm.m && column + kWidth * kLanes <= gemm.n;
   is_inside ? store_whole_tile(gemm, row, column, sums) : store_tile(gemm, row, column, sums);
 }

@@ -49,16 +49,39 @@ struct BFloat16 {
     return as_floats(hn::ShiftLeft<16>(hn::PromoteTo(WordLanes(), hn::LoadU(HalfLanes(), from))));
   }
 
-  static HWY_INLINE void store(Vec values, uint16_t* to) {
+  /// In the low half of each lane.
+  static HWY_INLINE Words rounded(Vec values) {
     const Words bits = hn::BitCast(WordLanes(), values);
-    const Words rounded = bits + splat_word(0x7FFF) + hn::And(hn::ShiftRight<16>(bits), splat_word(1));
+    const Words carried = bits + splat_word(0x7FFF) + hn::And(hn::ShiftRight<16>(bits), splat_word(1));
     // Rounding could carry a NaN over into a number.
     const Vec result =
-        hn::IfThenElse(values == values, as_floats(rounded), as_floats(splat_word(0x7FC00000)));
-    const Words upper = hn::ShiftRight<16>(hn::BitCast(WordLanes(), result));
-    hn::StoreU(hn::DemoteTo(HalfLanes(), hn::BitCast(IntLanes(), upper)), HalfLanes(), to);
+        hn::IfThenElse(values == values, as_floats(carried), as_floats(splat_word(0x7FC00000)));
+    return hn::ShiftRight<16>(hn::BitCast(WordLanes(), result));
+  }
+
+  static HWY_INLINE void store(Vec values, uint16_t* to) {
+    hn::StoreU(hn::DemoteTo(HalfLanes(), hn::BitCast(IntLanes(), rounded(values))), HalfLanes(), to);
   }
 };
+
+/// Finishes a tile whose residual and result are bfloat16. `Format` rounds.
+template <class Format, int kRows, int kWidth>
+HWY_INLINE void store_bf16_tile(const Gemm& given, const PackedBf16& pairs, int64_t row, int64_t column,
+                                const Vec (&sums)[kRows][kWidth]) {
+  const Gemm gemm = given;
+  uint16_t* const c = pairs.c;
+  const uint16_t* const residual = pairs.residual;
+  PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
+    if (row + r == gemm.m) break;
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
+      const int64_t position = (row + r) * gemm.c_stride + column + v * kLanes;
+      Vec sum = sums[r][v];
+      if (gemm.bias != nullptr) sum += load(gemm.bias + column + v * kLanes);
+      if (residual != nullptr) sum += BFloat16::load(residual + position);
+      Format::store(clamped(sum, splat(gemm.clamp.low), splat(gemm.clamp.high)), c + position);
+    }
+  }
+}
 
 }  // namespace planish::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();

@@ -1,6 +1,8 @@
 // The GEMM of int8, and of int16. A processor with an int8 dot product (VNNI, NEON's SDOT) multiplies four
 // values to a lane. `vpmaddubsw` saturates at 16 bits, so other x86 processors either widen both sides to
 // int16 first, or take clipped weights.
+#include <utility>
+
 #include "backends/cpu/gemm/kernels/neon.hpp"
 #include "backends/cpu/simd/targets.hpp"
 
@@ -9,6 +11,7 @@
 #include <hwy/foreach_target.h>
 
 #include "backends/cpu/int8/kernels/dots-inl.hpp"
+#include "backends/cpu/int8/kernels/quantizer-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace planish::cpu::HWY_NAMESPACE {
@@ -27,8 +30,42 @@ struct Ahead {
   int64_t step;
 };
 
+/// Takes the sums of one tile after another, down some columns, from registers to 8-bit results.
+class Requantiser {
+ public:
+  HWY_INLINE Requantiser(const Sums& block, int64_t column)
+      : quantizer_(block.quant_params, block.clamp),
+        offsets_(block.offsets + column),
+        scales_(block.scales + column),
+        bias_(block.bias + column),
+        out_(static_cast<uint8_t*>(block.out) + column),
+        stride_(block.out_stride) {}
+
+  template <int kRows, int kWidth>
+  HWY_INLINE void write(const IntVec (&sums)[kRows][kWidth]) {
+    Vec values[kRows][kWidth];
+    PLANISH_UNROLL for (int v = 0; v < kWidth; ++v) {
+      const IntVec offsets = load(offsets_ + v * kLanes);
+      const Vec scales = load(scales_ + v * kLanes), bias = load(bias_ + v * kLanes);
+      PLANISH_UNROLL for (int r = 0; r < kRows; ++r) values[r][v] =
+          fma(hn::ConvertTo(Floats(), sums[r][v] + offsets), scales, bias);
+    }
+    const Quantizer quantizer = quantizer_;
+    const int64_t stride = stride_;
+    uint8_t* const out = std::exchange(out_, out_ + kRows * stride);
+    PLANISH_UNROLL for (int r = 0; r < kRows; ++r) quantizer.write(values[r], out + r * stride);
+  }
+
+ private:
+  Quantizer quantizer_;
+  const int32_t* offsets_;
+  const float *scales_, *bias_;
+  uint8_t* out_;
+  int64_t stride_;
+};
+
 template <Dot kDot, int kRows, int kWidth>
-HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
+HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead, Requantiser* requantiser) {
   IntVec sums[kRows][kWidth];
   const std::byte* rows[kRows];
   PLANISH_UNROLL for (int r = 0; r < kRows; ++r) {
@@ -80,23 +117,26 @@ HWY_INLINE void multiply_tile(const IntegerGemm& tile, Ahead& ahead) {
     }
   };
   if (tile.adds) for_each_sum([](IntVec& sum, const int32_t* c) HWY_ATTR { sum += load(c); });
+  if constexpr (kDot == dot_int8) {
+    if (requantiser != nullptr) return requantiser->write(sums);
+  }
   for_each_sum([](IntVec& sum, int32_t* c) HWY_ATTR { store(sum, c); });
 }
 
 /// Runs `count` tiles, one below the other, and moves the slice on past them.
 template <Dot kDot, int kRows, int kWidth>
-void multiply_tiles(IntegerGemm& slice, int64_t count, Ahead& ahead) {
+void multiply_tiles(IntegerGemm& slice, int64_t count, Ahead& ahead, Requantiser* requantiser) {
   IntegerGemm tile = slice;
   Ahead coming = ahead;
   for (; count > 0; --count, tile.a += kRows * tile.a_stride, tile.c += kRows * tile.c_stride) {
-    multiply_tile<kDot, kRows, kWidth>(tile, coming);
+    multiply_tile<kDot, kRows, kWidth>(tile, coming, requantiser);
   }
   slice.a = tile.a;
   slice.c = tile.c;
   ahead = coming;
 }
 
-using TileKernels = std::array<void (*)(IntegerGemm&, int64_t, Ahead&), kTileRows>;
+using TileKernels = std::array<void (*)(IntegerGemm&, int64_t, Ahead&, Requantiser*), kTileRows>;
 
 template <Dot kDot, int kWidth>
 constexpr TileKernels kTiles{multiply_tiles<kDot, 1, kWidth>, multiply_tiles<kDot, 2, kWidth>,
@@ -160,8 +200,16 @@ void multiply(const IntegerGemm& gemm) {
       ahead.next = done + slice.groups < gemm.groups ? slice.b + slice.groups * kPanel
                                                      : panel + kTilePanels * gemm.panel_stride;
       if (kWidens) widen(slice, words);
-      if (tall_tiles > 0) tiles[low_height](slice, tall_tiles, ahead);
-      tiles[low_height - 1](slice, count - tall_tiles, ahead);
+      const auto run_tiles = [&](Requantiser* requantiser) PLANISH_INLINE {
+        if (tall_tiles > 0) tiles[low_height](slice, tall_tiles, ahead, requantiser);
+        tiles[low_height - 1](slice, count - tall_tiles, ahead, requantiser);
+      };
+      if (gemm.requantised != nullptr && done + kMaxGroups >= gemm.groups) {
+        Requantiser requantiser(*gemm.requantised, column);
+        run_tiles(&requantiser);
+      } else {
+        run_tiles(nullptr);
+      }
     }
     column += width;
   }
@@ -220,7 +268,7 @@ void gather(const Gather& given) {
 
 IntegerGemmKernels make_table() {
   if (has_dot_products()) {
-    constexpr Int8Gemm kDirect{gather<uint8_t>, multiply<dot_int8, false>, 1, kByteOffset};
+    constexpr Int8Gemm kDirect{gather<uint8_t>, multiply<dot_int8, false>, 1, kByteOffset, true};
     return {kDirect,
             kDirect,
             multiply_outliers,

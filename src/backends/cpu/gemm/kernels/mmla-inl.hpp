@@ -3,7 +3,7 @@
 // both share one tile.
 #pragma once
 
-#include "backends/cpu/gemm/kernels/narrow-inl.hpp"
+#include "backends/cpu/gemm/kernels/float16-inl.hpp"
 #include "backends/cpu/gemm/kernels/neon.hpp"
 
 HWY_PUSH_ATTRIBUTES("arch=armv8.2-a+crypto+i8mm+bf16")
@@ -89,10 +89,12 @@ HWY_NOINLINE void multiply_int8_tile(const MatrixTile& tile, int32_t* c, int64_t
 }
 
 template <int kRows>
-HWY_NOINLINE void multiply_bf16_tile(const MatrixTile& tile, const Gemm& gemm, int64_t row, int64_t column) {
+HWY_NOINLINE void multiply_bf16_tile(const MatrixTile& tile, const Gemm& gemm, const PackedBf16& pairs,
+                                     int64_t row, int64_t column) {
   Vec sums[kRows][kPanelVectors];
   multiply_matrix_tile(tile, sums);
-  store_tile(gemm, row, column, sums);
+  pairs.c != nullptr ? store_bf16_tile<BFloat16>(gemm, pairs, row, column, sums)
+                     : store_tile(gemm, row, column, sums);
 }
 
 inline void multiply_int8_matrices(const IntegerGemm& gemm) {
@@ -121,7 +123,7 @@ inline void multiply_bf16_matrices(const Gemm& gemm, const PackedBf16& pairs) {
     for (int64_t row = 0; row < gemm.m; row += kTileRows) {
       const MatrixTile tile{reinterpret_cast<const std::byte*>(pairs.a + row * pairs.count),
                             pairs.count * kGroupBytes, HWY_MIN(kTileRows, gemm.m - row), zipped, pairs.count};
-      kTiles[(tile.rows - 1) / 2](tile, gemm, row, column);
+      kTiles[(tile.rows - 1) / 2](tile, gemm, pairs, row, column);
     }
   }
 }

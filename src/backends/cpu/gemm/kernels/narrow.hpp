@@ -28,9 +28,32 @@ struct PackedBf16 {
   const uint32_t* b = nullptr;
   int64_t panel_stride = 0;
   int64_t count = 0;
+  /// If set, these take the place of the `Gemm`'s own, whose columns must then be whole panels.
+  uint16_t* c = nullptr;
+  const uint16_t* residual = nullptr;
+};
+
+/// Lays out a slice of the depth of a GEMM's left side, as bfloat16 rows of an even length.
+template <class T>
+struct Bf16Rows {
+  int64_t rows = 0;
+  /// As in `Gemm`.
+  int64_t depth = 0;
+  const T* a = nullptr;
+  int64_t a_stride = 0;
+  const T* const* indirection = nullptr;
+  int64_t first = 0, count = 0;
+  /// `kPanel` more values may be written.
+  uint16_t* out = nullptr;
 };
 
 struct Bf16Kernels {
+  /// Rounds to nearest even. A denormal may become zero, as it does in the product.
+  void (*round_rows)(const Bf16Rows<float>&);
+  void (*copy_rows)(const Bf16Rows<uint16_t>&);
+  /// From `depth` rows of a float32 panel.
+  void (*pack_panel)(const float* panel, int64_t depth, int32_t* out);
+
   using Multiply = void (*)(const Gemm&, const PackedBf16&);
   /// On the processor's bf16 dot product; null if it has none.
   Multiply dot;

@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "backends/cpu/gemm/kernels/neon.cpp"
 #include <hwy/foreach_target.h>
 
-#include "backends/cpu/gemm/kernels/narrow-inl.hpp"
+#include "backends/cpu/gemm/kernels/float16-inl.hpp"
 
 #if HWY_TARGET == HWY_NEON
 #include "backends/cpu/gemm/kernels/interleaved-inl.hpp"

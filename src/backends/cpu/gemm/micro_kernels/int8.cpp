@@ -40,6 +40,8 @@ class Int8Kernel final : public BoundKernel {
       outliers_ = problem.weights.outliers;
     may_read_in_place_ = !problem.is_indirect && problem.depth % kGroupBytes == 0 &&
                          kernels_.gathered_bytes == 1 && !outliers_;
+    requantises_ =
+        kernels_.can_requantise && !has_weight_zero_points_ && is_8_bit(problem.request.outputs[0].dtype);
   }
 
   std::string describe(std::string_view /*step*/) const override {
@@ -96,6 +98,13 @@ class Int8Kernel final : public BoundKernel {
       gemm.n = gemm.c_stride = round_up(chunk.count, kPanel);
       gemm.b = frame.input<int32_t>(weights_, (block.column + done) * depth_groups_);
       if (outliers_) start_from_outliers(frame, gemm, chunk, scratch);
+      if (requantises_ && chunk.count == gemm.n) {
+        const Sums results = stage_.block_of(frame, {block.row, gemm.m}, chunk);
+        IntegerGemm whole = gemm;
+        whole.requantised = &results;
+        kernels_.multiply(whole);
+        continue;
+      }
       kernels_.multiply(gemm);
       if (has_weight_zero_points_)
         subtract_zero_points(gemm, stage_.terms(frame, OutputStage::weight_zero_point) + chunk.first,
@@ -162,6 +171,8 @@ class Int8Kernel final : public BoundKernel {
   bool is_clipped_, has_weight_zero_points_;
   /// Whether gathering would only copy the rows, given data of the sign that the kernel takes.
   bool may_read_in_place_;
+  /// Whether the kernel can finish whole panels by itself.
+  bool requantises_;
   int64_t rows_, groups_;
   /// Of one group.
   int64_t columns_;

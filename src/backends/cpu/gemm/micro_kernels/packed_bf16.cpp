@@ -9,36 +9,31 @@
 namespace planish::cpu {
 namespace {
 
-// As many bytes of a panel as the float32 kernel takes at once.
-constexpr int64_t kPairDepth = 2 * kDepthBlock;
-
 bool suits_packed_bf16(const FormatRequest& request) {
   return request.precision == Precision::bf16 && request.use == GemmUse::layer;
 }
 
-Tensor pack_pairs(WeightStore& store, const Tensor& weights) {
-  const int64_t rows = weights.dim(1);
-  Tensor pairs = store.allocate({weights.dim(0), ceil_div(rows, 2), kPanel}, DType::uint32);
-  const auto narrow = float16_kernels().bfloat16.narrow;
-  uint32_t* out = pairs.data<uint32_t>();
-  for (int64_t panel = 0; panel < weights.dim(0); ++panel) {
-    for (int64_t row = 0; row < rows; row += 2) {
-      std::array<uint16_t, 2 * kPanel> rounded{};
-      narrow(weights.data<float>() + (panel * rows + row) * kPanel, rounded.data(),
-             std::min<int64_t>(2, rows - row) * kPanel);
-      for (size_t i = 0; i < kPanel; ++i) *out++ = rounded[i] | uint32_t{rounded[kPanel + i]} << 16;
-    }
-  }
-  return pairs;
+int64_t bf16_panel_words(int64_t depth) {
+  return ceil_div(depth, 2) * kPanel;
 }
 
-constexpr WeightFormat kPackedBf16Format{"packed bf16", suits_packed_bf16, pack_pairs};
+void pack_bf16_panel(const float* panel, int64_t depth, int32_t* out) {
+  bf16_kernels().pack_panel(panel, depth, out);
+}
+
+constexpr WeightFormat kPackedBf16Format{.name = "packed bf16",
+                                         .suits = suits_packed_bf16,
+                                         .pack = pack_by_panels<bf16_panel_words, pack_bf16_panel>,
+                                         .precision = Precision::bf16,
+                                         .panel_words = bf16_panel_words,
+                                         .pack_panel = pack_bf16_panel};
 
 class PackedBf16Kernel final : public BoundKernel {
  public:
   PackedBf16Kernel(const GemmProblem& problem, Bf16Kernels::Multiply Bf16Kernels::* kernel)
       : weights_(problem.weights.values),
         depth_(problem.taps * problem.depth),
+        keeps_rows_(problem.has_rows_in_common()),
         multiply_(bf16_kernels().*kernel) {
     static std::atomic_flag has_warned;
     if (bf16_kernels().dot == nullptr && !has_warned.test_and_set()) {
@@ -50,45 +45,48 @@ class PackedBf16Kernel final : public BoundKernel {
 
   std::string describe(std::string_view step) const override { return text("bf16 {}", step); }
 
+  bool keeps_rows() const override { return keeps_rows_; }
+
   void reserve(int64_t rows, size_t& own_bytes, size_t& /*shared_bytes*/) override {
-    rounded_ =
-        ScratchArray<uint16_t>(own_bytes, (rows + kTileRows) * std::min(round_up(depth_, 2), kPairDepth));
+    rounded_ = ScratchArray<uint16_t>(
+        own_bytes, (rows + kTileRows) * std::min(round_up(depth_, 2), kBf16DepthBlock) + kPanel);
   }
 
   void multiply(const Frame& frame, GemmBlock& block, std::byte* scratch) const override {
-    const int64_t pairs = ceil_div(depth_, 2);
-    const Parts slices(depth_, ceil_div(depth_, kPairDepth), 2);
+    const int64_t depth = block.gemm.taps * block.gemm.depth, pairs = ceil_div(depth, 2);
+    const Parts slices(depth, ceil_div(depth, kBf16DepthBlock), 2);
     for (int64_t index = 0; index < slices.count(); ++index) {
       const Range slice = slices[index];
-      round_rows(block.gemm, slice, rounded_.in(scratch));
-      multiply_(slice_of(block.gemm, slice.first == 0, slice.end() == depth_),
+      if (!block.repeats_rows || slices.count() > 1) lay_out_rows(block, slice, rounded_.in(scratch));
+      multiply_(slice_of(block.gemm, slice.first == 0, slice.end() == depth),
                 {.a = reinterpret_cast<const uint32_t*>(rounded_.in(scratch)),
                  .b = frame.input<uint32_t>(weights_, block.column * pairs + slice.first / 2 * kPanel),
                  .panel_stride = pairs * kPanel,
-                 .count = ceil_div(slice.count, 2)});
+                 .count = ceil_div(slice.count, 2),
+                 .c = block.bf16_c,
+                 .residual = block.bf16_residual});
     }
   }
 
  private:
   /// Pads each row to whole pairs, and the rows to whole tiles.
-  static void round_rows(const Gemm& gemm, Range slice, uint16_t* out) {
-    const auto narrow = float16_kernels().bfloat16.narrow;
-    const int64_t length = round_up(slice.count, 2);
-    for (int64_t row = 0; row < gemm.m; ++row, out += length) {
-      out[length - 1] = 0;
-      for (int64_t tap = slice.first / gemm.depth; tap * gemm.depth < slice.end(); ++tap) {
-        const float* const values =
-            gemm.indirection != nullptr ? gemm.indirection[tap * gemm.m + row] : gemm.a + row * gemm.a_stride;
-        const int64_t first = std::max(slice.first, tap * gemm.depth);
-        narrow(values + (first - tap * gemm.depth), out + (first - slice.first),
-               std::min(slice.end(), (tap + 1) * gemm.depth) - first);
-      }
+  static void lay_out_rows(const GemmBlock& block, Range slice, uint16_t* out) {
+    const Gemm& gemm = block.gemm;
+    if (gemm.a != nullptr || gemm.indirection != nullptr) {
+      bf16_kernels().round_rows(
+          {gemm.m, gemm.depth, gemm.a, gemm.a_stride, gemm.indirection, slice.first, slice.count, out});
+    } else {
+      bf16_kernels().copy_rows({gemm.m, gemm.depth, block.bf16_a, gemm.a_stride, block.bf16_indirection,
+                                slice.first, slice.count, out});
     }
-    if (gemm.m % kTileRows > 1) std::fill_n(out, (kTileRows - gemm.m % kTileRows) * length, 0);
+    const int64_t length = round_up(slice.count, 2);
+    if (gemm.m % kTileRows > 1)
+      std::fill_n(out + gemm.m * length, (kTileRows - gemm.m % kTileRows) * length, 0);
   }
 
   InputRef weights_;
   int64_t depth_;
+  bool keeps_rows_;
   Bf16Kernels::Multiply multiply_;
   ScratchArray<uint16_t> rounded_;
 };

@@ -22,17 +22,28 @@ bool suits_rounding(const FormatRequest& request) {
 }
 
 template <int kBits>
-Tensor round_panels(WeightStore& store, const Tensor& panels) {
-  const int64_t depth = panels.dim(1), rows = groups_of(depth, kBits) + kColumnTerms;
-  Tensor codes = store.allocate({panels.dim(0), rows, kPanel}, DType::int32);
-  for (int64_t panel = 0; panel < panels.dim(0); ++panel)
-    rounded_kernels().round_panel(panels.data<float>() + panel * depth * kPanel, depth, kBits,
-                                  codes.data<int32_t>() + panel * rows * kPanel);
-  return codes;
+int64_t rounded_panel_words(int64_t depth) {
+  return (groups_of(depth, kBits) + kColumnTerms) * kPanel;
 }
 
-constexpr WeightFormat kInt16RowsFormat{"int16 rows", suits_rounding<Precision::int16>, round_panels<16>, 16};
-constexpr WeightFormat kInt8RowsFormat{"int8 rows", suits_rounding<Precision::int8>, round_panels<8>, 8};
+template <int kBits>
+void round_panel(const float* panel, int64_t depth, int32_t* out) {
+  rounded_kernels().round_panel(panel, depth, kBits, out);
+}
+
+template <Precision kPrecision, int kBits>
+constexpr WeightFormat rows_format(std::string_view name) {
+  return {name,
+          suits_rounding<kPrecision>,
+          pack_by_panels<rounded_panel_words<kBits>, round_panel<kBits>>,
+          kBits,
+          kPrecision,
+          rounded_panel_words<kBits>,
+          round_panel<kBits>};
+}
+
+constexpr WeightFormat kInt16RowsFormat = rows_format<Precision::int16, 16>("int16 rows");
+constexpr WeightFormat kInt8RowsFormat = rows_format<Precision::int8, 8>("int8 rows");
 
 class RoundedKernel final : public BoundKernel {
  public:
@@ -41,11 +52,10 @@ class RoundedKernel final : public BoundKernel {
       : weights_(problem.weights.values),
         smoothing_(problem.weights.smoothing),
         rows_(problem.rows),
-        columns_(problem.weights.columns / problem.layer->groups()),
+        columns_(problem.weights.columns / (problem.layer != nullptr ? problem.layer->groups() : 1)),
         depth_(problem.taps * problem.depth),
-        is_padded_(problem.layer->live_rows),
-        // The rows of one group are not those of the next.
-        keeps_rows_(problem.layer->groups() == 1),
+        is_padded_(problem.layer != nullptr && problem.layer->live_rows),
+        keeps_rows_(problem.has_rows_in_common()),
         rounding_{.bits = bits, .code_bytes = 2, .is_paired = is_paired},
         multiply_(is_paired ? rounded_kernels().multiply_in_pairs : integer_gemm_kernels().multiply_int16) {
     if (const Int8Gemm& bytes = integer_gemm_kernels().*int8; bits == 8) {
@@ -100,7 +110,7 @@ class RoundedKernel final : public BoundKernel {
     rounding.terms = terms_.in(scratch);
     if (!block.repeats_rows) rounded_kernels().round_rows(gemm, rounding);
 
-    const int64_t groups = groups_of(depth_, rounding.bits);
+    const int64_t groups = groups_of(gemm.taps * gemm.depth, rounding.bits);
     IntegerGemm product{.m = live,
                         .groups = groups,
                         .a = rounding.codes,

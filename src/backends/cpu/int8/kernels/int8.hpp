@@ -42,6 +42,8 @@ struct Gather {
   int64_t out_stride = 0;
 };
 
+struct Sums;
+
 /// c = a * b, wrapping at 32 bits.
 struct IntegerGemm {
   int64_t m = 0;
@@ -57,6 +59,8 @@ struct IntegerGemm {
   int64_t c_stride = 0;
   /// Whether to add to `c`.
   bool adds = false;
+  /// If set, the sums are requantised to 8 bits as this says, and `c` is only scratch memory.
+  const Sums* requantised = nullptr;
 };
 
 /// Gathered rows times int8 weights.
@@ -67,6 +71,8 @@ struct Int8Gemm {
   int64_t gathered_bytes;
   /// What gathering takes off each value after the flip.
   int32_t gathered_offset;
+  /// Whether it heeds `IntegerGemm::requantised`.
+  bool can_requantise = false;
 };
 
 /// Clipped weights are those in which each pair of neighbours adds up to no more than this in magnitude. The

@@ -45,6 +45,18 @@ class Quantizer {
                     [&](int64_t i, auto io) HWY_ATTR { put(value(done + i, io), out + done + i, io); });
   }
 
+  /// The same for vectors that are to stay in registers.
+  template <int kCount>
+  HWY_INLINE void write(const Vec (&values)[kCount], uint8_t* out) const {
+#ifdef PLANISH_X86
+    if constexpr (kCount == 4)
+      return hn::StoreU(bytes(words(values[0], values[1]), words(values[2], values[3])), Bytes(), out);
+#endif
+    PLANISH_UNROLL for (int v = 0; v + 1 < kCount; v += 2)
+        write_two(values[v], values[v + 1], out + v * kLanes);
+    if constexpr (kCount % 2 != 0) put(values[kCount - 1], out + (kCount - 1) * kLanes, Whole());
+  }
+
   HWY_INLINE void write_two(Vec first, Vec second, uint8_t* out) const {
 #ifdef PLANISH_X86
     const WordVec both = words(first, second);
