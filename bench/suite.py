@@ -68,6 +68,7 @@ def goal(on_amd_with_avx512: float, elsewhere: float) -> float:
 ORDINARY = goal(1.3, 1.15)
 DETECTOR = goal(1.7, 1.5)
 MEAN_OF_NETWORKS = goal(1.5, 1.4)
+SAME_INT8_FILE = 1.25
 POLICIES = ("test", "test-complex", "test-recurrent")
 
 GROUPS = {
@@ -88,14 +89,14 @@ GROUPS = {
         row("piper", "Piper en_US-ljspeech-medium, one sentence", ORDINARY),
     ],
     "narrow": [
-        row("resnet50-int8", "ResNet-50, int8 QDQ", 1.1),
-        row("mobilenetv2-int8", "MobileNetV2, int8 QDQ", 1.1),
-        row("resnet50-int8-reduced", "ResNet-50, int8 QDQ, 7-bit weights", 1.1),
-        row("mobilenetv2-int8-reduced", "MobileNetV2, int8 QDQ, 7-bit weights", 1.1),
-        row("minilm-int8", "all-MiniLM-L6-v2, dynamic int8, 128 tokens", 1.15),
+        row("resnet50-int8", "ResNet-50, int8 QDQ", SAME_INT8_FILE),
+        row("mobilenetv2-int8", "MobileNetV2, int8 QDQ", SAME_INT8_FILE),
+        row("resnet50-int8-reduced", "ResNet-50, int8 QDQ, 7-bit weights", SAME_INT8_FILE),
+        row("mobilenetv2-int8-reduced", "MobileNetV2, int8 QDQ, 7-bit weights", SAME_INT8_FILE),
+        row("minilm-int8", "all-MiniLM-L6-v2, dynamic int8, 128 tokens", SAME_INT8_FILE),
         decoding_row("decoder-int4", "SmolLM2-135M, int4", 64, 1.1),
-        bf16_row("resnet50", "ResNet-50, bf16", 1.1),
-        bf16_row("bert-base", "BERT-base, bf16, 128 tokens", 1.1),
+        bf16_row("resnet50", "ResNet-50, bf16", 1.15),
+        bf16_row("bert-base", "BERT-base, bf16, 128 tokens", 1.15),
     ],
     "batch64": [
         row(f"policy-{name}-64", f"policy {name}, batch 64", 1.5, f"policy-{name}", batch=64)
