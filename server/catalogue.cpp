@@ -2,8 +2,6 @@
 
 #include <fmt/ranges.h>
 
-#include <condition_variable>
-
 namespace planish::server {
 namespace {
 
@@ -20,11 +18,8 @@ Catalogue::Catalogue(const ServerOptions& options) : options_(options) {
       throw Error(error.code(), fmt::format("{}: {}", name, error.what()));
     }
   }
-  watcher_ = std::jthread([this](const std::stop_token& stop) {
-    std::mutex unshared;
-    std::unique_lock lock(unshared);
-    std::condition_variable_any clock;
-    while (!clock.wait_for(lock, stop, kWatchInterval, [&] { return stop.stop_requested(); })) refresh();
+  watcher_ = std::jthread([this, closed = closing_.get_future()] {
+    while (closed.wait_for(kWatchInterval) == std::future_status::timeout) refresh();
   });
 }
 

@@ -1,6 +1,7 @@
 // The models that are served, kept up to date with their files.
 #pragma once
 
+#include <future>
 #include <mutex>
 #include <thread>
 
@@ -35,6 +36,8 @@ class Catalogue {
   mutable std::mutex mutex_;
   std::shared_ptr<const Models> models_ = std::make_shared<Models>();
   std::jthread watcher_;
+  /// Its destruction wakes the watcher. To wait on the thread's stop token can hang with MinGW's library.
+  std::promise<void> closing_;
 };
 
 }  // namespace planish::server

@@ -100,4 +100,4 @@ def test_nothing_waits_on_an_atomic(windows):
         ["x86_64-w64-mingw32-nm", windows.build / "tests/planish_tests.exe"], text=True
     )
     assert "condition_variable" in symbols
-    assert re.findall(r"\w*__waiter\w*", symbols) == []
+    assert re.findall(r"\w*__atomic_wait_address\w*", symbols) == []
