@@ -193,7 +193,8 @@ def test_a_rounded_row_keeps_to_itself(name, step):
 
 
 def attention(mask=""):
-    body = f"t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  m = {'Add(s, mask)' if mask else 'Identity(s)'}"
+    masking = "Add(s, mask)" if mask else "Identity(s)"
+    body = f"t = Transpose<perm = [0, 2, 1]>(k)  s = MatMul(q, t)  m = {masking}"
     inputs = "float[h,m,d] q, float[h,n,d] k, float[h,n,e] v" + mask
     return from_text(f"g ({inputs}) => (y) {{ {body}  w = Softmax(m)  y = MatMul(w, v) }}")
 
