@@ -14,11 +14,8 @@ template <class T, class Wide>
 void fill_range(const Frame& frame, Range part) {
   const auto start = static_cast<Wide>(*frame.input<T>(0)), delta = static_cast<Wide>(*frame.input<T>(2));
   T* const out = frame.output<T>();
-  const auto write = [=](int64_t i) { out[i] = static_cast<T>(start + static_cast<Wide>(i) * delta); };
-  // A loop of one store is bound by its branch.
-  int64_t i = part.first;
-  for (; i + 4 <= part.end(); i += 4) write(i), write(i + 1), write(i + 2), write(i + 3);
-  for (; i < part.end(); ++i) write(i);
+  for (int64_t i = part.first; i < part.end(); ++i)
+    out[i] = static_cast<T>(start + static_cast<Wide>(i) * delta);
 }
 
 Call bind_range(const BindRequest& request) {
