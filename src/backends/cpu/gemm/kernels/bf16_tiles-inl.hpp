@@ -1,4 +1,3 @@
-#include "backends/cpu/gemm/kernels/fp32.hpp"
 // The bf16 GEMM, over `Vec add_dot(Vec sums, Words a, Words b)`, which adds both products of each lane's
 // pair, and over `Rounder`. bf16.cpp includes this once for each form of those, in a namespace of the form's
 // own.
