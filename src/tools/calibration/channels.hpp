@@ -13,8 +13,6 @@ class ChannelStatistics {
   /// For float32. `axis` is that of the channels.
   void add(const Tensor& tensor, int64_t axis);
 
-  /// These are empty if nothing was added, or a value was not finite, or the number of channels has changed.
-  /// They have three digits, which keeps an engine's options short.
   /// With no format. It is empty if the tensors differed in their channels, or were not finite. Its numbers
   /// have three digits, which keeps an engine's options short.
   LayerPlan plan() const;
