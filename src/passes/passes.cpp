@@ -58,6 +58,7 @@ Passes simplifying_passes(const SweepRule& fold_constants) {
       {"fold-affine", fold_affine, true},
       {"linear-layers", merge_linear_layers, true},
       {"fold-padding", fold_padding},
+      {"whole-scatter", drop_whole_scatter},
       {"attention-masks", merge_attention_masks},
       {"expanded-masks", unexpand_attention_mask},
       {"rotary", recognise_rotary},

@@ -50,6 +50,17 @@ RANGES = {
         mask = Where(seen, nothing, low)""",
     "sliced": """seen = LessOrEqual(columns, rows)  raised = Unsqueeze(seen, leading)
         cut = Slice(raised, start, keys, last)  mask = Where(cut, nothing, low)""",
+    "summed": """seen = LessOrEqual(columns, rows)  causal = Where(seen, nothing, low)
+        blanks = Where(live, nothing, low)  mask = Add(causal, blanks)""",
+    "summed, after a cache": """square = Concat<axis = 0>(queries, queries)  full = Expand(low, square)
+        column = Unsqueeze(counted, last)  seen = LessOrEqual(counted, column)
+        fresh = Where(seen, nothing, full)  cached = Sub(keys, queries)  before = Concat<axis = 0>(queries, cached)
+        old = ConstantOfShape(before)  causal = Concat<axis = 1>(old, fresh)
+        floats = Cast<to = 1>(padded)  inverted = Sub(unit, floats)  is_hidden = Cast<to = 9>(inverted)
+        blanks = Where(is_hidden, low, inverted)  mask = Add(blanks, causal)""",
+    "multiplied": """full = Expand(finite, whole)  upper = Trilu(full, one)  future = Greater(columns, rows)
+        factor = Cast<to = 1>(future)  causal = Mul(upper, factor)  floats = Cast<to = 1>(padded)
+        sum = Add(causal, floats)  is_blank = Equal(sum, nothing)  mask = Where(is_blank, low, causal)""",
 }
 OTHERS = {
     "mild": "seen = LessOrEqual(columns, rows)  mask = Where(seen, nothing, unit)",
@@ -60,8 +71,8 @@ OTHERS = {
         mask = Where(seen, nothing, low)""",
     "some queries": """some = GreaterOrEqual(rows, twenty)  both = And(some, live)
         mask = Where(both, nothing, low)""",
-    "summed": """seen = LessOrEqual(columns, rows)  causal = Where(seen, nothing, low)
-        blanks = Where(live, nothing, low)  mask = Add(causal, blanks)""",
+    "summed with anything": """seen = LessOrEqual(columns, rows)  causal = Where(seen, nothing, low)
+        floats = Cast<to = 1>(padded)  lift = Neg(low)  raised = Mul(floats, lift)  mask = Add(causal, raised)""",
 }
 MASKS = SAME_FOR_ALL_QUERIES | RANGES | OTHERS
 
@@ -69,6 +80,7 @@ MASKS = SAME_FOR_ALL_QUERIES | RANGES | OTHERS
 def model(name, guard="plain", low=-3e38):
     numbers = {"zero": 0, "one": 1, "twenty": 20, "last": [-1], "middle": [1, 2], "ones": [1, 1]}
     floats = {"nothing": np.float32(0), "unit": np.float32(1), "low": np.float32(low)}
+    floats["finite"] = np.float32(-3e38)
     graph = GRAPH.format(mask=MASKS[name], guard=GUARDS[guard])
     return from_text(graph, numbers | floats | {"leading": [0, 1], "start": [0]})
 
@@ -85,6 +97,8 @@ def inputs(queries, keys):
 def test_answers_stay_the_same(name, guard, low):
     engine = planish.build(model(name, guard, low))
     for sizes in ((1, 1), (1, 70), (4, 300), (30, 30), (45, 200), (9, 1)):
+        if sizes[0] > sizes[1] and "cache" in name:
+            continue
         given = inputs(*sizes)
         assert_close(engine.run(given), run(model(name, guard, low), given, optimize=False), where=str(sizes))
 
@@ -94,3 +108,32 @@ def test_memory_is_linear_where_the_mask_has_a_structure(name):
     steps = planish.profile(planish.build(model(name)), inputs(45, 200), runs=1).steps
     has_square = any(shape[-2:] == (45, 200) for step in steps for shape in step.output_shapes)
     assert has_square == (name in OTHERS)
+
+
+SCATTER = """g (float[r,c] x) => (y) {{
+    shape = Shape(x)  height = Gather(shape, zero)  width = Gather(shape, one)
+    rows = Range(zero, height, one)  columns = Range(zero, width, one)  upright = Unsqueeze(rows, last)
+    reversed = Slice(columns, last, far, first, last)
+    i = Expand(upright, shape)  j = Expand({columns}, shape)  ii = Unsqueeze(i, last)  jj = Unsqueeze(j, last)
+    indices = Concat<axis = -1>({order})  updates = Exp(x)
+    y = ScatterND{attributes}(x, indices, updates)
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        ({}, False),
+        ({"order": "jj, ii"}, True),
+        ({"columns": "reversed"}, True),
+        ({"attributes": '<reduction = "add">'}, True),
+    ],
+)
+def test_a_scatter_of_every_position_in_order_is_its_updates(change, stays):
+    text = SCATTER.format(**{"columns": "columns", "order": "ii, jj", "attributes": ""} | change)
+    scatter = from_text(text, {"zero": 0, "one": 1, "last": [-1], "first": [0], "far": [-(2**62)]})
+    given = {"x": normal(5, 5)}
+    engine = planish.build(scatter)
+    assert_close(engine.run(given), run(scatter, given, optimize=False))
+    kernels = [step.kernel for step in planish.profile(engine, given, runs=1).steps]
+    assert any("scatter" in kernel for kernel in kernels) == stays

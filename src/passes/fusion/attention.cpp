@@ -1,5 +1,8 @@
 #include "passes/fusion/attention.hpp"
 
+#include <cfloat>
+#include <cmath>
+
 #include <cmath>
 
 #include "base/convert.hpp"
@@ -108,11 +111,16 @@ Ids find_key_ranges(Builder& builder, const Node& node, BackendOp<AttentionParam
   for (const bool is_inverted : {false, true}) {
     try {
       const MaskStructure found = structure_of({builder, params->mask.id}, scores, is_inverted);
-      if (!found.range || !(to_double(*builder.constant(found.hidden.id())) <= kHidingBias)) continue;
+      const double hidden = found.range ? upper_bound_of(found.hidden) : 0;
+      if (hidden > kHidingBias) continue;
       params->mask = found.visible.id();
       params->first_keys = found.range.first.id();
       params->end_keys = found.range.end.id();
-      params->hidden_bias = static_cast<float>(to_double(*builder.constant(found.hidden.id())));
+      // A sum of two biases may lie below every float.
+      params->hidden_bias =
+          static_cast<float>(std::isinf(hidden) ? hidden : std::max<double>(hidden, -FLT_MAX));
+      if (builder.constant(found.hidden.id()) == nullptr || product(found.hidden.shape()) != 1)
+        params->hidden_mask = found.hidden.id();
       return op.emit_again(builder, node, *params);
     } catch (const Undetermined&) {
       continue;

@@ -44,6 +44,8 @@ struct AttentionParams {
   InputRef first_keys{}, end_keys{};
   /// Set where those were found in a mask. They then count its columns, and it had this value outside them.
   std::optional<float> hidden_bias{};
+  /// Where it had several values there, none of them larger: laid out as `mask`.
+  InputRef hidden_mask{};
   /// As in `AttentionInputs`.
   InputRef sinks{};
   float softcap = 0;
@@ -54,7 +56,8 @@ struct AttentionParams {
   /// Of its two products. A kernel may be more exact.
   Precision precision = Precision::fp32;
   PLANISH_FIELDS(queries, keys, values, mask, scale, zeroes_nan, result_permutation, group, first_keys,
-                 end_keys, hidden_bias, sinks, softcap, zeroes_blind_rows, live_queries, live_keys, precision)
+                 end_keys, hidden_bias, hidden_mask, sinks, softcap, zeroes_blind_rows, live_queries,
+                 live_keys, precision)
 
   bool has_key_ranges() const { return first_keys || end_keys; }
   /// Of the products of queries and keys, from the shapes of their inputs.

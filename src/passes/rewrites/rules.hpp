@@ -42,6 +42,7 @@ Ids recognise_group_norm(Builder& builder, const Node& node);
 Ids recognise_softmax(Builder& builder, const Node& node);
 Ids recognise_global_pool(Builder& builder, const Node& node);
 
+Ids drop_whole_scatter(Builder& builder, const Node& node);
 Ids merge_attention_masks(Builder& builder, const Node& node);
 Ids unexpand_attention_mask(Builder& builder, const Node& node);
 Ids recognise_rotary(Builder& builder, const Node& node);

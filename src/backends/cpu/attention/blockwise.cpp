@@ -60,9 +60,11 @@ void BlockwiseAttention::absorb(const Frame& frame, const Heads& some, int64_t q
     float* const row = scores + i * kKeyBlock;
     if (params.softcap > 0) kernels->soften(row, block.count, params.softcap);
     if (!params.mask) continue;
-    const float* const bias =
-        is_hidden ? &*params.hidden_bias : mask_at(frame, some.first + i, query, block.first);
-    const int64_t step = is_hidden ? 0 : mask.column_stride;
+    const bool is_constant = is_hidden && !params.hidden_mask;
+    const float* const bias = is_constant ? &*params.hidden_bias
+                                          : frame.input(is_hidden ? params.hidden_mask : params.mask,
+                                                        mask_offset(some.first + i, query, block.first));
+    const int64_t step = is_constant ? 0 : mask.column_stride;
     for (int64_t key = 0; key < block.count; ++key) row[key] += bias[key * step];
   }
   kernels->absorb_rows(scores, some.count, value_rows.block(frame, some.value_start, block, scratch),

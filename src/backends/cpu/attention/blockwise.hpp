@@ -39,8 +39,8 @@ class BlockwiseAttention : public AttentionLayout {
     return frame.input(params.queries.values, q.offset(head) + query * q.row_stride);
   }
   /// Null without a mask.
-  const float* mask_at(const Frame& frame, int64_t head, int64_t query, int64_t key) const {
-    return frame.input(params.mask, mask.offset(head) + query * mask.row_stride + key * mask.column_stride);
+  int64_t mask_offset(int64_t head, int64_t query, int64_t key) const {
+    return mask.offset(head) + query * mask.row_stride + key * mask.column_stride;
   }
   /// The weight of a head's sink, from this peak.
   float sink_weight(const Frame& frame, int64_t head, float peak) const;
