@@ -10,6 +10,7 @@
 namespace planish {
 
 class Accelerator;
+class DynamicFrame;
 class KvCache;
 class Plan;
 struct Model;
@@ -59,10 +60,9 @@ struct Call {
   std::function<std::string()> latest_kernel{};
 };
 
-/// The fast kernel of a node whose output shapes only running can tell, such as NonZero. It takes its outputs
-/// and its working memory from the context, which reuses them from run to run.
+/// The fast kernel of a node whose output shapes only running can tell, such as NonZero.
 struct DynamicCall {
-  void (*run)(KernelContext&, Workers&) = nullptr;
+  void (*run)(DynamicFrame&) = nullptr;
   std::string_view kernel{};
 };
 
@@ -144,9 +144,7 @@ class Backend {
   virtual Call bind(const BindRequest& request) const = 0;
 
   /// Asked at each run of a node that cannot be bound. Empty leaves it to its reference kernel.
-  virtual DynamicCall dynamic_call(const Node& /*node*/, std::span<const Value> /*inputs*/) const {
-    return {};
-  }
+  virtual DynamicCall dynamic_call(const DynamicFrame& /*frame*/) const { return {}; }
 
   /// A node that extends a cache has the longer one as its output.
   virtual CacheUse cache_use(const Node& /*node*/, size_t /*input*/) const { return CacheUse::none; }

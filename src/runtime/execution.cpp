@@ -8,6 +8,7 @@
 #include "base/poison.hpp"
 #include "base/remote.hpp"
 #include "ops/deferred.hpp"
+#include "runtime/dynamic_frame.hpp"
 #include "runtime/state/kv_cache.hpp"
 
 namespace planish {
@@ -210,53 +211,80 @@ void Execution::run_dynamic(size_t index) {
   check_cancelled();
   const Node& node = graph().nodes[index];
   const Clock::time_point start = resources_.report != nullptr ? Clock::now() : Clock::time_point();
-  // Borrowed memory lasts for the run, which is long enough for a subgraph, but not for a sequence.
-  const bool may_keep_inputs =
-      node.def->takes_containers && (!node.has_subgraphs() || node.is("SequenceMap"));
-  std::vector<Value> inputs;
-  inputs.reserve(node.inputs.size());
-  for (const ValueId id : node.inputs) {
-    if (id != kNoValue && is_remote(slots_[id]) &&
-        !(node.def->hands_on && node.def->hands_on(node, inputs.size())))
+  for (size_t i = 0; i < node.inputs.size(); ++i) {
+    const ValueId id = node.inputs[i];
+    if (id != kNoValue && is_remote(slots_[id]) && !(node.def->hands_on && node.def->hands_on(node, i)))
       fetch(id);
-    Value& input = inputs.emplace_back(id == kNoValue ? Value() : slots_[id]);
-    if (may_keep_inputs && input.is_tensor() && !input.tensor().owner()) input = input.tensor().clone();
   }
   for (const ValueId id : node.outputs) {
     if (id != kNoValue) release(id);
   }
+  DynamicFrame frame(node, slots_, resources_.workspace, resources_.workers);
   const DynamicCall call =
-      plan_->backend() != nullptr ? plan_->backend()->dynamic_call(node, inputs) : DynamicCall();
-  std::vector<Value> outputs;
+      plan_->backend() != nullptr ? plan_->backend()->dynamic_call(frame) : DynamicCall();
   try {
-    outputs = is_deferred(node)     ? run_deferred(index, inputs)
-              : call.run != nullptr ? run_fast(node, inputs, call)
-                                    : evaluate(node, inputs, *this);
+    if (call.run != nullptr) {
+      check_new_inputs(index);
+      call.run(frame);
+      frame.finish();
+    } else {
+      evaluate_into_slots(index);
+    }
   } catch (const Error& error) {
     throw run_error(node, error);
   }
   // The steps of a body or an expansion are reported themselves.
   if (resources_.report != nullptr && !node.has_subgraphs() && !is_deferred(node)) {
     report({.node = &node, .kernel = std::string(call.kernel), .is_reference = call.run == nullptr}, start);
-    for (const Value& output : outputs) {
-      if (output.is_tensor()) resources_.report->back().output_shapes.push_back(output.tensor().shape());
+    for (const ValueId id : node.outputs) {
+      if (id != kNoValue && slots_[id].is_tensor())
+        resources_.report->back().output_shapes.push_back(slots_[id].tensor().shape());
     }
-  }
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    if (node.outputs[i] != kNoValue) slots_[node.outputs[i]] = std::move(outputs[i]);
   }
   for (const ValueId id : node.inputs) {
     if (id != kNoValue) release_if_done(id, index + 1);
   }
 }
 
-std::vector<Value> Execution::run_fast(const Node& node, std::span<const Value> inputs,
-                                       const DynamicCall& call) {
-  const std::vector<Fact> facts = infer_for_values(node, inputs);
-  std::vector<Value> outputs(facts.size());
-  KernelContext ctx(node, inputs, facts, outputs, *this);
-  call.run(ctx, resources_.workers);
-  return outputs;
+std::vector<Value> Execution::inputs_of(const Node& node) const {
+  std::vector<Value> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId id : node.inputs) inputs.push_back(id == kNoValue ? Value() : slots_[id]);
+  return inputs;
+}
+
+void Execution::check_new_inputs(size_t index) {
+  const Node& node = graph().nodes[index];
+  std::vector<Value>& checked = starts_[index].checked_inputs;
+  const auto is_as_before = [&](ValueId id, const Value& before) {
+    if (id == kNoValue || slots_[id].is_none()) return before.is_none();
+    return slots_[id].is_tensor() && before.is_tensor() &&
+           slots_[id].tensor().dtype() == before.tensor().dtype() &&
+           slots_[id].tensor().shape() == before.tensor().shape();
+  };
+  if (std::ranges::equal(node.inputs, checked, is_as_before)) return;
+  std::vector<Value> inputs = inputs_of(node);
+  infer_for_values(node, inputs);
+  for (Value& input : inputs) {
+    if (input.is_tensor()) input.tensor().point_at(nullptr);
+  }
+  checked = std::move(inputs);
+}
+
+void Execution::evaluate_into_slots(size_t index) {
+  const Node& node = graph().nodes[index];
+  std::vector<Value> inputs = inputs_of(node);
+  // Borrowed memory lasts for the run, which is long enough for a subgraph, but not for a sequence.
+  if (node.def->takes_containers && (!node.has_subgraphs() || node.is("SequenceMap"))) {
+    for (Value& input : inputs) {
+      if (input.is_tensor() && !input.tensor().owner()) input = input.tensor().clone();
+    }
+  }
+  std::vector<Value> outputs =
+      is_deferred(node) ? run_deferred(index, inputs) : evaluate(node, inputs, *this);
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (node.outputs[i] != kNoValue) slots_[node.outputs[i]] = std::move(outputs[i]);
+  }
 }
 
 void Execution::release_if_done(ValueId id, size_t next_node) {
@@ -313,11 +341,21 @@ void Execution::run_nodes() {
 }
 
 std::vector<Value> Execution::run_subgraph(const Graph& subgraph, std::vector<Value> inputs) {
-  auto found = std::ranges::find(bodies_, &subgraph, [](const auto& body) { return &body->graph(); });
-  if (found == bodies_.end()) {
-    found = bodies_.insert(found, std::make_unique<Execution>(plan_->subplan(subgraph), resources_));
+  auto body =
+      std::ranges::find(bodies_, &subgraph, [](const Body& known) { return &known.execution->graph(); });
+  if (body == bodies_.end()) {
+    Body made{std::make_unique<Execution>(plan_->subplan(subgraph), resources_)};
+    for (const CachedPair& pair : caches()) {
+      const std::optional<CachedPair> inner = pair_in_branch(*plan_, pair, subgraph);
+      if (!inner) continue;
+      made.execution->caches().push_back(*inner);
+      made.outer_caches.push_back(&pair);
+    }
+    body = bodies_.insert(body, std::move(made));
   }
-  return (*found)->run_as_body(std::move(inputs));
+  for (size_t i = 0; i < body->outer_caches.size(); ++i)
+    body->execution->caches()[i].cache = body->outer_caches[i]->cache;
+  return body->execution->run_as_body(std::move(inputs));
 }
 
 std::vector<Value> Execution::run_as_body(std::vector<Value> inputs) {

@@ -84,9 +84,17 @@ class Execution final : public Environment {
     /// Most recently used first.
     std::vector<std::unique_ptr<Segment>> segments;
     std::vector<Expansion> expansions;
+    /// For a dynamic call, with no elements.
+    std::vector<Value> checked_inputs;
     bool is_dynamic = false;
     /// Whether its node could not be bound while its small inputs were remote.
     bool fetches_small_inputs = false;
+  };
+
+  struct Body {
+    std::unique_ptr<Execution> execution;
+    /// The pairs of this graph that its own stand for.
+    std::vector<const CachedPair*> outer_caches{};
   };
 
   Segment* segment_at(size_t first, bool may_read_contents);
@@ -111,7 +119,10 @@ class Execution final : public Environment {
   Expansion expand(const Node& node, std::span<const Value> inputs);
   std::vector<Value> run_deferred(size_t index, std::span<const Value> inputs);
   std::vector<Value> run_as_body(std::vector<Value> inputs);
-  std::vector<Value> run_fast(const Node& node, std::span<const Value> inputs, const DynamicCall& call);
+  std::vector<Value> inputs_of(const Node& node) const;
+  /// Runs the node's shape rule, unless its inputs have the types and shapes that last passed.
+  void check_new_inputs(size_t index);
+  void evaluate_into_slots(size_t index);
   void release_if_done(ValueId id, size_t next_node);
   /// Empties a slot, and keeps its memory for reuse.
   void release(ValueId id);
@@ -127,7 +138,7 @@ class Execution final : public Environment {
   std::map<ValueId, Tensor> fetched_;
   std::vector<Start> starts_;
   BindingMemory memory_;
-  std::vector<std::unique_ptr<Execution>> bodies_;
+  std::vector<Body> bodies_;
 };
 
 }  // namespace planish

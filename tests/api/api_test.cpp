@@ -94,6 +94,26 @@ TEST(Context, AllocatesNothingOnceWarm) {
   }
 }
 
+TEST(Context, SelectsWithoutAllocatingOnceWarm) {
+  const Network network = network_of(
+      "boxes = float32[1,3,4]; scores = float32[1,1,3]; most = int64[1]; "
+      "NonMaxSuppression(boxes, scores, most) + most, NonZero(scores), Unique(scores), "
+      "Compress(boxes, Cast(most, to=9))");
+  Context context = build(network).context();
+  const Floats boxes{0, 0, 1, 1, 2, 2, 3, 3, 4, 4, 5, 5}, scores{0.5F, 0, 0.5F};
+  const auto step = [&](int64_t most) {
+    context.set_input(0, TensorView(boxes, {1, 3, 4}));
+    context.set_input(1, TensorView(scores, {1, 1, 3}));
+    context.set_input(2, TensorView(std::span(&most, 1), {1}));
+    context.run();
+    return context.output(0).shape()[0];
+  };
+  for (int64_t turn = 0; turn < 6; ++turn) step(1 + turn % 2);
+  const size_t before = allocation_count();
+  for (int64_t turn = 0; turn < 6; ++turn) EXPECT_EQ(step(1 + turn % 2), 1 + turn % 2);
+  EXPECT_EQ(allocation_count(), before);
+}
+
 TEST(Context, TakesItsMemoryFromTheHost) {
   struct Counting : Allocator {
     void* allocate(size_t bytes, size_t alignment) override {

@@ -164,31 +164,43 @@ def test_truncating_takes_tokens_back(optimize):
     assert_close(context.run(step(60, 70))["logits"][0], JUDGED[60:70])
 
 
-def test_a_merged_decoder_keeps_its_encoders_cache():
+def merged_context():
     engine = planish.build(decoders.merged_decoder())
-    state = {
-        info.name: info.name.replace("past_key_values", "present")
-        for info in engine.inputs
-        if "past" in info.name
-    }
-    context, states = engine.context(state=state), decoders.encoded([4, 5, 6])
-    expected = np.float32(decoders.logits(TOKENS[:5], states))
-    for i in range(5):
-        inputs = {"input_ids": TOKENS[None, i : i + 1], "encoder_hidden_states": np.float32(states[None])}
-        assert_close(
-            context.run(inputs | {"use_cache_branch": np.array([i > 0])})["logits"][0], expected[i : i + 1]
-        )
-    assert context.get_state()["past_key_values.0.encoder.key"].shape == (1, HEADS, 3, SIZE)
+    names = [info.name for info in engine.inputs if "past" in info.name]
+    return engine.context(state={name: name.replace("past_key_values", "present") for name in names})
 
 
-def test_the_later_half_of_a_merged_decoder_extends_its_cache_in_place():
-    later = planish.parse(decoders.merged_decoder().SerializeToString()).fix_input("use_cache_branch", [True])
-    engine = planish.build(later)
-    own = [info.name for info in engine.inputs if ".decoder." in info.name]
-    context = engine.context(state={name: name.replace("past_key_values", "present") for name in own})
-    inputs = {info.name: normal(1, HEADS, 3, SIZE) for info in engine.inputs if ".encoder." in info.name}
-    inputs |= {"input_ids": TOKENS[None, :1], "encoder_hidden_states": normal(1, 3, decoders.WIDTH)}
-    assert kernels(context, inputs).count("cache append") == len(own) == 4
+def merged_step(i, states):
+    inputs = {"input_ids": TOKENS[None, i : i + 1], "encoder_hidden_states": np.float32(states[None])}
+    return inputs | {"use_cache_branch": np.array([i > 0])}
+
+
+def test_a_merged_decoder_keeps_its_encoders_cache_and_its_first_branch_starts_afresh():
+    context = merged_context()
+    for source, length in (([4, 5, 6], 70), ([7, 8], 5)):
+        states = decoders.encoded(source)
+        expected = np.float32(decoders.logits(TOKENS[:length], states))
+        for i in range(length):
+            assert_close(context.run(merged_step(i, states))["logits"][0], expected[i : i + 1])
+        assert context.get_state()["past_key_values.0.encoder.key"].shape == (1, HEADS, len(source), SIZE)
+        assert context.get_state()["past_key_values.0.decoder.key"].shape[2] == length
+
+
+def test_a_merged_decoder_extends_its_cache_in_place():
+    context, states = merged_context(), decoders.encoded([4, 5, 6])
+    context.run(merged_step(0, states))
+    assert kernels(context, merged_step(1, states)).count("cache append") == 4
+
+
+def test_a_branch_that_reads_a_cache_otherwise_keeps_it_a_tensor():
+    text = """g (float[1,n,2] past, float[1,1,2] x, bool grows) => (present) {
+        present = If(grows) <then_branch = a () => (longer) { longer = Concat<axis = 1>(past, x) },
+                             else_branch = b () => (negated) { negated = Neg(past) }>
+    }"""
+    context = planish.build(from_text(text)).context(state={"past": "present"})
+    for value, grows in ((1, True), (2, True), (0, False), (3, True)):
+        context.run({"x": np.full((1, 1, 2), value, np.float32), "grows": np.array(grows)})
+    assert context.get_state()["past"][0, :, 0].tolist() == [-1, -2, 3]
 
 
 def test_an_error_names_the_axis_that_nothing_gave_a_size():

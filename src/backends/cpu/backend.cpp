@@ -15,19 +15,34 @@ namespace {
 class CpuBackend final : public Backend {
  public:
   CpuBackend() {
-    for (const auto family : {attention_steps,   axis_steps,
-                              copy_steps,        depthwise_steps,
-                              distance_steps,    gemm_steps,
-                              generator_steps,   grouped_gemm_steps,
-                              indexing_steps,    int8_elementwise_steps,
-                              int8_matmul_steps, linear_attention_steps,
-                              loss_steps,        matmul_steps,
-                              norm_steps,        pad_steps,
-                              padding_steps,     pattern_steps,
-                              planar_steps,      point_steps,
-                              pooling_steps,     recurrent_steps,
-                              region_steps,      resize_steps,
-                              top_k_steps,       transform_steps,
+    for (const auto family : {attention_steps,
+                              axis_steps,
+                              copy_steps,
+                              depthwise_steps,
+                              distance_steps,
+                              gemm_steps,
+                              generator_steps,
+                              grouped_gemm_steps,
+                              indexing_steps,
+                              int8_bottleneck_steps,
+                              int8_elementwise_steps,
+                              int8_matmul_steps,
+                              linear_attention_steps,
+                              loss_steps,
+                              lp_pool_steps,
+                              matmul_steps,
+                              norm_steps,
+                              pad_steps,
+                              padding_steps,
+                              pattern_steps,
+                              planar_steps,
+                              point_steps,
+                              pooling_steps,
+                              recurrent_steps,
+                              region_steps,
+                              resize_steps,
+                              top_k_steps,
+                              transform_steps,
                               tree_steps}) {
       for (const StepKind& kind : family()) add(kind);
     }
@@ -53,9 +68,7 @@ class CpuBackend final : public Backend {
     return request.node.def->has(trait::elementwise) ? bind_map(request) : Call();
   }
 
-  DynamicCall dynamic_call(const Node& node, std::span<const Value> inputs) const override {
-    return selection_call(node, inputs);
-  }
+  DynamicCall dynamic_call(const DynamicFrame& frame) const override { return selection_call(frame); }
 
   CacheUse cache_use(const Node& node, size_t input) const override {
     return planish::cache_use(node, input, ops::kAppend, ops::kAttention);

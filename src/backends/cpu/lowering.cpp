@@ -67,6 +67,7 @@ constexpr auto kLayerFusions = std::to_array<Fusion>({
     {"cpu-bytes", fuse_quantisation},
     {kSqueezeExcite, fuse_gates},
     {"cpu-bottlenecks", fuse_bottleneck},
+    {"cpu-int8-bottlenecks", fuse_int8_bottleneck},
     {"cpu-skip-zeros", skip_zeros},
 });
 

@@ -84,6 +84,7 @@ Ids share_heads(Builder& builder, const Node& node);
 Ids fuse_epilogue(Builder& builder, const Node& node);
 Ids fuse_gates(Builder& builder, const Node& node);
 Ids fuse_bottleneck(Builder& builder, const Node& node);
+Ids fuse_int8_bottleneck(Builder& builder, const Node& node);
 Ids skip_zeros(Builder& builder, const Node& node);
 Ids join_rows(Builder& builder, const Node& node);
 Ids spell_out(Builder& builder, const Node& node);

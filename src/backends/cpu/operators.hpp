@@ -143,6 +143,13 @@ struct DepthwiseParams {
   PLANISH_FIELDS(data, weights, post_ops, window, channels, groups, typical_width, expansion, projection)
 };
 
+/// An inverted-residual block from bytes to bytes: a 1x1, a depthwise and a 1x1 convolution. Each has the
+/// block's input as its `data`, but reads the result of the one before.
+struct Int8BottleneckParams {
+  std::array<GemmParams, 3> layers;
+  PLANISH_FIELDS(layers)
+};
+
 /// Spreads the channels of each pixel over a block of `strides` pixels. Along an axis where `splits` is not
 /// 0, the block is cut in two after that many. Each piece of the block has its own input, in row-major order.
 struct InterleaveParams {
@@ -263,6 +270,7 @@ inline constexpr BackendOp<LiveTokensParams> kLiveTokens{"planish.cpu::LiveToken
 inline constexpr BackendOp<RecurrenceParams> kRecurrence{"planish.cpu::Recurrence"};
 inline constexpr BackendOp<LookupParams> kLookup{"planish.cpu::Lookup"};
 inline constexpr BackendOp<Int8AddParams> kInt8Add{"planish.cpu::Int8Add"};
+inline constexpr BackendOp<Int8BottleneckParams> kInt8Bottleneck{"planish.cpu::Int8Bottleneck"};
 inline constexpr BackendOp<Int8ResizeParams> kInt8Resize{"planish.cpu::Int8Resize"};
 
 }  // namespace ops

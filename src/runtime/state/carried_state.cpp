@@ -74,6 +74,11 @@ bool alike(const Value& a, const Value& b) {
          a.tensor().shape() == b.tensor().shape();
 }
 
+/// A branch that ignores a cache gives a tensor to replace it.
+bool lies_in(const std::optional<KvCache>& cache, const Value& next) {
+  return cache && next.is_tensor() && next.tensor().owner() == cache->paged().owner();
+}
+
 /// Makes `spare` a tensor of the type and shape of `value`, if it is not one already.
 Tensor& shaped_like(Value& spare, const Value& value) {
   if (!alike(spare, value) || is_remote(spare))
@@ -244,7 +249,7 @@ void CarriedState::advance(Runner& runner, const Views& others) {
     if (is_placeholder(slot, next, others)) continue;
     check_batch(slot, next, others);
     slot.was_handed_over = is_remote(next) || !alike(next, slot.value);
-    if (slot.cache || is_remote(next)) {
+    if (lies_in(slot.cache, next) || is_remote(next)) {
       check_input_type(engine_.inputs()[slot.input], next.tensor().dtype(), next.tensor().shape());
       if (!slot.cache) slot.spare = next;
     } else if (slot.was_handed_over) {
@@ -256,10 +261,11 @@ void CarriedState::advance(Runner& runner, const Views& others) {
   }
   for (Slot& slot : slots_) {
     const Value& next = runner.output(slot.output);
-    if (slot.cache) {
+    if (lies_in(slot.cache, next)) {
       slot.cache->resize(next.tensor().dim(-2));
       slot.value.tensor().assign(next.tensor().dtype(), next.tensor().shape(), nullptr, nullptr);
     } else if (!is_placeholder(slot, next, others)) {
+      slot.cache.reset();
       std::swap(slot.value, slot.spare);
     }
     slot.is_afresh = false;

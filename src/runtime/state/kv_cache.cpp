@@ -23,6 +23,49 @@ Tensor bytes_on_cpu(size_t count) {
   return {DType::uint8, {static_cast<int64_t>(count)}};
 }
 
+/// Whether anything reads more than its shape.
+bool is_read(const Graph& graph, ValueId id, const Node* ignored = nullptr) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return &node != ignored && !node.is("Shape") && std::ranges::count(node.inputs, id) > 0;
+  });
+}
+
+/// The If that captures `past` once and gives `present`, or null.
+const Node* branching_between(const Graph& graph, ValueId past, ValueId present) {
+  const auto found = std::ranges::find_if(graph.nodes, [&](const Node& node) {
+    return node.is("If") && std::ranges::count(node.inputs, past) == 1 && node.inputs.front() != past &&
+           std::ranges::count(node.outputs, present) > 0;
+  });
+  return found != graph.nodes.end() ? &*found : nullptr;
+}
+
+std::array<const Graph*, 2> branches_of(const Node& branching) {
+  return {&branching.attrs.get_graph("then_branch"), &branching.attrs.get_graph("else_branch")};
+}
+
+/// What a branch calls the two.
+std::pair<ValueId, ValueId> names_in(const Graph& branch, const Node& branching, ValueId past,
+                                     ValueId present) {
+  return {branch.inputs.at(std::ranges::find(branching.inputs, past) - branching.inputs.begin() - 1),
+          branch.outputs.at(std::ranges::find(branching.outputs, present) - branching.outputs.begin())};
+}
+
+bool can_be_cached_in_branches(const Plan& plan, const Node& branching, ValueId past, ValueId present) {
+  if (plan.accelerator() != nullptr || is_read(plan.graph(), past, &branching) ||
+      is_read(plan.graph(), present))
+    return false;
+  bool is_extended = false;
+  for (const Graph* branch : branches_of(branching)) {
+    const auto [inner_past, inner_present] = names_in(*branch, branching, past, present);
+    if (can_be_cached(*plan.subplan(*branch), inner_past, inner_present)) {
+      is_extended = true;
+    } else if (is_read(*branch, inner_past) || std::ranges::count(branch->outputs, inner_past) > 0) {
+      return false;
+    }
+  }
+  return is_extended;
+}
+
 }  // namespace
 
 CacheLayout::CacheLayout(const Shape& shape, DType stored)
@@ -114,6 +157,8 @@ bool can_be_cached(const Plan& plan, ValueId past, ValueId present) {
   if (plan.backend() == nullptr || std::ranges::count(graph.outputs, past) > 0 ||
       std::ranges::count(graph.outputs, present) > 1)
     return false;
+  if (const Node* const branching = branching_between(graph, past, present))
+    return can_be_cached_in_branches(plan, *branching, past, present);
   bool is_extended = false;
   for (const Node& node : graph.nodes) {
     for (size_t i = 0; i < node.inputs.size() && !node.is("Shape"); ++i) {
@@ -126,6 +171,14 @@ bool can_be_cached(const Plan& plan, ValueId past, ValueId present) {
     }
   }
   return is_extended;
+}
+
+std::optional<CachedPair> pair_in_branch(const Plan& plan, const CachedPair& outer, const Graph& branch) {
+  const Node* const branching = branching_between(plan.graph(), outer.past, outer.present);
+  if (branching == nullptr || std::ranges::count(branches_of(*branching), &branch) == 0) return {};
+  const auto [past, present] = names_in(branch, *branching, outer.past, outer.present);
+  if (!can_be_cached(*plan.subplan(branch), past, present)) return {};
+  return CachedPair{past, present, outer.stored};
 }
 
 }  // namespace planish

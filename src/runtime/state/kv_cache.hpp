@@ -66,7 +66,11 @@ class KvCache {
 };
 
 /// Whether one step makes the output `present` by extending the input `past`, and every reader of either
-/// takes a `KvCache`.
+/// takes a `KvCache`. On the CPU that step may be in a branch of an If. The other branch may then ignore
+/// `past`, and give an ordinary tensor.
 bool can_be_cached(const Plan& plan, ValueId past, ValueId present);
+
+/// The same cache inside a subgraph, if that is a branch that extends it.
+std::optional<CachedPair> pair_in_branch(const Plan& plan, const CachedPair& outer, const Graph& branch);
 
 }  // namespace planish

@@ -185,6 +185,34 @@ TEST(FastKernels, IntegerDepthwiseOfThreeByThree) {
   EXPECT_GT(uses, 10);
 }
 
+TEST(FastKernels, IntegerBottleneck) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t narrow = t.one_of({3, 16, 24}), wide = t.one_of({20, 48, 96}), size = t.one_of({3, 3, 5});
+    // The first is too large for the cache, and so is cut into bands even on one thread.
+    const Shape image{t.between(1, 3), narrow, seed == 0 ? 300 : t.between(9, 40),
+                      seed == 0 ? 200 : t.between(9, 30)};
+    ValueId x = t.input(bytes(t, byte_type(t), image)), zero = zero_point(t, t.builder.dtype(x));
+    const auto convolve = [&](const Shape& shape, const Attributes& attrs) {
+      const ValueId result_zero = zero_point(t, byte_type(t));
+      x = t.op("QLinearConv",
+               {x, scales(t, {}, 0.1F), std::exchange(zero, result_zero),
+                t.builder.add_constant(bytes(t, DType::int8, shape)), scales(t, {shape[0]}, 0.002F),
+                t.maybe() ? t.builder.add_scalar(0, DType::int8) : zero_point(t, DType::int8),
+                scales(t, {}, 0.2F), result_zero},
+               attrs);
+    };
+    convolve({wide, narrow, 1, 1}, {});
+    Attributes filter{
+        {"group", wide}, {"strides", t.several(2, 1, 2)}, {"dilations", Ints{t.between(1, 2), 1}}};
+    filter.set(t.maybe() ? Attribute{"pads", t.several(4, 0, 2)} : Attribute{"auto_pad", "SAME_UPPER"});
+    convolve({wide, 1, size, size}, filter);
+    convolve({narrow, wide, 1, 1}, {});
+    EXPECT_NE(t.check({x}).find("int8 gemm+depthwise+gemm"), std::string::npos) << seed;
+    t.expect_same_bits_without({x}, "cpu-int8-bottlenecks");
+  }
+}
+
 TEST(FastKernels, Quantisation) {
   for (int seed = 0; seed < 60; ++seed) {
     Trial t(seed);

@@ -69,6 +69,21 @@ TEST(FastKernels, PlanarPools) {
   }
 }
 
+TEST(FastKernels, LpPool) {
+  for (int seed = 0; seed < 40; ++seed) {
+    Trial t(seed);
+    const int64_t rank = t.between(1, 3);
+    const Attributes attrs{{"kernel_shape", t.several(rank, 1, 4)},
+                           {"strides", t.several(rank, 1, 3)},
+                           {"dilations", t.several(rank, 1, 2)},
+                           {"pads", t.several(2 * rank, 0, 3)},
+                           {"ceil_mode", t.maybe()},
+                           {"p", t.between(1, 2)}};
+    const ValueId x = t.input(planar_image(t, t.between(1, 3), rank));
+    EXPECT_EQ(t.check({t.op("LpPool", {x}, attrs)}, {}, true), "lp pool;") << seed;
+  }
+}
+
 TEST(FastKernels, PlanarPoolsOfOverlappingRows) {
   for (int seed = 0; seed < 30; ++seed) {
     Trial t(seed);

@@ -141,5 +141,15 @@ TEST(FastKernels, GeneratorsDrawWhatTheReferenceKernelsDo) {
   }
 }
 
+TEST(FastKernels, MultinomialDrawsWhatTheReferenceKernelDoes) {
+  Trial t(0);
+  const std::vector<float> extremes{0, HUGE_VALF, 5, HUGE_VALF, -HUGE_VALF, 1, -HUGE_VALF, 2};
+  const auto draw = [&](ValueId x, DType dtype) {
+    return t.op("Multinomial", {x},
+                {{"seed", 1.0F}, {"sample_size", 50}, {"dtype", static_cast<int64_t>(dtype)}});
+  };
+  t.check({draw(t.input({70, 301}), DType::int32), draw(t.input(tensor_of(extremes, {2, 4})), DType::int64)});
+}
+
 }  // namespace
 }  // namespace planish

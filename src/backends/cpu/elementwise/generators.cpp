@@ -1,7 +1,9 @@
 // Operators that make each element from its position: Range, and the random draws.
 #include <bit>
+#include <numeric>
 
 #include "backends/cpu/elementwise/kernels/map.hpp"
+#include "backends/cpu/reduction/kernels/rows.hpp"
 #include "backends/cpu/steps.hpp"
 #include "backends/cpu/tasks.hpp"
 #include "ops/support/generator.hpp"
@@ -103,12 +105,73 @@ Call bind_normal(const BindRequest& request) {
       });
 }
 
+struct Multinomial {
+  explicit Multinomial(const BindRequest& request, size_t bytes = 0)
+      : rows(request.input_shape(0)[0]),
+        classes(request.input_shape(0)[1]),
+        samples(request.output_shape()[1]),
+        gives_int64(request.outputs[0].dtype == DType::int64),
+        weights(bytes, classes),
+        totals(bytes, classes),
+        parallel_for(request,
+                     threads_for(4 * static_cast<double>(rows * (classes + 8 * samples)), request.threads),
+                     bytes) {}
+
+  /// Gives the running totals of a row's weights. Infinite log-probabilities share all the weight.
+  std::span<const double> accumulate(const float* row, std::byte* scratch) const {
+    const float highest = row_kernels().max(row, classes);
+    require(highest > -kInfinity, "a row of log-probabilities has NaN, or no possible class");
+    float* const weight = weights.in(scratch);
+    if (highest < kInfinity) {
+      row_kernels().exponentiate(row, 1, nullptr, weight, classes);
+    } else {
+      for (int64_t i = 0; i < classes; ++i) weight[i] = row[i] == highest ? 1 : 0;
+    }
+    std::inclusive_scan(weight, weight + classes, totals.in(scratch), std::plus(), 0.0);
+    return {totals.in(scratch), static_cast<size_t>(classes)};
+  }
+
+  void run(const Frame& frame) const {
+    parallel_for.run(frame, rows, [&](int64_t row, std::byte* scratch) {
+      const std::span<const double> own = accumulate(frame.input(0) + row * classes, scratch);
+      Generator generator(frame.seed, row * samples);
+      for (int64_t i = row * samples; i < (row + 1) * samples; ++i) {
+        count_work(1);
+        const int64_t drawn =
+            std::upper_bound(own.begin(), own.end() - 1, generator.uniform() * own.back()) - own.begin();
+        if (gives_int64) {
+          frame.output<int64_t>()[i] = drawn;
+        } else {
+          frame.output<int32_t>()[i] = static_cast<int32_t>(drawn);
+        }
+      }
+    });
+  }
+
+  int64_t rows, classes, samples;
+  bool gives_int64;
+  ScratchArray<float> weights;
+  ScratchArray<double> totals;
+  ParallelFor parallel_for;
+};
+
+Call bind_multinomial(const BindRequest& request) {
+  const DType dtype = request.outputs[0].dtype;
+  if (request.inputs[0]->dtype != DType::float32 || (dtype != DType::int32 && dtype != DType::int64))
+    return {};
+  return call_of(Multinomial(request), "random");
+}
+
 }  // namespace
 
 StepKinds generator_steps() {
-  return {{"Range", bind_range},           {"Bernoulli", bind_bernoulli},
-          {"RandomUniform", bind_uniform}, {"RandomUniformLike", bind_uniform},
-          {"RandomNormal", bind_normal},   {"RandomNormalLike", bind_normal}};
+  return {{"Range", bind_range},
+          {"Bernoulli", bind_bernoulli},
+          {"Multinomial", bind_multinomial},
+          {"RandomUniform", bind_uniform},
+          {"RandomUniformLike", bind_uniform},
+          {"RandomNormal", bind_normal},
+          {"RandomNormalLike", bind_normal}};
 }
 
 }  // namespace planish::cpu

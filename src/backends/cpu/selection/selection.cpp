@@ -9,36 +9,30 @@
 namespace planish::cpu {
 namespace {
 
-/// Where the elements are that are not zero, in row-major order.
-class TruePositions {
- public:
-  TruePositions(const Tensor& tensor, Environment& environment) {
-    Tensor flags = tensor;
-    if (element_size(tensor.dtype()) > 1) {
-      flags = environment.allocate(DType::boolean, {tensor.size()});
-      cast_kernels().converter(tensor.dtype(), DType::boolean)(tensor.raw(), flags.raw(), tensor.size());
-    }
-    const auto* const bytes = static_cast<const uint8_t*>(flags.raw());
-    list_ = environment.allocate(DType::int64, {selection_kernels().count_true(bytes, flags.size()) + 1});
-    selection_kernels().list_true(bytes, flags.size(), list_.data<int64_t>());
+bool has_truth_kernel(DType dtype) {
+  return dtype == DType::boolean || dtype == DType::uint8 || dtype == DType::int8 ||
+         cast_kernels().converter(dtype, DType::boolean) != nullptr;
+}
+
+/// Where an input's elements are that are not zero, in row-major order.
+IntSpan true_positions(DynamicFrame& frame, size_t input) {
+  const Tensor& tensor = frame.input(input);
+  const auto* flags = static_cast<const uint8_t*>(tensor.raw());
+  if (element_size(tensor.dtype()) > 1) {
+    auto* const converted = frame.scratch<uint8_t>(tensor.size());
+    cast_kernels().converter(tensor.dtype(), DType::boolean)(tensor.raw(), converted, tensor.size());
+    flags = converted;
   }
+  const int64_t count = selection_kernels().count_true(flags, tensor.size());
+  auto* const list = frame.scratch<int64_t>(count + 1);
+  selection_kernels().list_true(flags, tensor.size(), list);
+  return {list, static_cast<size_t>(count)};
+}
 
-  static bool takes(DType dtype) {
-    return dtype == DType::boolean || dtype == DType::uint8 || dtype == DType::int8 ||
-           cast_kernels().converter(dtype, DType::boolean) != nullptr;
-  }
-
-  IntSpan span() const { return {list_.data<int64_t>(), static_cast<size_t>(list_.size() - 1)}; }
-
- private:
-  Tensor list_;
-};
-
-void run_non_zero(KernelContext& ctx, Workers& /*workers*/) {
-  const Shape& shape = ctx.input(0).shape();
-  const TruePositions listed(ctx.input(0), ctx.environment());
-  const IntSpan positions = listed.span();
-  auto* out = ctx.allocate(0, {std::ssize(shape), std::ssize(positions)}).data<int64_t>();
+void run_non_zero(DynamicFrame& frame) {
+  const Shape& shape = frame.input(0).shape();
+  const IntSpan positions = true_positions(frame, 0);
+  auto* out = frame.output<int64_t>(0, {std::ssize(shape), std::ssize(positions)});
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     count_work(std::ssize(positions));
     // Positions ascend, so a division is needed only on leaving a row.
@@ -68,16 +62,17 @@ std::byte* copy_slices(const std::byte* from, IntSpan positions, size_t bytes, s
   return to + positions.size() * bytes;
 }
 
-void run_compress(KernelContext& ctx, Workers& /*workers*/) {
-  const Tensor& data = ctx.input(0);
-  Shape shape = ctx.attrs().has("axis") ? data.shape() : Shape{data.size()};
-  const size_t axis = normalise_axis(ctx.attrs().get_int("axis", 0), shape.size());
+void run_compress(DynamicFrame& frame) {
+  const Tensor& data = frame.input(0);
+  std::array<int64_t, kMaxRank> sizes{data.size()};
+  if (frame.attrs().has("axis")) std::ranges::copy(data.shape(), sizes.begin());
+  const std::span shape(sizes.data(), frame.attrs().has("axis") ? data.rank() : 1);
+  const size_t axis = normalise_axis(frame.attrs().get_int("axis", 0), shape.size());
   const AroundAxis slices(shape, axis);
-  const TruePositions listed(ctx.input(1), ctx.environment());
-  const IntSpan positions = listed.span();
+  const IntSpan positions = true_positions(frame, 1);
   if (!positions.empty()) checked_index(positions.back(), slices.length);
   shape[axis] = std::ssize(positions);
-  auto* to = static_cast<std::byte*>(ctx.allocate(0, std::move(shape)).raw());
+  auto* to = static_cast<std::byte*>(frame.output(0, data.dtype(), shape));
   const size_t bytes = slices.inner * element_size(data.dtype());
   const auto copy = bytes == 4    ? copy_slices<4>
                     : bytes == 8  ? copy_slices<8>
@@ -92,18 +87,19 @@ void run_compress(KernelContext& ctx, Workers& /*workers*/) {
 
 }  // namespace
 
-DynamicCall selection_call(const Node& node, std::span<const Value> inputs) {
-  if (inputs.empty() || !inputs[0].is_tensor() || inputs[0].tensor().size() == 0) return {};
-  const DType dtype = inputs[0].tensor().dtype();
-  if (node.is("NonZero") && TruePositions::takes(dtype)) return {run_non_zero, "select"};
+DynamicCall selection_call(const DynamicFrame& frame) {
+  if (!frame.has_tensor(0) || frame.input(0).size() == 0) return {};
+  const Node& node = frame.node();
+  const DType dtype = frame.input(0).dtype();
+  if (node.is("Unique")) return unique_call(node, frame.input(0));
+  if (!frame.has_output(0)) return {};
+  if (node.is("NonZero") && has_truth_kernel(dtype)) return {run_non_zero, "select"};
   if (node.is("Compress") && dtype != DType::string) return {run_compress, "select"};
-  if (node.is("Unique")) return unique_call(node, inputs[0].tensor());
   if (!node.is("NonMaxSuppression")) return {};
   const auto is_float32 = [&](size_t i) {
-    return i >= inputs.size() || inputs[i].is_none() ||
-           (inputs[i].is_tensor() && inputs[i].tensor().dtype() == DType::float32);
+    return !frame.has_input(i) || (frame.has_tensor(i) && frame.input(i).dtype() == DType::float32);
   };
-  const bool fits = is_float32(0) && is_float32(1) && is_float32(4) && inputs[0].tensor().size() < UINT32_MAX;
+  const bool fits = is_float32(0) && is_float32(1) && is_float32(4) && frame.input(0).size() < UINT32_MAX;
   return fits ? DynamicCall{run_suppression, "suppression"} : DynamicCall();
 }
 

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "runtime/backend.hpp"
+#include "runtime/dynamic_frame.hpp"
 
 namespace planish::cpu {
 
-DynamicCall selection_call(const Node& node, std::span<const Value> inputs);
+DynamicCall selection_call(const DynamicFrame& frame);
 
 DynamicCall unique_call(const Node& node, const Tensor& input);
 
 /// NonMaxSuppression, for float32.
-void run_suppression(KernelContext& ctx, Workers& workers);
+void run_suppression(DynamicFrame& frame);
 
 }  // namespace planish::cpu

@@ -54,21 +54,22 @@ struct Suppression {
 };
 
 /// The lowest that is above the threshold.
-float lowest_score(const KernelContext& ctx) {
-  if (!ctx.has_input(4)) return -kInfinity;
-  const auto threshold = static_cast<float>(to_double(ctx.input(4)));
+float lowest_score(const DynamicFrame& frame) {
+  if (!frame.has_input(4)) return -kInfinity;
+  const auto threshold = static_cast<float>(to_double(frame.input(4)));
   return threshold < kInfinity ? std::nextafter(threshold, kInfinity) : NAN;
 }
 
 }  // namespace
 
-void run_suppression(KernelContext& ctx, Workers& workers) {
-  const Tensor& scores = ctx.input(1);
+void run_suppression(DynamicFrame& frame) {
+  Workers& workers = frame.workers();
+  const Tensor& scores = frame.input(1);
   const int64_t classes = scores.dim(1), count = scores.dim(2), rows = scores.dim(0) * classes;
-  const Suppression suppression{count,
-                                std::clamp<int64_t>(ctx.has_input(2) ? to_int(ctx.input(2)) : 0, 0, count),
-                                static_cast<float>(ctx.has_input(3) ? to_double(ctx.input(3)) : 0),
-                                lowest_score(ctx), ctx.attrs().get_bool("center_point_box")};
+  const Suppression suppression{
+      count, std::clamp<int64_t>(frame.has_input(2) ? to_int(frame.input(2)) : 0, 0, count),
+      static_cast<float>(frame.has_input(3) ? to_double(frame.input(3)) : 0), lowest_score(frame),
+      frame.attrs().get_bool("center_point_box")};
   require(suppression.threshold >= 0 && suppression.threshold <= 1,
           "iou_threshold must be from 0 to 1, but is {}", suppression.threshold);
 
@@ -76,15 +77,15 @@ void run_suppression(KernelContext& ctx, Workers& workers) {
   const ScratchArray<int64_t> heap(own_bytes, count + 1);
   const ScratchArray<BoxBlock> blocks(own_bytes, ceil_div(suppression.most, kPanel));
   const bool is_shared = rows > 1 && threads_for(static_cast<double>(scores.size()), workers.count()) > 1;
-  Tensor scratch = ctx.environment().allocate(
-      DType::uint8, {static_cast<int64_t>(own_bytes * (is_shared ? workers.count() : 1))});
+  auto* const scratch =
+      frame.scratch<std::byte>(static_cast<int64_t>(own_bytes * (is_shared ? workers.count() : 1)));
   // Each row has the number that it keeps, and then their indices.
-  Tensor lists = ctx.environment().allocate(DType::uint32, {rows, suppression.most + 1});
-  const auto list_of = [&](int64_t row) { return lists.data<uint32_t>() + row * (suppression.most + 1); };
+  auto* const lists = frame.scratch<uint32_t>(rows * (suppression.most + 1));
+  const auto list_of = [&](int64_t row) { return lists + row * (suppression.most + 1); };
   const auto suppress = [&](int64_t row, size_t worker) {
-    std::byte* const own = static_cast<std::byte*>(scratch.raw()) + worker * own_bytes;
+    std::byte* const own = scratch + worker * own_bytes;
     *list_of(row) = static_cast<uint32_t>(
-        suppression.keep(ctx.input(0).data<float>() + row / classes * count * 4,
+        suppression.keep(frame.input(0).data<float>() + row / classes * count * 4,
                          scores.data<float>() + row * count, heap.in(own), blocks.in(own), list_of(row) + 1));
   };
   if (is_shared) workers.for_each_cancellable(rows, suppress);
@@ -92,7 +93,7 @@ void run_suppression(KernelContext& ctx, Workers& workers) {
 
   int64_t total = 0;
   for (int64_t row = 0; row < rows; ++row) total += *list_of(row);
-  auto* out = ctx.allocate(0, {total, 3}).data<int64_t>();
+  auto* out = frame.output<int64_t>(0, {total, 3});
   for (int64_t row = 0; row < rows; ++row) {
     for (const uint32_t index : std::span(list_of(row) + 1, *list_of(row)))
       out = std::ranges::copy(std::array<int64_t, 3>{row / classes, row % classes, index}, out).out;

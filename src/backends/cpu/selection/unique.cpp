@@ -1,6 +1,4 @@
 // Unique, of all elements. A hash table finds the different ones, and only those are sorted.
-#include <cstring>
-
 #include "backends/cpu/selection/kernels/sort_key.hpp"
 #include "backends/cpu/selection/selection.hpp"
 #include "base/cancellation.hpp"
@@ -15,18 +13,15 @@ struct Distinct {
 };
 
 template <class T>
-void run_unique(KernelContext& ctx, Workers& /*workers*/) {
-  const std::span<const T> values = ctx.input(0).values<T>();
+void run_unique(DynamicFrame& frame) {
+  const std::span<const T> values = frame.input(0).values<T>();
   const int64_t size = std::ssize(values);
-  const auto take = [&](int64_t words) { return ctx.environment().allocate(DType::int64, {words}); };
   // The table holds one more than a position among the distinct values, so that 0 is an empty place.
   const uint64_t mask = std::bit_ceil(2 * values.size()) - 1;
-  Tensor table_memory = ctx.environment().allocate(DType::uint32, {static_cast<int64_t>(mask + 1)}),
-         distinct_memory = take(3 * size), inverse_memory = take(size);
-  std::memset(table_memory.raw(), 0, table_memory.byte_size());
-  auto* const table = table_memory.data<uint32_t>();
-  auto* const distinct = static_cast<Distinct*>(distinct_memory.raw());
-  auto* const inverse = inverse_memory.data<int64_t>();
+  auto* const table = frame.scratch<uint32_t>(static_cast<int64_t>(mask + 1));
+  std::fill_n(table, mask + 1, 0);
+  auto* const distinct = frame.scratch<Distinct>(size);
+  auto* const inverse = frame.has_output(2) ? frame.output<int64_t>(2, {size}) : frame.scratch<int64_t>(size);
   uint32_t found = 0;
   for (int64_t i = 0; i < size; ++i) {
     const uint64_t key = key_of(values[i]);
@@ -43,24 +38,23 @@ void run_unique(KernelContext& ctx, Workers& /*workers*/) {
   }
 
   const std::span listed(distinct, found);
-  if (ctx.attrs().get_bool("sorted", true)) {
+  if (frame.attrs().get_bool("sorted", true)) {
     std::sort(listed.begin(), listed.end(), [](const Distinct& a, const Distinct& b) {
       count_work(1);
       return a.key < b.key;
     });
   }
   const auto give = [&]<class Element>(size_t output, Element /*type*/, auto element) {
-    if (ctx.has_output(output))
-      std::ranges::transform(listed, ctx.allocate(output, {found}).data<Element>(), element);
+    if (frame.has_output(output))
+      std::ranges::transform(listed, frame.output<Element>(output, {found}), element);
   };
   give(0, T{}, [&](const Distinct& entry) { return values[entry.first]; });
   give(1, int64_t{}, &Distinct::first);
   give(3, int64_t{}, &Distinct::count);
-  if (!ctx.has_output(2)) return;
+  if (!frame.has_output(2)) return;
   // The table is free now, to map each first position to its place in the result.
   for (uint32_t place = 0; place < found; ++place) table[distinct[place].first] = place;
   for (int64_t& entry : std::span(inverse, size)) entry = table[entry];
-  ctx.set_output(2, std::move(inverse_memory));
 }
 
 }  // namespace
