@@ -235,15 +235,16 @@ struct LookupParams {
   PLANISH_FIELDS(data, table)
 };
 
-/// The sum of two 8-bit tensors of one shape.
-struct Int8AddParams {
+/// The sum or the product of two 8-bit tensors of one shape.
+struct Int8BinaryParams {
   InputRef a, b;
   /// Of `a`, `b` and the result.
   std::array<QuantParams, 3> quant_params;
   /// In units of the result's scale.
   Clamp clamp;
   DType result_type;
-  PLANISH_FIELDS(a, b, quant_params, clamp, result_type)
+  bool multiplies = false;
+  PLANISH_FIELDS(a, b, quant_params, clamp, result_type, multiplies)
 };
 
 /// Interpolates an 8-bit image. The node also has the inputs and attributes of a Resize.
@@ -269,7 +270,7 @@ inline constexpr BackendOp<AppendParams> kAppend{"planish.cpu::Append"};
 inline constexpr BackendOp<LiveTokensParams> kLiveTokens{"planish.cpu::LiveTokens"};
 inline constexpr BackendOp<RecurrenceParams> kRecurrence{"planish.cpu::Recurrence"};
 inline constexpr BackendOp<LookupParams> kLookup{"planish.cpu::Lookup"};
-inline constexpr BackendOp<Int8AddParams> kInt8Add{"planish.cpu::Int8Add"};
+inline constexpr BackendOp<Int8BinaryParams> kInt8Binary{"planish.cpu::Int8Binary"};
 inline constexpr BackendOp<Int8BottleneckParams> kInt8Bottleneck{"planish.cpu::Int8Bottleneck"};
 inline constexpr BackendOp<Int8ResizeParams> kInt8Resize{"planish.cpu::Int8Resize"};
 

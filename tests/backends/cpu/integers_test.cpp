@@ -213,6 +213,18 @@ TEST(FastKernels, IntegerBottleneck) {
   }
 }
 
+TEST(FastKernels, ProductsOfBytes) {
+  for (int seed = 0; seed < 20; ++seed) {
+    Trial t(seed);
+    const Shape shape{t.one_of({1, 33, 100, 130001})};
+    const ValueId y =
+        t.op("Mul", {dequantised_input(t, byte_type(t), shape), dequantised_input(t, byte_type(t), shape)});
+    const ValueId result = quantised(t, t.maybe() ? y : t.op("Relu", {y}), byte_type(t));
+    EXPECT_EQ(t.check({result}), "int8 multiply;") << seed;
+    t.expect_same_bits_without({result}, "cpu-bytes");
+  }
+}
+
 TEST(FastKernels, Quantisation) {
   for (int seed = 0; seed < 60; ++seed) {
     Trial t(seed);

@@ -124,19 +124,21 @@ Call bind_lookup(const BindRequest& request) {
   return call;
 }
 
-void infer_int8_add(InferContext& ctx) {
-  const Int8AddParams params = ops::kInt8Add.params(ctx.node());
+void infer_int8_binary(InferContext& ctx) {
+  const Int8BinaryParams params = ops::kInt8Binary.params(ctx.node());
   ctx.set_dtype(0, params.result_type);
   const Dims &a = ctx.shape(params.a), &b = ctx.shape(params.b);
-  require(may_match(a, b), "cannot add {} to {}", a, b);
+  require(may_match(a, b), "cannot combine {} with {}", a, b);
   ctx.set_shape(0, a);
 }
 
-Call bind_int8_add(const BindRequest& request) {
-  const Int8AddParams params = ops::kInt8Add.params(request.node);
-  Call call = call_over_elements(request, "int8 add", [=](const Frame& frame, Range part) {
-    int8_kernels().add(frame.input<uint8_t>(params.a, part.first), frame.input<uint8_t>(params.b, part.first),
-                       part.count, params.quant_params, params.clamp, frame.output<uint8_t>() + part.first);
+Call bind_int8_binary(const BindRequest& request) {
+  const Int8BinaryParams params = ops::kInt8Binary.params(request.node);
+  const Int8Kernels::Binary kernel = params.multiplies ? int8_kernels().multiply : int8_kernels().add;
+  const std::string_view name = params.multiplies ? "int8 multiply" : "int8 add";
+  Call call = call_over_elements(request, name, [=](const Frame& frame, Range part) {
+    kernel(frame.input<uint8_t>(params.a, part.first), frame.input<uint8_t>(params.b, part.first), part.count,
+           params.quant_params, params.clamp, frame.output<uint8_t>() + part.first);
   });
   call.overwritable = {params.a.index, params.b.index};
   return call;
@@ -149,7 +151,7 @@ StepKinds int8_elementwise_steps() {
           {"DequantizeLinear", bind_linear},
           {"DynamicQuantizeLinear", bind_dynamic_quantise},
           {ops::kLookup, bind_lookup, infer_lookup},
-          {ops::kInt8Add, bind_int8_add, infer_int8_add}};
+          {ops::kInt8Binary, bind_int8_binary, infer_int8_binary}};
 }
 
 }  // namespace planish::cpu

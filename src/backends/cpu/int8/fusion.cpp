@@ -15,7 +15,7 @@ namespace {
 // Bounds the search above each QuantizeLinear, and with it the recursion.
 constexpr int kMaxSteps = 6;
 constexpr int64_t kByteValues = 256;
-// Within these, no sum or quotient of dequantised values leaves the range of a float.
+// Within these, no sum or product of dequantised values leaves the range of a float.
 constexpr float kMinScale = 1e-16F;
 constexpr float kLargestScale = 1e16F;
 
@@ -61,7 +61,7 @@ class Absorber {
       inputs[0] = absorb(inputs[0], steps - 1);
       return inputs[0] == kNoValue ? kNoValue : builder_.copy(*node, std::move(inputs)).front();
     }
-    if (const ValueId sum = into_add(*node); sum != kNoValue) return sum;
+    if (const ValueId found = into_binary(*node); found != kNoValue) return found;
     return node->is("Relu") ? through_relu(*node, steps) : kNoValue;
   }
 
@@ -183,21 +183,26 @@ class Absorber {
     return builder_.op(ops::kInt8Resize, std::move(inputs), resize.attrs);
   }
 
-  /// An Add, perhaps under a Relu or Clip.
-  ValueId into_add(const Node& last) {
+  /// An Add or a Mul, perhaps under a Relu or Clip.
+  ValueId into_binary(const Node& last) {
     Clamp clamp;
-    const Node* add = &last;
+    const Node* binary = &last;
     if (is_any_of(last, {"Relu", "Clip"})) {
       const std::optional<Program> program = float_program(InputFacts(builder_, last));
       if (!program || !program->as_unary()) return kNoValue;
       clamp = in_result_units(clamp_of(program->instructions.front().operation));
-      add = sole_producer(builder_, last.inputs[0]);
+      binary = sole_producer(builder_, last.inputs[0]);
     }
-    if (add == nullptr || !add->is("Add")) return kNoValue;
-    const std::optional<Source> a = source_of(add->inputs[0]), b = source_of(add->inputs[1]);
+    if (binary == nullptr || !is_any_of(*binary, {"Add", "Mul"})) return kNoValue;
+    const std::optional<Source> a = source_of(binary->inputs[0]), b = source_of(binary->inputs[1]);
     if (!a || !b || builder_.shape(a->bytes) != builder_.shape(b->bytes)) return kNoValue;
-    return ops::kInt8Add
-        .emit(builder_, {a->bytes, b->bytes, {a->quant_params, b->quant_params, result_}, clamp, dtype_})
+    return ops::kInt8Binary
+        .emit(builder_, {a->bytes,
+                         b->bytes,
+                         {a->quant_params, b->quant_params, result_},
+                         clamp,
+                         dtype_,
+                         binary->is("Mul")})
         .front();
   }
 

@@ -107,12 +107,14 @@ void subtract_multiple(const int32_t* values, int32_t factor, int64_t count, int
     store(load(sums + i) - load(values + i) * hn::Set(Int32s(), factor), sums + i);
 }
 
-void add(const uint8_t* a, const uint8_t* b, int64_t count, const std::array<QuantParams, 3>& quant_params,
-         Clamp clamp, uint8_t* out) {
+template <bool kMultiplies>
+void combine(const uint8_t* a, const uint8_t* b, int64_t count,
+             const std::array<QuantParams, 3>& quant_params, Clamp clamp, uint8_t* out) {
   const Decoder first(quant_params[0]), second(quant_params[1]);
   const Vec scale = splat(quant_params[2].scale);
   Quantizer(quant_params[2], clamp).write(count, out, [&](int64_t i, auto io) HWY_ATTR {
-    return (first(a + i, io) + second(b + i, io)) / scale;
+    const Vec x = first(a + i, io), y = second(b + i, io);
+    return (kMultiplies ? x * y : x + y) / scale;
   });
 }
 
@@ -165,8 +167,8 @@ void mean_of(const uint8_t* const* pixels, int64_t count, int64_t channels, doub
 }
 
 Int8Kernels make_table() {
-  return {to_int32,          to_floats, to_int8, quantise, dequantise, range,
-          subtract_multiple, add,       look_up, max_of,   mean_of};
+  return {to_int32,          to_floats,      to_int8,       quantise, dequantise, range,
+          subtract_multiple, combine<false>, combine<true>, look_up,  max_of,     mean_of};
 }
 
 }  // namespace

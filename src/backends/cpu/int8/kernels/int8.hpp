@@ -140,8 +140,9 @@ struct Int8Kernels {
   /// sums -= values * factor, over whole panels.
   void (*subtract_multiple)(const int32_t* values, int32_t factor, int64_t count, int32_t* sums);
   /// The parameters are those of `a`, `b` and `out`, which may be either of them.
-  void (*add)(const uint8_t* a, const uint8_t* b, int64_t count, const std::array<QuantParams, 3>&, Clamp,
-              uint8_t* out);
+  using Binary = void (*)(const uint8_t* a, const uint8_t* b, int64_t count,
+                          const std::array<QuantParams, 3>&, Clamp, uint8_t* out);
+  Binary add, multiply;
   /// The table has 256 entries.
   void (*look_up)(const uint8_t* x, int64_t count, const uint8_t* table, uint8_t* out);
   void (*max_of)(const uint8_t* const* pixels, int64_t count, int64_t channels, uint8_t flip, uint8_t* out);
