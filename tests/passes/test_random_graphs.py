@@ -11,7 +11,7 @@ import pytest
 import planish
 from support import run_onnxruntime
 from support.compare import TOLERANCE
-from support.random_graphs import random_graph
+from support.random_graphs import ALL_STEPS, random_graph
 
 FIRST = int(os.environ.get("PLANISH_RANDOM_SEED", "0"))
 COUNT = int(os.environ.get("PLANISH_RANDOM_GRAPHS", "400"))
@@ -19,7 +19,7 @@ COUNT = int(os.environ.get("PLANISH_RANDOM_GRAPHS", "400"))
 
 @pytest.mark.parametrize("seed", range(FIRST, FIRST + COUNT))
 def test_all_three_agree(seed):
-    graph = random_graph(seed)
+    graph = random_graph(seed, steps=ALL_STEPS)
     contexts = {
         "unoptimised": planish.build(graph.model, optimize=False).context(threads=1),
         "optimised": planish.build(graph.model).context(threads=1 + seed % 2),

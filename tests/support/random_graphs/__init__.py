@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import onnx
 
-from . import arithmetic, layers, movement
+from . import arithmetic, indexing, layers, movement, sequences
 from .draft import MOST_ELEMENTS, Draft, shape_of
 
 # Each step adds a few nodes after a value. The numbers are their relative frequencies.
@@ -44,6 +44,20 @@ STEPS = {
     movement.repeat: 1,
     movement.resize: 3,
 }
+# Other formats and backends lack some of these.
+ALL_STEPS = STEPS | {
+    indexing.scan: 2,
+    indexing.top_k: 2,
+    indexing.gather_elements: 2,
+    indexing.scatter: 2,
+    indexing.blocks: 3,
+    indexing.lp_pool: 1,
+    indexing.grid_sample: 2,
+    indexing.embedding: 1,
+    sequences.masked_attention: 14,
+    sequences.branches: 3,
+    sequences.loop: 3,
+}
 
 
 @dataclass
@@ -71,7 +85,7 @@ def first_shape(g, symbolic):
 
 
 def random_graph(seed, *, steps=STEPS, symbolic=True):
-    """`steps` may be a part of `STEPS`, for a format that lacks some operators."""
+    """`steps` is a part of `ALL_STEPS`."""
     g = Draft(seed)
     x = g.input(first_shape(g, symbolic and g.chance(0.75)))
     ends = []
