@@ -54,7 +54,8 @@ RANGES = {
         blanks = Where(live, nothing, low)  mask = Add(causal, blanks)""",
     "summed, after a cache": """square = Concat<axis = 0>(queries, queries)  full = Expand(low, square)
         column = Unsqueeze(counted, last)  seen = LessOrEqual(counted, column)
-        fresh = Where(seen, nothing, full)  cached = Sub(keys, queries)  before = Concat<axis = 0>(queries, cached)
+        fresh = Where(seen, nothing, full)  cached = Sub(keys, queries)
+        before = Concat<axis = 0>(queries, cached)
         old = ConstantOfShape(before)  causal = Concat<axis = 1>(old, fresh)
         floats = Cast<to = 1>(padded)  inverted = Sub(unit, floats)  is_hidden = Cast<to = 9>(inverted)
         blanks = Where(is_hidden, low, inverted)  mask = Add(blanks, causal)""",
@@ -72,7 +73,8 @@ OTHERS = {
     "some queries": """some = GreaterOrEqual(rows, twenty)  both = And(some, live)
         mask = Where(both, nothing, low)""",
     "summed with anything": """seen = LessOrEqual(columns, rows)  causal = Where(seen, nothing, low)
-        floats = Cast<to = 1>(padded)  lift = Neg(low)  raised = Mul(floats, lift)  mask = Add(causal, raised)""",
+        floats = Cast<to = 1>(padded)  lift = Neg(low)  raised = Mul(floats, lift)
+        mask = Add(causal, raised)""",
 }
 MASKS = SAME_FOR_ALL_QUERIES | RANGES | OTHERS
 
