@@ -37,12 +37,25 @@ void for_each_field(auto& options, const auto& visit) {
   visit("workspace", options.build.workspace);
 }
 
-/// The library would also turn a fraction or a negative number into a size.
+nlohmann::json with_floats_zeroed(nlohmann::json json) {
+  for (std::vector<nlohmann::json*> left{&json}; !left.empty();) {
+    nlohmann::json& next = *left.back();
+    left.pop_back();
+    if (next.is_number_float()) next = 0.0;
+    if (!next.is_structured()) continue;
+    for (nlohmann::json& item : next) left.push_back(&item);
+  }
+  return json;
+}
+
+/// The library would also turn a float or a negative number into a size, which is undefined for a huge float.
+/// So the types are tried first on `harmless`, which is the same with its floats zeroed.
 template <class T>
-bool read_exactly(const nlohmann::json& json, T& field) try {
+bool read_exactly(const nlohmann::json& json, const nlohmann::json& harmless, T& field) try {
+  const nlohmann::json again = harmless.get<T>();
+  if (again != harmless || again.dump() != harmless.dump()) return false;
   field = json.get<T>();
-  const nlohmann::json again = field;
-  return again == json && again.type() == json.type();
+  return nlohmann::json(field) == json;
 } catch (const nlohmann::json::exception&) {
   return false;
 }
@@ -65,13 +78,15 @@ SavedOptions read_options(std::string_view content) {
   nlohmann::json object = nlohmann::json::parse(content, nullptr, false);
   if (!object.is_object())
     fail(ErrorCode::damaged_engine, "its options cannot be read (they are not a JSON object)");
+  const nlohmann::json harmless = with_floats_zeroed(nlohmann::json::parse(content));
   SavedOptions options;
   for_each_field(options, [&](const char* key, auto& field) {
-    if (object.contains(key) && !read_exactly(object[key], field))
+    if (object.contains(key) && !read_exactly(object[key], harmless[key], field))
       fail(ErrorCode::damaged_engine, "its options cannot be read (\"{}\" has the wrong type)", key);
     object.erase(key);
   });
-  if (object.contains(kReportKey) && !read_exactly(object[kReportKey], options.precision_report.emplace()))
+  if (object.contains(kReportKey) &&
+      !read_exactly(object[kReportKey], harmless[kReportKey], options.precision_report.emplace()))
     fail(ErrorCode::damaged_engine, "its precision report cannot be read");
   object.erase(kReportKey);
   for (const auto& unknown : object.items())

@@ -1,5 +1,6 @@
 #include "generation/model_folder.hpp"
 
+#include <cmath>
 #include <filesystem>
 #include <nlohmann/json.hpp>
 
@@ -30,17 +31,25 @@ void read_json(const Path& path, Read read) {
   }
 }
 
+int64_t integer_in(const Json& number) {
+  if (std::abs(number.get<double>()) >= 0x1p63)
+    refuse(ErrorCode::invalid_model, "the number {} in the configuration is too large", number.dump());
+  return number.get<int64_t>();
+}
+
 /// Leaves the value alone if the member is missing or null.
 template <class T>
 void read_member(const Json& object, const char* name, std::optional<T>& value) {
-  if (object.contains(name) && !object[name].is_null()) value = object[name].get<T>();
+  if (!object.contains(name) || object[name].is_null()) return;
+  value = std::is_integral_v<T> ? static_cast<T>(integer_in(object[name])) : object[name].get<T>();
 }
 
 void read_stop_tokens(const Json& object, GenerateOptions& defaults) {
   const Json tokens = object.value("eos_token_id", Json());
-  if (!tokens.is_null())
-    defaults.stop =
-        tokens.is_array() ? tokens.get<std::vector<int64_t>>() : std::vector{tokens.get<int64_t>()};
+  if (tokens.is_null()) return;
+  defaults.stop.emplace();
+  // A lone number is its own only item.
+  for (const Json& token : tokens) defaults.stop->push_back(integer_in(token));
 }
 
 void read_search(const Json& object, GenerateOptions& defaults) {
@@ -70,7 +79,7 @@ void read_genai(const Path& folder, const Json& config, ModelFolder& found) {
              folder.string(), part);
   }
   found.decoder = file_in(folder, decoder.at("filename").get<std::string>());
-  found.config.context_length = model.value("context_length", int64_t{0});
+  found.config.context_length = integer_in(model.value("context_length", Json(0)));
   for (const char* side : {"inputs", "outputs"})
     found.config.names.merge(decoder.value(side, std::map<std::string, std::string>()));
   read_stop_tokens(model, found.config.defaults);
@@ -95,7 +104,7 @@ void find_optimum_models(const Path& folder, ModelFolder& found) {
     return is_file(folder / name) ? (folder / name).string() : "";
   };
   found.encoder = existing("encoder_model.onnx");
-  // The two halves of a merged decoder, where they are there too, keep their cache in place.
+  // The halves of a merged decoder, where they are there too, need not be split again.
   for (const char* name :
        {"model.onnx", "decoder_with_past_model.onnx", "decoder_model_merged.onnx", "decoder_model.onnx"}) {
     const bool is_half = std::string_view(name) == "decoder_with_past_model.onnx";

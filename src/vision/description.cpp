@@ -38,11 +38,17 @@ Json python_literal(std::string_view literal) {
   return Json::parse(json);
 }
 
+int64_t integer_in(const Json& number) {
+  if (std::abs(number.get<double>()) >= 0x1p63)
+    fail(ErrorCode::limit_exceeded, "the number {} in the model's description is too large", number.dump());
+  return number.get<int64_t>();
+}
+
 /// From a list, or from an object whose keys are the numbers.
 std::vector<std::string> labels_in(const Json& names) {
   std::vector<std::string> labels;
   for (const auto& [key, name] : names.items()) {
-    const size_t number = Json::parse(key).get<size_t>();
+    const auto number = static_cast<size_t>(integer_in(Json::parse(key)));
     if (number >= kMaxLabels)
       fail(ErrorCode::limit_exceeded, "a label is for class {}; the limit is {}", key, kMaxLabels);
     while (labels.size() <= number) labels.push_back(std::to_string(labels.size()));
@@ -53,13 +59,18 @@ std::vector<std::string> labels_in(const Json& names) {
 
 template <class T>
 T member(const Json& object, const char* name, T otherwise) {
-  return object.contains(name) && !object[name].is_null() ? object[name].get<T>() : std::move(otherwise);
+  if (!object.contains(name) || object[name].is_null()) return otherwise;
+  if constexpr (std::is_integral_v<T> && !std::is_same_v<T, bool>) {
+    return static_cast<T>(integer_in(object[name]));
+  } else {
+    return object[name].get<T>();
+  }
 }
 
 Extent extent_in(const Json& size) {
-  if (size.is_number()) return {size.get<int64_t>(), size.get<int64_t>()};
-  if (size.is_array()) return {size.at(size.size() - 2).get<int64_t>(), size.back().get<int64_t>()};
-  return {size.at("height").get<int64_t>(), size.at("width").get<int64_t>()};
+  if (size.is_number()) return {integer_in(size), integer_in(size)};
+  if (size.is_array()) return {integer_in(size.at(size.size() - 2)), integer_in(size.back())};
+  return {integer_in(size.at("height")), integer_in(size.at("width"))};
 }
 
 std::vector<double> in_levels(const Json& numbers, double level) {
@@ -134,7 +145,7 @@ void read_metadata(const std::map<std::string, std::string>& metadata, Descripti
   if (entry("names").starts_with('{') || entry("names").starts_with('['))
     found.labels = labels_in(python_literal(entry("names")));
   if (metadata.contains("imgsz")) found.size = extent_in(Json::parse(entry("imgsz")));
-  if (metadata.contains("stride")) found.stride = Json::parse(entry("stride")).get<int64_t>();
+  if (metadata.contains("stride")) found.stride = integer_in(Json::parse(entry("stride")));
   found.task = entry("task");
   found.is_end_to_end = entry("end2end") == "True" || mentions("args", "'nms': True");
   found.is_rt_detr =

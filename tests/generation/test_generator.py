@@ -234,6 +234,7 @@ def test_folders_that_cannot_be_read(tmp_path):
         (whole[:40], "not a valid configuration"),
         ("[]", "not a valid configuration"),
         (whole.replace(str(CONTEXT), '"long"'), "not a valid configuration"),
+        (whole.replace(str(CONTEXT), "1e30"), "too large"),
         (whole.replace("decoder.onnx", "../decoder.onnx"), "outside its folder"),
     ):
         path.write_text(text)
