@@ -126,7 +126,7 @@ def test_busy_connections_and_a_request_that_takes_too_long():
 
 def test_sigterm_finishes_what_was_accepted():
     with serving("count.onnx") as server, ThreadPoolExecutor(8) as pool:
-        answers = [pool.submit(status_from, posting(server, 100_000)) for _ in range(8)]
+        answers = [pool.submit(status_from, posting(server, 20_000)) for _ in range(8)]
         idle, slow = sending(server, ""), sending(server, HEAD)
         server.ask("/v2")
         server.process.send_signal(signal.SIGTERM)

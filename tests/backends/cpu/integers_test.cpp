@@ -189,9 +189,10 @@ TEST(FastKernels, IntegerBottleneck) {
   for (int seed = 0; seed < 40; ++seed) {
     Trial t(seed);
     const int64_t narrow = t.one_of({3, 16, 24}), wide = t.one_of({20, 48, 96}), size = t.one_of({3, 3, 5});
-    // The first is too large for the cache, and so is cut into bands even on one thread.
-    const Shape image{t.between(1, 3), narrow, seed == 0 ? 300 : t.between(9, 40),
-                      seed == 0 ? 200 : t.between(9, 30)};
+    // The first is cut into bands even on one thread, and the next two are all padding.
+    const std::array<Shape, 3> special{{{1, narrow, 300, 200}, {1, narrow, 0, 9}, {2, narrow, 9, 0}}};
+    const Shape image =
+        seed < 3 ? special.at(seed) : Shape{t.between(1, 3), narrow, t.between(9, 40), t.between(9, 30)};
     ValueId x = t.input(bytes(t, byte_type(t), image)), zero = zero_point(t, t.builder.dtype(x));
     const auto convolve = [&](const Shape& shape, const Attributes& attrs) {
       const ValueId result_zero = zero_point(t, byte_type(t));
@@ -206,6 +207,7 @@ TEST(FastKernels, IntegerBottleneck) {
     Attributes filter{
         {"group", wide}, {"strides", t.several(2, 1, 2)}, {"dilations", Ints{t.between(1, 2), 1}}};
     filter.set(t.maybe() ? Attribute{"pads", t.several(4, 0, 2)} : Attribute{"auto_pad", "SAME_UPPER"});
+    if (element_count(image) == 0) filter = {{"group", wide}, {"pads", Ints(4, size - 1)}};
     convolve({wide, 1, size, size}, filter);
     convolve({narrow, wide, 1, 1}, {});
     EXPECT_NE(t.check({x}).find("int8 gemm+depthwise+gemm"), std::string::npos) << seed;

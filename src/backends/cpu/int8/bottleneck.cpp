@@ -70,7 +70,8 @@ class Int8Bottleneck {
       const void* data = frame.input<uint8_t>(0) + source_row * geometry_.width.input * geometry_.channels;
       for (int stage = 0; stage < kStageCount; ++stage) {
         inputs[0] = inputs[data_places_[stage]] = std::exchange(data, results[stage]);
-        band.layers[stage].run({inputs, &results[stage], layer_scratch_.in(scratch), frame.workers});
+        if (band.layers[stage].run)
+          band.layers[stage].run({inputs, &results[stage], layer_scratch_.in(scratch), frame.workers});
       }
     });
   }
@@ -106,7 +107,9 @@ class Int8Bottleneck {
                                        Dims{1, is_filtered ? rows.count : end - first,
                                             is_filtered ? width.output : width.input, layer.weights.columns});
       inputs[0] = inputs[layer.data.index] = &data;
-      band.layers[stage] = bind_gemm({request.node, inputs, {&result, 1}, threads}, layer);
+      // An image may be all padding.
+      if (product(*result.shape) != 0)
+        band.layers[stage] = bind_gemm({request.node, inputs, {&result, 1}, threads}, layer);
       data = result;
     }
     return band;
