@@ -1,5 +1,6 @@
 """Engines within an error budget, beside ONNX Runtime in fp32; and OpenVINO's NNCF at the same task."""
 
+import contextlib
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -141,7 +142,8 @@ def beside_nncf(settings: Settings) -> Iterator[Finding]:
     for name in ("minilm", "mobilenetv3-trained"):
         task = Task(name)
         start = time.perf_counter()
-        model = nncf_model(task, 0.05)
+        with contextlib.redirect_stdout(sys.stderr):  # Its progress would land in the report.
+            model = nncf_model(task, 0.05)
         seconds = time.perf_counter() - start
         theirs = list(task.speedups(partial(openvino_run, model), settings))
         error = task.unseen_error(openvino_run(model, 1))

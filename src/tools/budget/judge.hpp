@@ -8,9 +8,9 @@
 namespace planish::budget {
 
 struct Verdict {
-  /// Whether other samples like these are likely to stay near the budget, too. A search ends on a plan that
-  /// only just passes, perhaps by luck, so the bound is tighter than the quarter more that is aimed for.
-  bool is_within(double max_error) const { return error <= max_error && upper_bound <= 1.1 * max_error; }
+  /// Whether other samples like these are likely to stay within the budget, too. The quarter more that is
+  /// aimed for is left for data that differs from them.
+  bool is_within(double max_error) const { return upper_bound <= max_error; }
 
   /// These four are for the worst output, or by the metric.
   double error = 0;
