@@ -78,6 +78,7 @@ SavedOptions read_options(std::string_view content) {
   nlohmann::json object = nlohmann::json::parse(content, nullptr, false);
   if (!object.is_object())
     fail(ErrorCode::damaged_engine, "its options cannot be read (they are not a JSON object)");
+  // A copy would recurse as deep as the text is nested, which parsing does not.
   const nlohmann::json harmless = with_floats_zeroed(nlohmann::json::parse(content));
   SavedOptions options;
   for_each_field(options, [&](const char* key, auto& field) {

@@ -48,8 +48,8 @@ void read_stop_tokens(const Json& object, GenerateOptions& defaults) {
   const Json tokens = object.value("eos_token_id", Json());
   if (tokens.is_null()) return;
   defaults.stop.emplace();
-  // A lone number is its own only item.
-  for (const Json& token : tokens) defaults.stop->push_back(integer_in(token));
+  for (const Json& token : tokens.is_array() ? tokens : Json::array({tokens}))
+    defaults.stop->push_back(integer_in(token));
 }
 
 void read_search(const Json& object, GenerateOptions& defaults) {

@@ -230,16 +230,18 @@ def test_folders_that_cannot_be_read(tmp_path):
     refusal("file_not_found", planish.Generator, tmp_path / "absent")
     path = decoders.genai_folder(tmp_path) / "genai_config.json"
     whole = path.read_text()
+    config = json.loads(whole)
     for text, words in (
         (whole[:40], "not a valid configuration"),
         ("[]", "not a valid configuration"),
         (whole.replace(str(CONTEXT), '"long"'), "not a valid configuration"),
         (whole.replace(str(CONTEXT), "1e30"), "too large"),
+        (json.dumps(config | {"model": config["model"] | {"eos_token_id": {}}}), "not a valid configuration"),
         (whole.replace("decoder.onnx", "../decoder.onnx"), "outside its folder"),
     ):
         path.write_text(text)
         assert words in str(refusal("invalid_model", planish.Generator, tmp_path))
-    path.write_text(json.dumps(json.loads(whole), indent=2), encoding="utf-8-sig", newline="\r\n")
+    path.write_text(json.dumps(config, indent=2), encoding="utf-8-sig", newline="\r\n")
     assert generated(planish.Generator(tmp_path), PROMPT, 3) == greedy(PROMPT, 3)
 
 

@@ -3,8 +3,6 @@
 #include <cfloat>
 #include <cmath>
 
-#include <cmath>
-
 #include "base/convert.hpp"
 #include "ops/math/matmul.hpp"
 #include "ops/support/permuted.hpp"

@@ -61,9 +61,8 @@ void BlockwiseAttention::absorb(const Frame& frame, const Heads& some, int64_t q
     if (params.softcap > 0) kernels->soften(row, block.count, params.softcap);
     if (!params.mask) continue;
     const bool is_constant = is_hidden && !params.hidden_mask;
-    const float* const bias = is_constant ? &*params.hidden_bias
-                                          : frame.input(is_hidden ? params.hidden_mask : params.mask,
-                                                        mask_offset(some.first + i, query, block.first));
+    const float* const bias =
+        is_constant ? &*params.hidden_bias : mask_at(frame, some.first + i, query, block.first, is_hidden);
     const int64_t step = is_constant ? 0 : mask.column_stride;
     for (int64_t key = 0; key < block.count; ++key) row[key] += bias[key * step];
   }

@@ -38,9 +38,11 @@ class BlockwiseAttention : public AttentionLayout {
   const float* query_at(const Frame& frame, int64_t head, int64_t query) const {
     return frame.input(params.queries.values, q.offset(head) + query * q.row_stride);
   }
-  /// Null without a mask.
-  int64_t mask_offset(int64_t head, int64_t query, int64_t key) const {
-    return mask.offset(head) + query * mask.row_stride + key * mask.column_stride;
+  /// Null without a mask. With `is_hidden` it is in `hidden_mask`.
+  const float* mask_at(const Frame& frame, int64_t head, int64_t query, int64_t key,
+                       bool is_hidden = false) const {
+    return frame.input(is_hidden ? params.hidden_mask : params.mask,
+                       mask.offset(head) + query * mask.row_stride + key * mask.column_stride);
   }
   /// The weight of a head's sink, from this peak.
   float sink_weight(const Frame& frame, int64_t head, float peak) const;

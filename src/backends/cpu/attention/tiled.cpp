@@ -58,10 +58,8 @@ class TiledAttention : public BlockwiseAttention {
       if (params.softcap > 0) kernels->soften(tile.scores, block.count * tile.width, params.softcap);
       if (params.mask && !mask_is_per_key_) add_mask(frame, some, queries, block, tile);
       hide_keys(some, visible, block, tile);
-      kernels->absorb_tile(
-          tile,
-          mask_is_per_key_ ? frame.input(params.mask, mask_offset(some.first, 0, block.first)) : nullptr,
-          value_rows.block(frame, some.value_start, block, scratch));
+      kernels->absorb_tile(tile, mask_is_per_key_ ? mask_at(frame, some.first, 0, block.first) : nullptr,
+                           value_rows.block(frame, some.value_start, block, scratch));
     });
     store_results(frame, some, queries, tile, scratch);
   }
@@ -83,9 +81,8 @@ class TiledAttention : public BlockwiseAttention {
   void add_mask(const Frame& frame, const Heads& some, Range queries, Range block,
                 const QueryTile& tile) const {
     for (int64_t lane = 0; lane < some.count * queries.count; ++lane) {
-      const float* const bias = frame.input(
-          params.mask,
-          mask_offset(some.first + lane / queries.count, queries.first + lane % queries.count, block.first));
+      const float* const bias = mask_at(frame, some.first + lane / queries.count,
+                                        queries.first + lane % queries.count, block.first);
       for (int64_t key = 0; key < block.count; ++key)
         tile.scores[key * tile.width + lane] += bias[key * mask.column_stride];
     }
