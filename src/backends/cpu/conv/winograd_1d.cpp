@@ -12,6 +12,10 @@
 namespace planish::cpu {
 namespace {
 
+// The output transform magnifies the rounding of the sums, and a vocoder magnifies that again. In slices this
+// shallow they round nearly as little as the direct method's.
+constexpr int64_t kSliceDepth = kDepthBlock / 4;
+
 struct Winograd1d {
   Winograd1d(const BindRequest& request, const GemmParams& params, const ConvGeometry& geometry)
       : axis(geometry.width),
@@ -73,7 +77,8 @@ struct Winograd1d {
                                .indirection = indirection.in(scratch),
                                .c = products.in(scratch) + point * product_stride,
                                .c_stride = group.count,
-                               .b_is_cached = pieces.count * channels * group.count <= 64 * 64},
+                               .b_is_cached = pieces.count * channels * group.count <= 64 * 64,
+                               .max_slice_depth = kSliceDepth},
                       .column = start,
                       .next_column = start + group.count};
       kernel->multiply(frame, block, scratch);

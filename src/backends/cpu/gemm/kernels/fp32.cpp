@@ -169,7 +169,7 @@ class Slice {
 
 void multiply(const Gemm& gemm) {
   if (gemm.m == 0) return;
-  for (DepthSlices slices(gemm.taps, gemm.depth); !slices.is_done();) {
+  for (DepthSlices slices(gemm.taps, gemm.depth, gemm.max_slice_depth); !slices.is_done();) {
     const DepthSlice part = slices.next();
     // Tasks limit the rows and columns of a GEMM but not its depth, so cancellation is checked here.
     if (part.index > 0) count_work(gemm.m * gemm.n);

@@ -93,6 +93,8 @@ struct Gemm {
   Pairing pairing{};
   /// With pairing, it may say for each row whether to compute it.
   const bool* is_live = nullptr;
+  /// Each slice is summed from zero, so shallower ones round less. Pairing needs the default.
+  int64_t max_slice_depth = kDepthBlock;
 
   /// Some of the rows of a GEMM that has no indirection.
   Gemm rows(int64_t first, int64_t count) const {
@@ -128,14 +130,14 @@ struct DepthSlice {
 /// Walks over slices of nearly equal depth. There is at least one.
 class DepthSlices {
  public:
-  DepthSlices(int64_t taps, int64_t depth)
+  DepthSlices(int64_t taps, int64_t depth, int64_t max_depth = kDepthBlock)
       : taps_(taps),
         depth_(depth),
-        depth_block_(even_block(depth, kDepthBlock, kPairedUnit)),
-        tap_block_(
-            taps == 1
-                ? 1
-                : even_block(taps, std::max<int64_t>(1, kDepthBlock / std::max<int64_t>(1, depth)), 1)) {}
+        depth_block_(even_block(depth, max_depth, kPairedUnit)),
+        tap_block_(taps == 1
+                       ? 1
+                       : even_block(taps, std::max<int64_t>(1, max_depth / std::max<int64_t>(1, depth)), 1)) {
+  }
 
   bool is_done() const { return tap_ >= taps_; }
   DepthSlice next() {

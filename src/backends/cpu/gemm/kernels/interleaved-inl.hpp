@@ -72,7 +72,7 @@ HWY_NOINLINE inline void multiply_interleaved_tile(const Gemm& gemm, int64_t row
 
 inline void multiply_interleaved(const Gemm& gemm, float* scratch) {
   HWY_ALIGN float columns[kDepthBlock * kInterleavedColumns];
-  for (DepthSlices slices(gemm.taps, gemm.depth); !slices.is_done();) {
+  for (DepthSlices slices(gemm.taps, gemm.depth, gemm.max_slice_depth); !slices.is_done();) {
     const DepthSlice slice = slices.next();
     const int64_t depth = slice.taps * slice.depth;
     if (slice.index > 0) count_work(gemm.m * gemm.n);
