@@ -36,6 +36,17 @@ TEST(FastKernels, Resize) {
   }
 }
 
+TEST(FastKernels, ResizeOfBytesSaturatesAtAnyOvershoot) {
+  for (const DType dtype : {DType::uint8, DType::int8}) {
+    for (const float coefficient : {-1e9F, 1e19F, std::numeric_limits<float>::infinity()}) {
+      Trial t(0);
+      const Attributes attrs{{"mode", std::string_view("cubic")}, {"cubic_coeff_a", coefficient}};
+      const ValueId x = t.whole_numbers({40}, dtype, 0, 127);
+      t.check({t.op("Resize", {x, kNoValue, kNoValue, t.ints({33})}, attrs)});
+    }
+  }
+}
+
 TEST(FastKernels, ResizeOfARegion) {
   for (int seed = 0; seed < 30; ++seed) {
     Trial t(seed);

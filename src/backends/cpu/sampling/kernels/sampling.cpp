@@ -1,5 +1,6 @@
 #include "backends/cpu/sampling/kernels/sampling.hpp"
 #include <algorithm>
+#include <bit>
 #include <cmath>
 #include "backends/cpu/simd/targets.hpp"
 #include "base/cancellation.hpp"
@@ -136,13 +137,23 @@ void widen(const void* from, const Blend<double>& given, double* out) {
   }
 }
 
+/// Saturates, and takes NaN to 0. A cast would be undefined for a huge value, and guarding one is slow.
+template <class T>
+HWY_INLINE T nearest_byte(float value) {
+  using Limits = std::numeric_limits<T>;
+  // Adding it leaves the nearest whole number in the lowest bits.
+  constexpr float kShift = 0x1.8p23F;
+  constexpr auto kZero = std::bit_cast<int32_t>(kShift);
+  const int32_t code =
+      std::clamp(std::bit_cast<int32_t>(value + kShift), kZero + Limits::min(), kZero + Limits::max());
+  return static_cast<T>(code & (std::isnan(value) ? 0 : -1));
+}
+
 template <class T>
 void store_rounded(const double* sums, int64_t count, T* out) {
-  using Limits = std::numeric_limits<T>;
   PLANISH_VECTORISE for (int64_t i = 0; i < count; ++i) {
     if constexpr (std::is_integral_v<T>) {
-      out[i] = static_cast<T>(std::clamp<int>(static_cast<int>(std::nearbyint(static_cast<float>(sums[i]))),
-                                              Limits::min(), Limits::max()));
+      out[i] = nearest_byte<T>(static_cast<float>(sums[i]));
     } else {
       out[i] = sums[i];
     }
