@@ -171,7 +171,8 @@ def ort_headers():
 
 
 def made_wheel():
-    call("make", "wheel", cwd=ROOT)
+    # The make that runs these tests would pass on its ARGS, which are for pytest.
+    call("make", "wheel", cwd=ROOT, MAKEFLAGS="")
     return max(ROOT.glob("dist/*manylinux*.whl"), key=os.path.getmtime)
 
 
