@@ -108,9 +108,12 @@ def test_yolo(name, options, tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     Image.open(jpeg_files()[-1]).resize((640, 427)).save("picture.png")
+    torch.manual_seed(0)
     path = Path(untrained_yolo(name, tmp_path / "model.pt").export(format="onnx", simplify=False, **options))
     everything = Detector(path, 0)("picture.png").scores
-    confidence = float(np.mean(everything[19:21]))
+    # Between two scores, so that the threshold both keeps and drops some boxes.
+    kept = min(20, len(everything) - 1)
+    confidence = float(np.mean(everything[kept - 1 : kept + 1]))
     (expected,) = YOLO(path)("picture.png", conf=confidence, iou=0.5, retina_masks=True, verbose=False)
     found = Detector(path, confidence)("picture.png")
     assert len(found) == len(expected.boxes) > 0
