@@ -14,7 +14,8 @@ from bench.units import duration
 from bench.zoo import MODELS, policies
 
 BUILD = Path(__file__).parents[1] / "build"
-TURNS = 15
+# Fewer leave the ratios on two threads uncertain by more than their target allows.
+TURNS = 45
 AGENTS = (1, 64)
 DIMS = {
     "resnet50": ("batch=1", "height=224", "width=224"),
